@@ -1,0 +1,1 @@
+//! Reads PyTorch, Paddle, MindSpore and safetensors weights, and writes durable checkpoints.

@@ -1,0 +1,1 @@
+//! Deterministic training kernels as a plain reference, tuned CPU code and CUDA.

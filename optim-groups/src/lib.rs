@@ -1,0 +1,1 @@
+//! Parameter groups from names and shapes, and learning-rate schedules.

@@ -1,0 +1,1 @@
+//! Builds typed components by name from any serde tree.

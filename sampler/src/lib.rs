@@ -1,0 +1,1 @@
+//! Seekable sample orders, exact shards and a deterministic parallel reader.

@@ -1,0 +1,1 @@
+//! Backbones, heads, losses and post-processing for railkit.

@@ -1,0 +1,1 @@
+//! Tensors, a tape and layers over the railkit kernels.

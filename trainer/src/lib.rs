@@ -1,0 +1,1 @@
+//! A thin training loop that resumes to the bit, for any model.

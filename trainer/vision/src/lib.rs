@@ -1,0 +1,1 @@
+//! Detection and classification data sets, image transforms and COCO evaluation.
