@@ -1,0 +1,130 @@
+//! What a network receives: stacked pixels, each image's labels, and the way back to its own pixels.
+
+use crate::{BBox, Mapping, Object, Size};
+
+/// Takes a byte of channel `c` to the network's input: `byte * scale[c] + shift[c]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalization {
+    /// The factor for each channel.
+    pub scale: [f32; 3],
+    /// What is added to each channel after scaling.
+    pub shift: [f32; 3],
+}
+
+impl Normalization {
+    /// Leaves values between 0 and 255.
+    pub const IDENTITY: Self = Self { scale: [1.0; 3], shift: [0.0; 3] };
+
+    /// This normalisation followed by `(value - mean) / std`.
+    pub fn standardized(self, mean: [f32; 3], std: [f32; 3]) -> Self {
+        Self {
+            scale: [0, 1, 2].map(|c| self.scale[c] / std[c]),
+            shift: [0, 1, 2].map(|c| (self.shift[c] - mean[c]) / std[c]),
+        }
+    }
+
+    /// Appends the values of interleaved `bytes` to `values`.
+    pub(crate) fn extend(self, values: &mut Vec<f32>, bytes: &[u8]) {
+        // Sixteen pixels fill whole vectors, so the compiler needs no shuffles.
+        const RUN: usize = 48;
+        let scale: [f32; RUN] = std::array::from_fn(|i| self.scale[i % 3]);
+        let shift: [f32; RUN] = std::array::from_fn(|i| self.shift[i % 3]);
+        let value = |i: usize, byte: u8| f32::from(byte) * scale[i] + shift[i];
+        let (runs, rest) = bytes.as_chunks::<RUN>();
+        values.reserve(bytes.len());
+        for run in runs {
+            values.extend_from_slice(&std::array::from_fn::<_, RUN, _>(|i| value(i, run[i])));
+        }
+        values.extend(rest.iter().enumerate().map(|(i, &byte)| value(i, byte)));
+    }
+}
+
+/// A batch's pixels, laid out as `[image, row, column, channel]`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pixels {
+    /// Bytes whose normalisation is still to be done, best on the device.
+    U8(Vec<u8>, Normalization),
+    /// Finished values, where bytes cannot hold the result (zero padding after normalising).
+    F32(Vec<f32>),
+}
+
+impl Pixels {
+    /// The finished values.
+    pub fn to_f32(&self) -> Vec<f32> {
+        match self {
+            Self::F32(values) => values.clone(),
+            Self::U8(bytes, normalization) => {
+                let mut values = Vec::new();
+                normalization.extend(&mut values, bytes);
+                values
+            }
+        }
+    }
+}
+
+/// Which image this is, and what has happened to its geometry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ImageInfo {
+    /// The data set's own id for the image.
+    pub id: i64,
+    /// The image's place in its data set.
+    pub index: usize,
+    /// The size of the upright image in the file.
+    pub original_size: Size,
+    /// From original pixels to present ones, through every resize, crop, flip and border.
+    pub mapping: Mapping,
+}
+
+impl ImageInfo {
+    /// An image that nothing has touched yet.
+    pub fn new(id: i64, index: usize, original_size: Size) -> Self {
+        Self { id, index, original_size, mapping: Mapping::IDENTITY }
+    }
+
+    /// Takes a box in the network's pixels back to the original image, and cuts it to that frame.
+    pub fn to_original(&self, bbox: BBox) -> BBox {
+        self.mapping.inverse().bbox(bbox).clamp_to(self.original_size.into())
+    }
+}
+
+/// What a network should say about one image.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Target {
+    /// The objects. Their boxes are always corners in present pixels, whatever format was asked for.
+    pub objects: Vec<Object>,
+    /// For classification, `(class index, weight)`: one of weight 1, or several after mixing.
+    pub classes: Vec<(usize, f32)>,
+}
+
+/// Images of one size, ready for a network.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The size of every image, padding included.
+    pub size: Size,
+    /// The images.
+    pub pixels: Pixels,
+    /// Each image's identity and geometry.
+    pub images: Vec<ImageInfo>,
+    /// Each image's labels.
+    pub targets: Vec<Target>,
+}
+
+impl Batch {
+    /// A batch of images that were made elsewhere. They are numbered from zero.
+    pub fn new(size: Size, pixels: Pixels, targets: Vec<Target>) -> Self {
+        let images = (0..targets.len()).map(|i| ImageInfo::new(i as i64, i, size)).collect();
+        Self { size, pixels, images, targets }
+    }
+
+    /// The number of images.
+    pub fn len(&self) -> usize {
+        self.images.len()
+    }
+
+    /// Whether there is no image.
+    pub fn is_empty(&self) -> bool {
+        self.images.is_empty()
+    }
+}
