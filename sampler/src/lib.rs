@@ -1,1 +1,16 @@
-//! Seekable sample orders, exact shards and a deterministic parallel reader.
+#![doc = include_str!("../README.md")]
+
+mod error;
+mod key;
+mod order;
+mod plan;
+mod reader;
+
+pub use error::{BoxError, Error};
+pub use key::{Key, Rng};
+pub use order::{Epoch, Order, Part, Sampler, class_aware_weights};
+pub use plan::{BatchSize, Plan, Shard, Tail};
+pub use reader::{
+    Batch, BatchContext, BatchTransform, Batches, Collate, Collect, Context, Mix, OnUnreadable,
+    Pipeline, Reader, Settings, Source, Transform,
+};
