@@ -1,1 +1,40 @@
-//! Trains detectors and classifiers from the configs, data and weights you already have.
+//! The `railkit` command line as a library, so that a program can add its own components and
+//! keep all the commands.
+
+mod commands;
+pub mod components;
+mod console;
+pub mod data;
+pub mod hub;
+pub mod predictor;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub use railkit_registry::Registry;
+
+/// Runs the command line with the built-in components and those that `register` adds.
+pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitCode {
+    let command_line = commands::CommandLine::parse();
+    console::install();
+    let outcome = components::builtin().and_then(|mut registry| {
+        register(&mut registry)?;
+        command_line.run(&registry)
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as in `railkit list components | head`.
+        Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_closed_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let io = cause.downcast_ref().map(std::io::Error::kind);
+    let json = || cause.downcast_ref().and_then(serde_json::Error::io_error_kind);
+    io.or_else(json) == Some(std::io::ErrorKind::BrokenPipe)
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `railkit` binary.
+
+fn main() -> std::process::ExitCode {
+    railkit::main(|_| Ok(()))
+}

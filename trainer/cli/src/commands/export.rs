@@ -1,0 +1,10 @@
+//! `railkit export`.
+
+use railkit_registry::Registry;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _registry: &Registry) -> anyhow::Result<()> {
+    anyhow::bail!("`railkit export` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! `railkit ckpt`.

@@ -1,0 +1,10 @@
+//! The binary, run as a user runs it.
+
+mod binary;
+mod ckpt;
+mod config;
+mod data;
+mod export;
+mod groups;
+mod predict;
+mod shell;
