@@ -1,0 +1,5 @@
+//! The registry through its public interface.
+
+mod building;
+mod mistakes;
+mod zoo;
