@@ -1,0 +1,46 @@
+//! Layer-wise decay of the learning rate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::error::Bound;
+use crate::pattern::Pattern;
+use crate::{Error, Parameter, Warning};
+
+/// Lowers the rate by a factor for each layer between a parameter and the head.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LayerDecay {
+    /// The last layer's rate is scaled by this, the one before by its square, and so on.
+    pub factor: f64,
+    /// Patterns of the layers, from the input on; the first that matches a name counts. One that
+    /// captures numbers, such as `blocks\.(\d+)\.`, stands for a layer for each, in rising order.
+    /// What none matches is the head, and keeps its rate.
+    pub layers: Vec<String>,
+}
+
+impl LayerDecay {
+    /// For each parameter, how many layers it lies below the head. Frozen layers count too.
+    pub(crate) fn depths(
+        &self,
+        parameters: &[Parameter<'_>],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<usize>, Error> {
+        Bound::Positive.check("the factor of the layer decay", self.factor)?;
+        let mut layer_of = vec![None; parameters.len()];
+        for (place, text) in self.layers.iter().enumerate() {
+            let pattern = Pattern::new(text)?;
+            let mut used = false;
+            for (layer, parameter) in layer_of.iter_mut().zip(parameters) {
+                if layer.is_none() {
+                    *layer = pattern.numbers(parameter.name)?.map(|numbers| (place, numbers));
+                    used |= layer.is_some();
+                }
+            }
+            if !used {
+                warnings.push(Warning::NoMatch { pattern: text.clone(), meant: None });
+            }
+        }
+        let layers: BTreeSet<_> = layer_of.iter().flatten().collect();
+        let depths: BTreeMap<_, _> = layers.into_iter().rev().zip(1..).collect();
+        Ok(layer_of.iter().map(|layer| layer.as_ref().map_or(0, |layer| depths[layer])).collect())
+    }
+}

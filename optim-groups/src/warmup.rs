@@ -1,0 +1,49 @@
+use crate::{Rate, Time};
+
+/// A straight ramp from a starting rate up to the schedule's curve, wherever that is by then.
+///
+/// The frameworks differ in where the ramp starts, so each has a constructor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Warmup {
+    pub(crate) length: Time,
+    pub(crate) start: Rate,
+    /// 1 if step 0 is already one increment above the start.
+    lead: u64,
+}
+
+impl Warmup {
+    /// Step 0 uses `start`, and the first step after `length` is on the curve.
+    /// This is PaddleDetection's `LinearWarmup`, with `start_factor` as a [`Rate::Factor`].
+    pub fn linear(length: Time, start: Rate) -> Self {
+        Self { length, start, lead: 0 }
+    }
+
+    /// Step 0 is one increment above `start`, and the last step of `length` is on the curve.
+    /// This is nnDetection's warm-up, with `warm_lr` as a [`Rate::Absolute`].
+    pub fn leading(length: Time, start: Rate) -> Self {
+        Self { length, start, lead: 1 }
+    }
+
+    /// RT-DETR's `LinearWarmup`.
+    pub fn rtdetr(warmup_duration: u64) -> Self {
+        Self::leading(Time::Steps(warmup_duration), Rate::Factor(0.0))
+    }
+
+    /// LAVIS's. A negative start means the base rate, and step 0 uses the start even without steps.
+    pub fn lavis(warmup_steps: u64, warmup_start_lr: f64) -> Self {
+        let start =
+            if warmup_start_lr < 0.0 { Rate::Factor(1.0) } else { Rate::Absolute(warmup_start_lr) };
+        Self::linear(Time::Steps(warmup_steps.max(1)), start)
+    }
+
+    /// The rate at `step` of a ramp of `length` steps, given the curve's own rate there.
+    pub(crate) fn ramp(&self, base: f64, curve: f64, step: u64, length: u64) -> f64 {
+        let done = step.saturating_add(self.lead);
+        if done >= length {
+            return curve;
+        }
+        // A group whose rate lies below an absolute start must not be driven above it.
+        let start = self.start.of(base).min(curve);
+        start + (curve - start) * done as f64 / length as f64
+    }
+}
