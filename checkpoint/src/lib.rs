@@ -1,1 +1,28 @@
-//! Reads PyTorch, Paddle, MindSpore and safetensors weights, and writes durable checkpoints.
+#![doc = include_str!("../README.md")]
+
+mod buffer;
+mod checkpoint;
+mod dtype;
+mod durable;
+#[expect(dead_code, reason = "views and encoded storages are for the pickle readers")]
+mod entry;
+mod error;
+mod formats;
+mod limits;
+mod source;
+mod store;
+mod tensor;
+mod transfer;
+mod weights;
+
+pub use checkpoint::{Checkpoint, Format};
+pub use dtype::DType;
+pub use durable::write_atomically;
+pub use error::{Error, Fault, Result};
+pub use store::{Goal, Recovery, Retention, State, Store, newest_intact};
+pub use tensor::{Tensor, TensorInfo};
+pub use transfer::{Mismatch, Preset, Report, Rule, Rules, convert, transfer};
+pub use weights::Weights;
+
+/// The version of the stored format that this crate writes. It reads this version and all earlier ones.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,187 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::{fmt, thread};
+
+use serde_json::Value;
+
+use crate::entry::Entry;
+use crate::error::AtPath;
+use crate::formats::{self, Contents};
+use crate::source::Source;
+use crate::{Error, Result, Tensor, TensorInfo, Weights};
+
+/// Reading is bound by memory, which a few threads saturate.
+const MAX_READERS: usize = 8;
+const BYTES_PER_READER: usize = 8 << 20;
+
+/// The kind of a checkpoint file, as its content shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// One safetensors file.
+    Safetensors,
+    /// A JSON index of safetensors or PyTorch files.
+    Sharded,
+    /// What `torch.save` writes since PyTorch 1.6.
+    TorchZip,
+    /// What `torch.save` wrote before.
+    TorchLegacy,
+    /// MindSpore's protobuf.
+    MindSpore,
+    /// One pickle, as `paddle.save` and `pickle.dump` write.
+    Pickle,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Safetensors => "safetensors",
+            Self::Sharded => "sharded",
+            Self::TorchZip => "PyTorch",
+            Self::TorchLegacy => "PyTorch (legacy)",
+            Self::MindSpore => "MindSpore",
+            Self::Pickle => "Paddle or plain pickle",
+        })
+    }
+}
+
+/// An open checkpoint of any [`Format`]. Opening reads names and shapes; data is read when asked for.
+///
+/// Nested keys are joined by dots, as in `ema.module.backbone.conv.weight`.
+pub struct Checkpoint {
+    path: PathBuf,
+    pub(crate) contents: Contents,
+}
+
+impl Checkpoint {
+    /// Opens a file, or a folder that holds the index of a sharded checkpoint.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let path = if path.is_dir() { formats::index_in(path)? } else { path.to_owned() };
+        let source = Source::open(&path).reading(&path)?;
+        Ok(Self { contents: formats::parse_file(&source, &path)?, path })
+    }
+
+    /// Opens a single file that is already in memory. Errors call it `name`.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
+        let path = PathBuf::from(name);
+        Ok(Self {
+            contents: formats::parse(&Source::memory(bytes)).map_err(|fault| fault.at(&path))?,
+            path,
+        })
+    }
+
+    /// The file that was opened.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The kind of the file.
+    pub fn format(&self) -> Format {
+        self.contents.format
+    }
+
+    /// The [format version](crate::FORMAT_VERSION), if railkit wrote the file.
+    pub fn version(&self) -> Option<u32> {
+        self.contents.seal.map(|seal| seal.version)
+    }
+
+    /// The name, type and shape of every tensor, sorted by name.
+    pub fn tensors(&self) -> impl ExactSizeIterator<Item = (&str, &TensorInfo)> {
+        self.contents.tensors.iter().map(|(name, entry)| (name.as_str(), &entry.info))
+    }
+
+    /// Everything in the file that is not a tensor, under flattened names.
+    pub fn metadata(&self) -> &BTreeMap<String, Value> {
+        &self.contents.metadata
+    }
+
+    /// One item of the metadata, if it is a string, as all of a safetensors file's are.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.metadata().get(key)?.as_str()
+    }
+
+    /// Reads one tensor, and checks its checksum if the file has one.
+    pub fn read(&self, name: &str) -> Result<Tensor> {
+        let entry = self.entry(name)?;
+        Tensor::filled(entry.info.clone(), |out| {
+            entry.read(name, out).map_err(|fault| fault.at(&self.path))
+        })
+    }
+
+    /// Reads one tensor straight into the caller's memory, which must have its size.
+    pub fn read_into(&self, name: &str, out: &mut [u8]) -> Result<()> {
+        let entry = self.entry(name)?;
+        if out.len() != entry.info.bytes() {
+            return Err(Error::Size {
+                dtype: entry.info.dtype,
+                shape: entry.info.shape.clone(),
+                bytes: out.len(),
+            });
+        }
+        entry.read(name, out).map_err(|fault| fault.at(&self.path))
+    }
+
+    /// Reads everything, on several threads. Metadata that is not a string becomes JSON text.
+    pub fn load(&self) -> Result<Weights> {
+        self.verify_whole_file()?;
+        let names: Vec<_> = self.tensors().map(|(name, _)| name).collect();
+        let tensors = self.read_all(&names)?;
+        Ok(Weights {
+            tensors: names.into_iter().map(String::from).zip(tensors).collect(),
+            metadata: self.text_metadata(),
+        })
+    }
+
+    /// Checks the checksum that covers a whole file, as MindSpore's does; [`read`](Self::read) cannot afford to.
+    pub fn verify_whole_file(&self) -> Result<()> {
+        self.contents.verify_whole_file().map_err(|fault| fault.at(&self.path))
+    }
+
+    pub(crate) fn text_metadata(&self) -> BTreeMap<String, String> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        self.metadata().iter().map(|(key, value)| (key.clone(), text(value))).collect()
+    }
+
+    pub(crate) fn read_all(&self, names: &[&str]) -> Result<Vec<Tensor>> {
+        let bytes =
+            names.iter().map(|name| Ok(self.entry(name)?.info.bytes())).sum::<Result<usize>>()?;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let mut results: Vec<_> = names.iter().map(|_| None).collect();
+        let queue = Mutex::new(names.iter().zip(&mut results));
+        let next = || queue.lock().ok()?.next();
+        let work = || {
+            while let Some((name, result)) = next() {
+                *result = Some(self.read(name));
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..cores.min(MAX_READERS).min(bytes / BYTES_PER_READER) {
+                // This thread works too, so the queue empties even if the system has no thread to spare.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        results.into_iter().flatten().collect()
+    }
+
+    fn entry(&self, name: &str) -> Result<&Entry> {
+        self.contents
+            .tensors
+            .get(name)
+            .ok_or_else(|| Error::NoTensor { path: self.path.clone(), name: name.into() })
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Checkpoint({:?}, {}, {} tensors)",
+            self.path,
+            self.format(),
+            self.tensors().len()
+        )
+    }
+}

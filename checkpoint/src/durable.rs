@@ -1,0 +1,87 @@
+//! Replacing a file so that a crash leaves the old one or the new one.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::Result;
+use crate::error::AtPath;
+
+const SUFFIX: &str = ".partial";
+const RANDOM_CHARACTERS: usize = 6;
+
+/// Replaces the file at `path` with `bytes`, as [`Weights::save`](crate::Weights::save) does with tensors.
+pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
+    let path = path.as_ref();
+    replace(path, |file| file.write_all(bytes)).writing(path)
+}
+
+/// Writes `.NAME.RANDOM.partial` beside `path`, syncs it, renames it and syncs the folder.
+pub(crate) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = parent(path);
+    let mut prefix = OsString::from(".");
+    prefix.push(path.file_name().ok_or(io::ErrorKind::IsADirectory)?);
+    prefix.push(".");
+    remove_abandoned(folder, prefix.as_encoded_bytes());
+
+    // Created by hand to get the usual permissions: temporary files are private to their owner.
+    let mut partial = tempfile::Builder::new()
+        .prefix(&prefix)
+        .rand_bytes(RANDOM_CHARACTERS)
+        .suffix(SUFFIX)
+        .make_in(folder, |path| File::create_new(path))?;
+    // The lock ends with the process, and so tells a live writer's file from a leftover. Some file systems have none.
+    let _ = partial.as_file().lock();
+    write(partial.as_file_mut())?;
+    partial.as_file().sync_all()?;
+    partial.persist(path)?;
+    sync_folder(folder)
+}
+
+/// Removes what killed writers of the same path left. A failure here must not cost the save.
+fn remove_abandoned(folder: &Path, prefix: &[u8]) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let random = name
+            .as_encoded_bytes()
+            .strip_prefix(prefix)
+            .and_then(|rest| rest.strip_suffix(SUFFIX.as_bytes()));
+        if random.is_some_and(|random| random.len() == RANDOM_CHARACTERS)
+            && File::open(entry.path())
+                .is_ok_and(|file| file.try_lock().is_ok() && !just_created(&file))
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// A writer locks its file before the first byte, so only an empty one can be live and yet unlocked.
+fn just_created(file: &File) -> bool {
+    let young = |metadata: &fs::Metadata| {
+        metadata.modified().ok()?.elapsed().ok().map(|age| age.as_secs() < 60)
+    };
+    file.metadata().is_ok_and(|metadata| metadata.len() == 0 && young(&metadata).unwrap_or(true))
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the folder's entries durable. Windows and some network file systems have no such call.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(windows) {
+        return Ok(());
+    }
+    match File::open(folder)?.sync_all() {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) =>
+        {
+            Ok(())
+        }
+        result => result,
+    }
+}

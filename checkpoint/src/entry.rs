@@ -1,0 +1,230 @@
+//! Where a tensor's bytes lie, and how they become row-major and little-endian.
+
+use std::io::{self, Read};
+
+use crate::buffer::Buffer;
+use crate::source::Source;
+use crate::{Fault, TensorInfo, limits};
+
+/// Read and summed in one go, while it is still in the cache.
+const CHUNK: usize = 256 << 10;
+
+/// A run of bytes, as the file stores it.
+#[derive(Clone)]
+pub(crate) enum Storage {
+    Plain(Source),
+    /// MindSpore cuts large tensors into slices.
+    Slices(Vec<Source>),
+    /// Pickles before protocol 3 store bytes as Latin-1 characters, encoded in UTF-8.
+    Latin1(Source),
+    /// A zip entry that was compressed after PyTorch wrote it, and its inflated size.
+    Deflated(Source, u64),
+}
+
+impl Storage {
+    /// An upper bound for Latin-1, whose length is known only after decoding; exact otherwise.
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Plain(source) | Self::Latin1(source) => source.len(),
+            Self::Slices(slices) => slices.iter().map(Source::len).sum(),
+            Self::Deflated(_, len) => *len,
+        }
+    }
+
+    /// The bytes in a form that can be read at any position; the caller has checked their length against a limit.
+    pub fn decoded(&self) -> Result<Source, Fault> {
+        let mut bytes = Vec::new();
+        match self {
+            Self::Plain(source) => return Ok(source.clone()),
+            Self::Slices(slices) => {
+                for slice in slices {
+                    slice.reader().read_to_end(&mut bytes)?;
+                }
+            }
+            Self::Latin1(source) => {
+                let text = String::from_utf8(source.to_vec()?).map_err(Fault::malformed)?;
+                bytes = text
+                    .chars()
+                    .map(u8::try_from)
+                    .collect::<Result<_, _>>()
+                    .map_err(Fault::malformed)?;
+            }
+            Self::Deflated(source, len) => {
+                flate2::read::DeflateDecoder::new(source.reader())
+                    .take(*len)
+                    .read_to_end(&mut bytes)?;
+            }
+        }
+        Ok(Source::memory(bytes))
+    }
+}
+
+/// A tensor that has not been read yet.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub info: TensorInfo,
+    storage: Storage,
+    /// In bytes.
+    offset: u64,
+    /// The length and the stride in bytes of the outer axes; what lies within them is contiguous.
+    axes: Vec<(usize, usize)>,
+    pub big_endian: bool,
+    /// The CRC-32 of the tensor's bytes as stored.
+    pub checksum: Option<u32>,
+    /// Paddle names the layer that made a weight; an embedding is the matrix that it does not transpose.
+    pub embedding: bool,
+}
+
+impl Entry {
+    /// A row-major tensor that fills its storage.
+    pub fn dense(info: TensorInfo, storage: Storage) -> Result<Self, Fault> {
+        limits::DIMENSIONS.check(info.shape.len() as u64)?;
+        let (wanted, stored) = (info.bytes() as u64, storage.len());
+        if wanted > stored || (wanted < stored && !matches!(storage, Storage::Latin1(_))) {
+            return Err(Fault::malformed(format!(
+                "{stored} bytes do not make a {} tensor of shape {:?}",
+                info.dtype, info.shape
+            )));
+        }
+        Ok(Self {
+            info,
+            storage,
+            offset: 0,
+            axes: Vec::new(),
+            big_endian: false,
+            checksum: None,
+            embedding: false,
+        })
+    }
+
+    /// A view of a storage; `offset` and `strides` count elements.
+    pub fn view(
+        info: TensorInfo,
+        storage: Storage,
+        offset: usize,
+        strides: &[usize],
+    ) -> Result<Self, Fault> {
+        limits::DIMENSIONS.check(info.shape.len() as u64)?;
+        if strides.len() != info.shape.len() {
+            return Err(Fault::malformed(format!(
+                "a tensor of shape {:?} has the strides {strides:?}",
+                info.shape
+            )));
+        }
+        let size = info.dtype.size();
+        let mut axes: Vec<_> = info
+            .shape
+            .iter()
+            .zip(strides)
+            .map(|(&len, step)| (len, step.saturating_mul(size)))
+            .collect();
+        axes.retain(|&(len, _)| len != 1);
+        let mut run = size;
+        while let Some((len, _)) = axes.pop_if(|(_, stride)| *stride == run) {
+            run = run.saturating_mul(len);
+        }
+        let offset = offset.saturating_mul(size) as u64;
+        if info.bytes() > 0 && offset.saturating_add(span(&axes, run) as u64) > storage.len() {
+            return Err(Fault::malformed(format!(
+                "a tensor of shape {:?} reaches past its storage",
+                info.shape
+            )));
+        }
+        Ok(Self {
+            info,
+            storage,
+            offset,
+            axes,
+            big_endian: false,
+            checksum: None,
+            embedding: false,
+        })
+    }
+
+    /// Whether the tensor is exactly its storage, so that the storage's checksum is the tensor's.
+    pub fn fills_storage(&self) -> bool {
+        self.axes.is_empty() && self.info.bytes() as u64 == self.storage.len()
+    }
+
+    /// Fills `out`, which has the tensor's size.
+    pub fn read(&self, name: &str, out: &mut [u8]) -> Result<(), Fault> {
+        let mut crc = crc32fast::Hasher::new();
+        match &self.storage {
+            _ if out.is_empty() => {}
+            Storage::Slices(slices) if self.fills_storage() => {
+                let mut start = 0;
+                for slice in slices {
+                    slice.read_at(0, &mut out[start..][..slice.len() as usize])?;
+                    start += slice.len() as usize;
+                }
+            }
+            storage if self.axes.is_empty() => {
+                let source = storage.decoded()?;
+                for (index, chunk) in out.chunks_mut(CHUNK).enumerate() {
+                    source.read_at(self.offset + (index * CHUNK) as u64, chunk)?;
+                    if self.checksum.is_some() {
+                        crc.update(chunk);
+                    }
+                }
+            }
+            storage => read_strided(&storage.decoded()?, self.offset, &self.axes, out)?,
+        }
+        if self.checksum.is_some_and(|expected| expected != crc.finalize()) {
+            return Err(Fault::Checksum(format!("tensor `{name}`")));
+        }
+        if self.big_endian {
+            out.chunks_exact_mut(self.info.dtype.component_size()).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+}
+
+/// The distance from a view's first byte to just past its last.
+fn span(axes: &[(usize, usize)], run: usize) -> usize {
+    axes.iter().fold(run, |span, &(len, stride)| {
+        span.saturating_add(len.saturating_sub(1).saturating_mul(stride))
+    })
+}
+
+fn read_strided(
+    source: &Source,
+    offset: u64,
+    axes: &[(usize, usize)],
+    out: &mut [u8],
+) -> io::Result<()> {
+    let Some((&(len, stride), inner)) = axes.split_first() else {
+        return source.read_at(offset, out);
+    };
+    let span = span(axes, axes.iter().fold(out.len(), |run, &(len, _)| run / len));
+    // A column of a huge matrix must not cost the matrix, so a sparse view is read in parts.
+    if span > CHUNK.max(2 * out.len()) {
+        let half = len / 2;
+        let (first, second) = out.split_at_mut(out.len() / len * half);
+        for (start, len, out) in [(0, half, first), (half, len - half, second)] {
+            let axes: Vec<_> = (len > 1)
+                .then_some((len, stride))
+                .into_iter()
+                .chain(inner.iter().copied())
+                .collect();
+            read_strided(source, offset + (start * stride) as u64, &axes, out)?;
+        }
+        return Ok(());
+    }
+    let mut stored = Buffer::zeroed(span).ok_or(io::ErrorKind::OutOfMemory)?;
+    source.read_at(offset, &mut stored)?;
+    gather(&stored, axes, out);
+    Ok(())
+}
+
+/// Copies the view with these lengths and byte strides into `out`, row-major.
+pub(crate) fn gather(stored: &[u8], axes: &[(usize, usize)], out: &mut [u8]) {
+    match axes.split_first() {
+        _ if out.is_empty() => {}
+        None => out.copy_from_slice(&stored[..out.len()]),
+        Some((&(len, stride), inner)) => {
+            for (index, part) in out.chunks_exact_mut(out.len() / len).enumerate() {
+                gather(&stored[index * stride..], inner, part);
+            }
+        }
+    }
+}

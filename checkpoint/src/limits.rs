@@ -1,0 +1,34 @@
+//! What a file may ask of us. Each limit is far above real use; `docs/checkpoints.md` lists them.
+
+use crate::Fault;
+
+/// A named upper bound.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    what: &'static str,
+    pub max: u64,
+}
+
+impl Limit {
+    pub fn check(self, value: u64) -> Result<(), Fault> {
+        if value > self.max {
+            Err(Fault::Limit { what: self.what, limit: self.max })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The same as the reference implementation of safetensors.
+pub(crate) const HEADER_BYTES: Limit =
+    Limit { what: "bytes in a header or index", max: 100_000_000 };
+pub(crate) const TENSORS: Limit = Limit { what: "tensors", max: 1_000_000 };
+pub(crate) const DIMENSIONS: Limit = Limit { what: "dimensions in a tensor", max: 64 };
+
+/// Views, ties and compression let a small file stand for a lot of data.
+pub(crate) fn tensor_bytes(file_bytes: u64) -> Limit {
+    Limit {
+        what: "bytes of tensors for a file of this size",
+        max: file_bytes.saturating_mul(64).saturating_add(1 << 30),
+    }
+}

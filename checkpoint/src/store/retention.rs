@@ -1,0 +1,68 @@
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::layout;
+use super::state::Manifest;
+use crate::Result;
+use crate::error::AtPath;
+
+/// Which way a metric improves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Goal {
+    /// Higher is better, as for accuracy.
+    #[default]
+    Max,
+    /// Lower is better, as for a loss.
+    Min,
+}
+
+/// Which states a [`Store`](crate::Store) keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    last: usize,
+    best: usize,
+    goal: Goal,
+}
+
+impl Retention {
+    /// Keeps the `count` newest states, and always the one just saved. `usize::MAX` keeps all.
+    pub fn last(count: usize) -> Self {
+        Self { last: count.max(1), best: 0, goal: Goal::Max }
+    }
+
+    /// Also keeps the `count` states with the best metric. Of equals, the earlier is the better.
+    #[must_use]
+    pub fn best(self, count: usize, goal: Goal) -> Self {
+        Self { best: count, goal, ..self }
+    }
+
+    pub(super) fn goal(self) -> Goal {
+        self.goal
+    }
+
+    /// States past `saved_step` are left out: they are damaged or of an abandoned course, and must not displace it.
+    pub(super) fn apply(self, folder: &Path, saved_step: u64) -> Result<()> {
+        let states = layout::states(folder).reading(folder)?;
+        let states: Vec<_> = states.range(..=saved_step).map(|(_, path)| path.clone()).collect();
+        let best = ranked(&states);
+        let best = &best[..self.best.min(best.len())];
+        let mut unwanted =
+            states.iter().rev().skip(self.last).filter(|state| !best.contains(state));
+        unwanted.try_for_each(|state| layout::remove(state).writing(state))
+    }
+}
+
+/// Those of `states`, oldest first, that have a metric: the best first.
+pub(crate) fn ranked(states: &[PathBuf]) -> Vec<PathBuf> {
+    let cost = |state: &PathBuf| {
+        let manifest = Manifest::read(state).ok()?;
+        manifest.metric.map(|metric| if manifest.goal == Goal::Max { -metric } else { metric })
+    };
+    let mut ranked: Vec<_> =
+        states.iter().filter_map(|state| Some((cost(state)?, state))).collect();
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranked.into_iter().map(|(_, state)| state.clone()).collect()
+}

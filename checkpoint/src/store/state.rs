@@ -1,0 +1,154 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Goal, layout};
+use crate::error::AtPath;
+use crate::formats::safetensors;
+use crate::source::Source;
+use crate::{Checkpoint, Error, FORMAT_VERSION, Fault, Result, Weights, limits};
+
+const MANIFEST: &str = "state.json";
+
+/// Everything that resuming at one step needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// Orders the states and names their folders.
+    pub step: u64,
+    /// What [`Retention::best`](crate::Retention::best) ranks by. A value that is not finite counts as none.
+    pub metric: Option<f64>,
+    /// Each becomes `NAME.safetensors`. Prediction looks for `ema`, then `model`.
+    pub files: BTreeMap<String, Weights>,
+}
+
+/// Lists a state's files with their seals, so that a missing or exchanged file is noticed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    version: u32,
+    step: u64,
+    pub metric: Option<f64>,
+    pub goal: Goal,
+    files: BTreeMap<String, u32>,
+    checksum: u32,
+}
+
+impl Manifest {
+    pub fn read(state: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let path = state.join(MANIFEST);
+        let read = || {
+            let source = Source::open(&path)?;
+            limits::HEADER_BYTES.check(source.len())?;
+            let text = source.to_vec()?;
+            let Versioned { version } = serde_json::from_slice(&text).map_err(Fault::malformed)?;
+            if version > FORMAT_VERSION {
+                return Err(Fault::NewerVersion(version));
+            }
+            let manifest: Self = serde_json::from_slice(&text).map_err(Fault::malformed)?;
+            if manifest.checksum == manifest.sum() {
+                Ok(manifest)
+            } else {
+                Err(Fault::Checksum("the list of files".into()))
+            }
+        };
+        read().map_err(|fault| fault.at(&path))
+    }
+
+    fn sum(&self) -> u32 {
+        let mut crc = crc32fast::Hasher::new();
+        crc.update(&self.step.to_le_bytes());
+        crc.update(self.metric.map(f64::to_le_bytes).as_slice().as_flattened());
+        self.files.keys().for_each(|name| crc.update(name.as_bytes()));
+        crc.finalize()
+    }
+}
+
+impl State {
+    /// Reads the state in a folder such as `checkpoints/step-00000100`, checking every checksum.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        let manifest = Manifest::read(folder)?;
+        let mut files = BTreeMap::new();
+        for (name, checksum) in manifest.files {
+            let checkpoint = Checkpoint::open(file_in(folder, &name).reading(folder)?)?;
+            if checkpoint.contents.seal.map(|seal| seal.checksum) != Some(checksum) {
+                return Err(Fault::malformed("it is not the file that was saved with this state")
+                    .at(checkpoint.path()));
+            }
+            files.insert(name, checkpoint.load()?);
+        }
+        Ok(Self { step: manifest.step, metric: manifest.metric, files })
+    }
+
+    pub(super) fn write(&self, store: &Path, goal: Goal) -> Result<()> {
+        let write = |folder: &Path| {
+            let metric = self.metric.filter(|metric| metric.is_finite());
+            let mut manifest = Manifest {
+                version: FORMAT_VERSION,
+                step: self.step,
+                metric,
+                goal,
+                files: BTreeMap::new(),
+                checksum: 0,
+            };
+            let mut written = Vec::new();
+            for (name, weights) in &self.files {
+                let file = File::create_new(file_in(folder, name)?)?;
+                manifest.files.insert(name.clone(), safetensors::write(weights, &file)?);
+                written.push(file);
+            }
+            manifest.checksum = manifest.sum();
+            let mut file = File::create_new(folder.join(MANIFEST))?;
+            writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
+            written.iter().chain([&file]).try_for_each(File::sync_all)
+        };
+        layout::publish(store, self.step, write).writing(&layout::path_of(store, self.step))
+    }
+}
+
+fn file_in(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    if name.contains(['/', '\\', ':']) {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            format!("`{name}` is not a plain file name"),
+        ));
+    }
+    Ok(folder.join(format!("{name}.safetensors")))
+}
+
+/// What [`newest_intact`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// The state and its folder; `None` if nothing was ever saved.
+    pub state: Option<(PathBuf, State)>,
+    /// Why each newer state was passed over. Tell the user.
+    pub damaged: Vec<Error>,
+}
+
+/// Loads the newest state in a [`Store`](crate::Store)'s folder whose checksums all hold. It changes nothing on disk.
+///
+/// It is an error if there are states and none is intact.
+pub fn newest_intact(folder: impl AsRef<Path>) -> Result<Recovery> {
+    let folder = folder.as_ref();
+    let mut damaged = Vec::new();
+    for path in layout::states(folder).reading(folder)?.into_values().rev() {
+        match State::load(&path) {
+            Ok(state) => return Ok(Recovery { state: Some((path, state)), damaged }),
+            // The state is sound, and going back would later overwrite it.
+            Err(error @ Error::Memory(_)) => return Err(error),
+            Err(error) => damaged.push(error),
+        }
+    }
+    if damaged.is_empty() {
+        Ok(Recovery { state: None, damaged })
+    } else {
+        Err(Error::AllDamaged { path: folder.to_owned(), damaged })
+    }
+}
