@@ -1,1 +1,14 @@
-//! Deterministic training kernels as a plain reference, tuned CPU code and CUDA.
+#![doc = include_str!("../README.md")]
+#![allow(unsafe_code, reason = "SIMD intrinsics and device memory")]
+
+mod cpu;
+mod device;
+mod error;
+mod memory;
+pub mod ops;
+
+pub use cpu::Level;
+pub use device::{Device, Operation};
+pub use error::{Error, Result};
+pub use half::bf16;
+pub use memory::{Buffer, DType, Element, Place, Span, SpanMut};

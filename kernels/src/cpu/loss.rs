@@ -1,0 +1,1 @@
+impl crate::ops::LossKernels for super::Cpu {}

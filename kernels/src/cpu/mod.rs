@@ -1,0 +1,50 @@
+//! The tuned CPU backend. Each kernel is written once, over [`simd::Simd`].
+//!
+//! Where a sum is split over tasks, the split depends on shapes alone and the parts are added in
+//! order. Only splits that leave every sum's order alone may depend on the number of threads.
+#![allow(dead_code)]
+
+#[macro_use]
+mod simd;
+
+mod loss;
+mod update;
+mod workers;
+
+pub use simd::Level;
+use workers::Workers;
+
+use crate::device::Backend;
+use crate::ops::{self, Kernels};
+use crate::{Error, Result};
+
+pub(crate) struct Cpu {
+    level: Level,
+    workers: Workers,
+}
+
+impl Cpu {
+    pub(crate) fn new(level: Level, threads: usize) -> Result<Self> {
+        if !level.is_available() {
+            return Err(Error::MissingInstructions(level));
+        }
+        Ok(Self { level, workers: Workers::new(threads)? })
+    }
+}
+
+impl Kernels for Cpu {}
+impl ops::ConvKernels for Cpu {}
+impl ops::ElementwiseKernels for Cpu {}
+impl ops::NormKernels for Cpu {}
+impl ops::PoolKernels for Cpu {}
+
+impl Backend for Cpu {
+    fn describe(&self) -> String {
+        let threads = self.workers.threads();
+        format!("cpu ({}, {threads} thread{})", self.level, if threads == 1 { "" } else { "s" })
+    }
+
+    fn has_bf16(&self) -> bool {
+        self.level.has_bf16()
+    }
+}

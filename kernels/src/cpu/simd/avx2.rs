@@ -1,0 +1,64 @@
+//! Eight lanes in 16 registers.
+
+use std::arch::x86_64::*;
+
+use half::bf16;
+
+use super::{Simd, clipped, padded};
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Avx2(());
+
+impl Avx2 {
+    /// # Safety
+    /// [`Level::Avx2`](super::Level) must be available.
+    pub(in crate::cpu) unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+type V = __m256;
+
+impl Simd for Avx2 {
+    type V = V;
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    x86_methods! {
+        "avx2,fma", _mm256_loadu_ps, _mm256_storeu_ps;
+
+        splat(value: f32) -> V { _mm256_set1_ps(value) }
+        load(from: &[f32]) -> V { bytemuck::cast(padded::<f32, 8>(from)) }
+        store(to: &mut [f32], value: V) -> () { clipped::<f32, 8>(to, bytemuck::cast(value)) }
+        load_bf16(from: &[bf16]) -> V {
+            let wide = _mm256_cvtepu16_epi32(bytemuck::cast(padded::<bf16, 8>(from)));
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(wide))
+        }
+        store_bf16(to: &mut [bf16], value: V) -> () {
+            let bits = _mm256_castps_si256(value);
+            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+            let rounded = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff)));
+            // All bits set is a NaN, whereas rounding one could carry it into zero.
+            let nan = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(value, value));
+            let high = _mm256_srli_epi32::<16>(_mm256_or_si256(rounded, nan));
+            let halves = (_mm256_castsi256_si128(high), _mm256_extracti128_si256::<1>(high));
+            clipped::<bf16, 8>(to, bytemuck::cast(_mm_packus_epi32(halves.0, halves.1)))
+        }
+        add(a: V, b: V) -> V { _mm256_add_ps(a, b) }
+        sub(a: V, b: V) -> V { _mm256_sub_ps(a, b) }
+        mul(a: V, b: V) -> V { _mm256_mul_ps(a, b) }
+        div(a: V, b: V) -> V { _mm256_div_ps(a, b) }
+        sqrt(a: V) -> V { _mm256_sqrt_ps(a) }
+        fma(a: V, b: V, c: V) -> V { _mm256_fmadd_ps(a, b, c) }
+        // Given a NaN, these instructions return their second operand.
+        clamp(value: V, low: V, high: V) -> V { _mm256_min_ps(high, _mm256_max_ps(low, value)) }
+        gate(value: V, low: V, high: V, grad: V) -> V {
+            let below = _mm256_cmp_ps::<_CMP_LE_OQ>(value, low);
+            _mm256_andnot_ps(_mm256_or_ps(below, _mm256_cmp_ps::<_CMP_GE_OQ>(value, high)), grad)
+        }
+        zip(a: V, b: V) -> [V; 2] {
+            let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
+        }
+    }
+}

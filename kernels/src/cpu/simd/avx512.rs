@@ -1,0 +1,87 @@
+//! Sixteen lanes in 32 registers, with masks for short slices.
+
+use std::arch::x86_64::*;
+
+use half::bf16;
+
+use super::Simd;
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Avx512(());
+
+impl Avx512 {
+    /// # Safety
+    /// [`Level::Avx512`](super::Level) must be available.
+    pub(in crate::cpu) unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+type V = __m512;
+
+/// The mask of the first `len` lanes, for `len` below 16. Masked lanes touch no memory.
+#[inline(always)]
+fn first(len: usize) -> __mmask16 {
+    (1 << len) - 1
+}
+
+impl Simd for Avx512 {
+    type V = V;
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
+
+    x86_methods! {
+        "avx512f,avx512bw,avx512dq,avx512vl", _mm512_loadu_ps, _mm512_storeu_ps;
+
+        splat(value: f32) -> V { _mm512_set1_ps(value) }
+        load(from: &[f32]) -> V {
+            match from.len() {
+                16.. => _mm512_loadu_ps(from.as_ptr()),
+                len => _mm512_maskz_loadu_ps(first(len), from.as_ptr()),
+            }
+        }
+        store(to: &mut [f32], value: V) -> () {
+            match to.len() {
+                16.. => _mm512_storeu_ps(to.as_mut_ptr(), value),
+                len => _mm512_mask_storeu_ps(to.as_mut_ptr(), first(len), value),
+            }
+        }
+        load_bf16(from: &[bf16]) -> V {
+            let narrow = match from.len() {
+                16.. => _mm256_loadu_epi16(from.as_ptr().cast()),
+                len => _mm256_maskz_loadu_epi16(first(len), from.as_ptr().cast()),
+            };
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(narrow)))
+        }
+        store_bf16(to: &mut [bf16], value: V) -> () {
+            let bits = _mm512_castps_si512(value);
+            let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
+            let half = _mm512_add_epi32(odd, _mm512_set1_epi32(0x7fff));
+            // All bits set is a NaN, whereas rounding one could carry it into zero.
+            let number = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(value, value);
+            let rounded = _mm512_mask_add_epi32(_mm512_set1_epi32(-1), number, bits, half);
+            let narrow = _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(rounded));
+            match to.len() {
+                16.. => _mm256_storeu_epi16(to.as_mut_ptr().cast(), narrow),
+                len => _mm256_mask_storeu_epi16(to.as_mut_ptr().cast(), first(len), narrow),
+            }
+        }
+        add(a: V, b: V) -> V { _mm512_add_ps(a, b) }
+        sub(a: V, b: V) -> V { _mm512_sub_ps(a, b) }
+        mul(a: V, b: V) -> V { _mm512_mul_ps(a, b) }
+        div(a: V, b: V) -> V { _mm512_div_ps(a, b) }
+        sqrt(a: V) -> V { _mm512_sqrt_ps(a) }
+        fma(a: V, b: V, c: V) -> V { _mm512_fmadd_ps(a, b, c) }
+        // Given a NaN, these instructions return their second operand.
+        clamp(value: V, low: V, high: V) -> V { _mm512_min_ps(high, _mm512_max_ps(low, value)) }
+        gate(value: V, low: V, high: V, grad: V) -> V {
+            let above = _mm512_cmp_ps_mask::<_CMP_NLE_UQ>(value, low);
+            _mm512_maskz_mov_ps(_mm512_mask_cmp_ps_mask::<_CMP_NGE_UQ>(above, value, high), grad)
+        }
+        zip(a: V, b: V) -> [V; 2] {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Eight lanes as an array: two NEON or SSE registers.
+
+use std::array::from_fn;
+
+use half::bf16;
+
+use super::{Simd, clipped, padded};
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Portable;
+
+type V = [f32; 8];
+
+/// Defines methods that work lane by lane.
+macro_rules! lanewise {
+    ($($name:ident($($argument:ident),*) => $lane:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: V),*) -> V {
+            let mut result = [0.0; 8];
+            for (i, lane) in result.iter_mut().enumerate() {
+                $(let $argument = $argument[i];)*
+                *lane = $lane;
+            }
+            result
+        }
+    )*};
+}
+
+impl Simd for Portable {
+    type V = V;
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
+
+    #[inline(never)]
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> V {
+        [value; 8]
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, from: *const f32) -> V {
+        // SAFETY: the caller guarantees eight floats.
+        unsafe { from.cast::<V>().read() }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut f32, value: V) {
+        // SAFETY: the caller guarantees eight floats.
+        unsafe { to.cast::<V>().write(value) }
+    }
+
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> V {
+        padded(from)
+    }
+
+    #[inline(always)]
+    fn store(self, to: &mut [f32], value: V) {
+        clipped(to, value);
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, from: &[bf16]) -> V {
+        padded(from).map(|value: bf16| f32::from_bits(u32::from(value.to_bits()) << 16))
+    }
+
+    #[inline(always)]
+    fn store_bf16(self, to: &mut [bf16], value: V) {
+        clipped(to, value.map(bf16::from_f32));
+    }
+
+    lanewise! {
+        add(a, b) => a + b;
+        sub(a, b) => a - b;
+        mul(a, b) => a * b;
+        div(a, b) => a / b;
+        sqrt(a) => a.sqrt();
+        // Without the instruction, `mul_add` is a slow library call.
+        fma(a, b, c) => if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c };
+        clamp(value, low, high) => if value < low { low } else if value > high { high } else { value };
+        gate(value, low, high, grad) => if (value <= low) | (value >= high) { 0.0 } else { grad };
+    }
+
+    #[inline(always)]
+    fn zip(self, a: V, b: V) -> [V; 2] {
+        [from_fn(|i| [a, b][i % 2][i / 2]), from_fn(|i| [a, b][i % 2][4 + i / 2])]
+    }
+}

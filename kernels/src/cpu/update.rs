@@ -1,0 +1,1 @@
+impl crate::ops::UpdateKernels for super::Cpu {}

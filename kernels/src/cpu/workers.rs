@@ -1,0 +1,193 @@
+//! Runs numbered tasks on a fixed set of threads, and lends them memory that is kept between calls.
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::memory::HostMemory;
+use crate::{Error, Result};
+
+/// How often the caller yields while it waits for the last tasks, before it sleeps.
+/// Waking a thread takes about as long as a small operation.
+const PATIENCE: usize = 2000;
+
+pub(super) struct Workers {
+    /// All threads but the caller's, which works too.
+    pool: Option<rayon::ThreadPool>,
+    /// One per thread, so that it stays in that core's cache.
+    private: Vec<Mutex<Option<HostMemory>>>,
+    spare: Mutex<Vec<HostMemory>>,
+}
+
+/// Scratch memory holds no invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Workers {
+    pub(super) fn new(threads: usize) -> Result<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = if threads == 0 { cores() } else { threads };
+        if threads > 4096 {
+            return Err(Error::Threads(format!("{threads} is more than the limit of 4096")));
+        }
+        let builder = rayon::ThreadPoolBuilder::new().thread_name(|i| format!("kernels-{i}"));
+        let pool = (threads > 1).then(|| builder.num_threads(threads - 1).build()).transpose();
+        Ok(Self {
+            pool: pool.map_err(|error| Error::Threads(error.to_string()))?,
+            private: (0..threads).map(|_| Mutex::default()).collect(),
+            spare: Mutex::default(),
+        })
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        self.private.len()
+    }
+
+    /// Runs `task(i)` once for each `i` below `tasks`.
+    pub(super) fn run(&self, tasks: usize, task: impl Fn(usize) + Sync) {
+        self.spread(tasks, &|_, index| task(index));
+    }
+
+    /// Runs `task(i, item)` for each item, such as the `chunks_mut` of an output.
+    pub(super) fn for_each<T: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        task: impl Fn(usize, T) + Sync,
+    ) {
+        let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+        self.run(items.len(), |index| {
+            if let Some(item) = lock(&items[index]).take() {
+                task(index, item);
+            }
+        });
+    }
+
+    /// As [`Self::run`], and lends each task slices of the given lengths, with stale contents.
+    pub(super) fn run_with<const N: usize>(
+        &self,
+        tasks: usize,
+        lengths: [usize; N],
+        task: impl Fn(usize, [&mut [f32]; N]) + Sync,
+    ) -> Result<()> {
+        let rounded = lengths.map(|len| len.next_multiple_of(16));
+        let bytes = 4 * rounded.iter().sum::<usize>();
+        for slot in self.private.iter().take(tasks) {
+            let mut slot = lock(slot);
+            if slot.as_ref().is_none_or(|memory| memory.bytes() < bytes) {
+                // Whole huge pages are contiguous, so they spread evenly over the cache's sets.
+                *slot = Some(HostMemory::zeroed((bytes + 1).next_multiple_of(2 << 20))?);
+            }
+        }
+        self.spread(tasks, &|thread, index| {
+            let mut slot = lock(&self.private[thread]);
+            let mut rest = slot.as_mut().map(HostMemory::floats).unwrap_or_default();
+            let slices = std::array::from_fn(|i| {
+                let (part, tail) = std::mem::take(&mut rest).split_at_mut(rounded[i]);
+                rest = tail;
+                &mut part[..lengths[i]]
+            });
+            task(index, slices);
+        });
+        Ok(())
+    }
+
+    /// Lends `len` floats with stale contents, for all of an operation's tasks to share.
+    pub(super) fn scratch(&self, len: usize) -> Result<Scratch<'_>> {
+        let mut spare = lock(&self.spare);
+        spare.sort_by_key(HostMemory::bytes);
+        let memory = match spare.iter().position(|memory| memory.bytes() >= 4 * len) {
+            Some(index) => spare.remove(index),
+            None => {
+                // The new block replaces one that is too small, so the list does not grow.
+                spare.pop();
+                HostMemory::zeroed((4 * len).next_power_of_two())?
+            }
+        };
+        Ok(Scratch { memory: Some(memory), len, home: &self.spare })
+    }
+
+    fn spread(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+        let threads = self.threads().min(tasks);
+        let Some(pool) = self.pool.as_ref().filter(|_| threads > 1) else {
+            return (0..tasks).for_each(|index| task(0, index));
+        };
+        // Each thread starts on its own stretch, which keeps neighbouring tasks and one operation's
+        // output in one core's cache, and then helps with the others'.
+        let stretch = |thread: usize| thread * tasks / threads;
+        let next: Vec<_> = (0..threads).map(|i| Padded(AtomicUsize::new(stretch(i)))).collect();
+        let working = AtomicUsize::new(threads);
+        let work = |thread: usize| {
+            for owner in (thread..threads).chain(0..thread) {
+                let claims =
+                    std::iter::repeat_with(|| next[owner].0.fetch_add(1, Ordering::Relaxed));
+                claims.take_while(|&i| i < stretch(owner + 1)).for_each(|i| task(thread, i));
+            }
+            working.fetch_sub(1, Ordering::Relaxed);
+        };
+        pool.in_place_scope(|scope| {
+            let work = &work;
+            (1..threads).for_each(|thread| scope.spawn(move |_| work(thread)));
+            work(0);
+            for _ in (0..PATIENCE).take_while(|_| working.load(Ordering::Relaxed) > 0) {
+                std::thread::yield_now();
+            }
+        });
+    }
+}
+
+#[repr(align(128))]
+struct Padded<T>(T);
+
+/// Memory from [`Workers::scratch`], which goes back there when dropped.
+pub(super) struct Scratch<'a> {
+    memory: Option<HostMemory>,
+    len: usize,
+    home: &'a Mutex<Vec<HostMemory>>,
+}
+
+impl Deref for Scratch<'_> {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.memory.as_ref().map_or(&[], |memory| &memory.as_floats()[..self.len])
+    }
+}
+
+impl DerefMut for Scratch<'_> {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        self.memory.as_mut().map_or(&mut [], |memory| &mut memory.floats()[..self.len])
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        lock(self.home).extend(self.memory.take());
+    }
+}
+
+/// A slice that several tasks write at once, each in its own scattered places.
+pub(super) struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: std::marker::PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it stands for a `&mut [T]`, and `part` makes its callers keep their parts apart.
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub(super) fn new(slice: &'a mut [T]) -> Self {
+        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: std::marker::PhantomData }
+    }
+
+    /// # Safety
+    /// No other part that overlaps `range` may be alive. The bounds are checked.
+    #[allow(clippy::mut_from_ref, reason = "the caller guarantees that parts are disjoint")]
+    #[inline(always)]
+    pub(super) unsafe fn part(&self, range: Range<usize>) -> &mut [T] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is in bounds, and the caller guarantees that it is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+    }
+}

@@ -1,0 +1,161 @@
+//! The device that runs operations, and the table that routes each one to its backend.
+
+use std::sync::Arc;
+
+use crate::cpu::Cpu;
+use crate::memory::HostMemory;
+use crate::ops::{self, Check, ConvShape, Kernels};
+use crate::{Buffer, DType, Element, Level, Place, Result, Span, SpanMut};
+
+/// A unit of work for [`Device::run`]. They are all in [`ops`](crate::ops).
+pub trait Operation {
+    #[doc(hidden)]
+    fn run_on(self, device: &Device) -> Result<()>;
+}
+
+/// Memory and properties of a device. The defaults are those of the host.
+pub(crate) trait Backend: Kernels + Send + Sync {
+    fn describe(&self) -> String;
+
+    fn place(&self) -> Place {
+        Place::Host
+    }
+
+    fn has_bf16(&self) -> bool;
+
+    fn fuses_input(&self, _shape: &ConvShape) -> bool {
+        true
+    }
+
+    fn zeros(&self, dtype: DType, len: usize) -> Result<Buffer> {
+        let memory = HostMemory::zeroed(len.saturating_mul(dtype.size()))?;
+        Ok(Buffer::new(Box::new(memory), dtype, len, Place::Host))
+    }
+
+    /// Types and lengths agree, and each side is on the host or on this device.
+    fn copy(&self, from: Span, to: SpanMut) -> Result<()> {
+        to.bytes().host::<u8>()?.copy_from_slice(from.bytes().host()?);
+        Ok(())
+    }
+
+    fn synchronise(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Reference;
+
+impl ops::ConvKernels for Reference {}
+impl ops::ElementwiseKernels for Reference {}
+impl ops::LossKernels for Reference {}
+impl ops::NormKernels for Reference {}
+impl ops::PoolKernels for Reference {}
+impl ops::UpdateKernels for Reference {}
+impl Kernels for Reference {}
+
+impl Backend for Reference {
+    fn describe(&self) -> String {
+        "reference".into()
+    }
+
+    fn has_bf16(&self) -> bool {
+        true
+    }
+}
+
+/// Where operations run. Clones are cheap and share threads, streams and scratch memory.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Arc<dyn Backend>,
+}
+
+impl Device {
+    /// The plain, slow definition of every operation, which the others are tested against.
+    pub fn reference() -> Self {
+        Self { backend: Arc::new(Reference) }
+    }
+
+    /// The processor at its best [`Level`], on `threads` threads, or on all cores if that is 0.
+    /// Results do not depend on `threads`.
+    pub fn cpu(threads: usize) -> Result<Self> {
+        Self::cpu_at(Level::chosen()?, threads)
+    }
+
+    /// The processor held to one instruction set.
+    pub fn cpu_at(level: Level, threads: usize) -> Result<Self> {
+        Ok(Self { backend: Arc::new(Cpu::new(level, threads)?) })
+    }
+
+    /// Checks the operation's arguments and runs it. On a GPU the work is queued, in order.
+    pub fn run(&self, operation: impl Operation) -> Result<()> {
+        operation.run_on(self)
+    }
+
+    /// Where this device's buffers live.
+    pub fn place(&self) -> Place {
+        self.backend.place()
+    }
+
+    /// Whether the device has bf16 instructions. bf16 spans work either way, but gain little without.
+    pub fn has_bf16(&self) -> bool {
+        self.backend.has_bf16()
+    }
+
+    /// Whether this convolution is faster on an [`Operand::Normalised`](crate::ops::Operand) input
+    /// than on one that was written out first. Both work on every device.
+    pub fn fuses_input(&self, shape: &ConvShape) -> bool {
+        self.backend.fuses_input(shape)
+    }
+
+    /// Allocates `len` zeros.
+    pub fn zeros(&self, dtype: DType, len: usize) -> Result<Buffer> {
+        self.backend.zeros(dtype, len)
+    }
+
+    /// Allocates a copy of `values`.
+    pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer> {
+        let mut buffer = self.zeros(T::DTYPE, values.len())?;
+        self.copy(values, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// Waits for the elements and copies them to the host.
+    pub fn download<'a, T: Element>(&self, from: impl Into<Span<'a>>) -> Result<Vec<T>> {
+        let from = from.into();
+        let mut values = vec![T::zeroed(); from.len()];
+        self.copy(from, &mut values[..])?;
+        Ok(values)
+    }
+
+    /// Copies elements to, from or within the device. Only a copy to the host waits for queued
+    /// work; a host source may be reused as soon as this returns.
+    pub fn copy<'a, 'b>(
+        &self,
+        from: impl Into<Span<'a>>,
+        to: impl Into<SpanMut<'b>>,
+    ) -> Result<()> {
+        let (from, to) = (from.into(), to.into());
+        for (argument, span) in [("from", from), ("to", to.as_span())] {
+            let place = if span.place() == Place::Host { Place::Host } else { self.place() };
+            Check::new("copy", place).span(argument, span, from.dtype(), from.len())?;
+        }
+        self.backend.copy(from, to)
+    }
+
+    /// Waits until all queued work is done.
+    pub fn synchronise(&self) -> Result<()> {
+        self.backend.synchronise()
+    }
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.backend.describe())
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

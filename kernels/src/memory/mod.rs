@@ -1,0 +1,87 @@
+//! Typed memory on the host or a GPU: owned as a [`Buffer`], lent as a [`Span`] or [`SpanMut`].
+
+mod buffer;
+mod host;
+mod span;
+
+use std::fmt;
+
+pub use buffer::Buffer;
+pub(crate) use buffer::Storage;
+pub(crate) use host::HostMemory;
+pub use span::{Span, SpanMut};
+
+/// The type of a span's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// `f32`.
+    F32,
+    /// [`bf16`](crate::bf16).
+    Bf16,
+    /// `u8`.
+    U8,
+    /// `u32`.
+    U32,
+}
+
+impl DType {
+    /// Bytes per element.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F32 | Self::U32 => 4,
+            Self::Bf16 => 2,
+            Self::U8 => 1,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F32 => "f32",
+            Self::Bf16 => "bf16",
+            Self::U8 => "u8",
+            Self::U32 => "u32",
+        })
+    }
+}
+
+/// Where memory lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Place {
+    /// Main memory.
+    Host,
+    /// The memory of the CUDA device with this ordinal.
+    Cuda(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+/// A Rust type that has a [`DType`].
+pub trait Element: bytemuck::Pod + Send + Sync + sealed::Sealed {
+    /// The matching run-time type.
+    const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! elements {
+    ($($rust:ty => $dtype:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+elements!(f32 => F32, half::bf16 => Bf16, u8 => U8, u32 => U32);

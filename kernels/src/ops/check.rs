@@ -1,0 +1,92 @@
+use super::Dims;
+use crate::{DType, Error, Place, Result, Span, SpanMut};
+
+/// Checks one operation's arguments, so that backends may rely on their sizes, types and place.
+pub(crate) struct Check {
+    operation: &'static str,
+    place: Place,
+}
+
+/// An argument that may be absent, mutable or both.
+pub(crate) trait Argument {
+    fn view(&self) -> Option<Span<'_>>;
+}
+
+impl Argument for Span<'_> {
+    fn view(&self) -> Option<Span<'_>> {
+        Some(*self)
+    }
+}
+
+impl Argument for &SpanMut<'_> {
+    fn view(&self) -> Option<Span<'_>> {
+        Some(self.as_span())
+    }
+}
+
+impl Argument for Option<Span<'_>> {
+    fn view(&self) -> Option<Span<'_>> {
+        *self
+    }
+}
+
+impl Argument for &Option<SpanMut<'_>> {
+    fn view(&self) -> Option<Span<'_>> {
+        self.as_ref().map(SpanMut::as_span)
+    }
+}
+
+impl Check {
+    pub(crate) fn new(operation: &'static str, place: Place) -> Self {
+        Self { operation, place }
+    }
+
+    pub(crate) fn span(
+        &self,
+        argument: &'static str,
+        span: impl Argument,
+        dtype: DType,
+        len: usize,
+    ) -> Result<()> {
+        let (Some(span), operation) = (span.view(), self.operation) else { return Ok(()) };
+        if span.place() != self.place {
+            Err(Error::Place { operation, argument, expected: self.place, actual: span.place() })
+        } else if span.dtype() != dtype {
+            Err(Error::Type { operation, argument, expected: dtype, actual: span.dtype() })
+        } else if span.len() != len {
+            Err(Error::Length { operation, argument, expected: len, actual: span.len() })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn f32(&self, name: &'static str, span: impl Argument, len: usize) -> Result<()> {
+        self.span(name, span, DType::F32, len)
+    }
+
+    /// Passes on the type of an operation's activations, if it is one that they may have.
+    pub(crate) fn float(&self, argument: &'static str, actual: DType) -> Result<DType> {
+        match actual {
+            DType::F32 | DType::Bf16 => Ok(actual),
+            _ => {
+                let operation = self.operation;
+                Err(Error::Type { operation, argument, expected: DType::F32, actual })
+            }
+        }
+    }
+
+    /// The number of elements in `dims`, which must be neither zero nor absurd.
+    pub(crate) fn dims(&self, dims: Dims) -> Result<usize> {
+        let len = [dims.n, dims.h, dims.w, dims.c].into_iter().fold(1, usize::saturating_mul);
+        self.that((1..usize::MAX >> 8).contains(&len), || format!("{dims} is empty or too large"))?;
+        Ok(len)
+    }
+
+    pub(crate) fn that(&self, holds: bool, reason: impl FnOnce() -> String) -> Result<()> {
+        if holds {
+            Ok(())
+        } else {
+            Err(Error::Invalid { operation: self.operation, reason: reason() })
+        }
+    }
+}
