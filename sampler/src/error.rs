@@ -33,6 +33,8 @@ pub enum Error {
          fill one of {batch}; lower the batch size, or turn off `drop_last` or `drop_empty`"
     )]
     NoBatches { samples: usize, dropped: usize, batch: usize },
+    #[error("`memsize` {text:?} is not a size such as 3G, 1.5G or 512M: {cause}")]
+    Memsize { text: String, cause: String },
     #[error("cannot load {sample}: {cause}")]
     Load { sample: String, cause: BoxError },
     #[error("{transform} failed on {sample}: {cause}")]

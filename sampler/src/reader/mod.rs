@@ -17,7 +17,7 @@ use self::assemble::Assembler;
 pub use self::context::{BatchContext, Context, Mix};
 pub use self::pipeline::{BatchTransform, Collate, Collect, Pipeline, Transform};
 pub use self::prefetch::Batches;
-pub use self::settings::{OnUnreadable, Settings};
+pub use self::settings::{OnUnreadable, Settings, parse_memsize};
 pub use self::source::Source;
 use self::store::Store;
 use crate::{BoxError, Error, Plan, Sampler, Tail};

@@ -1,4 +1,4 @@
-use crate::{BatchSize, Order, Shard, Tail};
+use crate::{BatchSize, Error, Order, Shard, Tail};
 
 /// How a [`Reader`](crate::Reader) orders, batches and prefetches.
 #[derive(Clone, Debug)]
@@ -63,4 +63,10 @@ pub enum OnUnreadable {
     Stop,
     /// The sample is reported once and another takes its slot; with [`Tail::Exact`], none does.
     Skip,
+}
+
+/// Reads a size such as `3G` or `512M` for [`Settings::memsize`]. Units are powers of 1024.
+pub fn parse_memsize(text: &str) -> Result<u64, Error> {
+    let size = parse_size::Config::new().with_binary().parse_size(text.trim());
+    size.map_err(|cause| Error::Memsize { text: text.to_owned(), cause: cause.to_string() })
 }
