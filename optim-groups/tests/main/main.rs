@@ -1,0 +1,4 @@
+//! The public behaviour of the crate.
+
+mod groups;
+mod schedules;
