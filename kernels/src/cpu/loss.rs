@@ -1,1 +1,0 @@
-impl crate::ops::LossKernels for super::Cpu {}
