@@ -1,1 +1,30 @@
-//! Layered YAML configs as one tree that knows where each value came from.
+#![doc = include_str!("../README.md")]
+
+mod config;
+mod deserialize;
+mod dialect;
+mod diff;
+mod error;
+mod explain;
+mod files;
+mod interpolation;
+mod json;
+mod key_path;
+pub mod limits;
+mod loader;
+mod merge;
+mod overrides;
+mod source;
+mod tree;
+mod validator;
+mod yaml;
+
+pub use config::Config;
+pub use dialect::{Defaults, Dialect};
+pub use diff::Change;
+pub use error::{Error, Report};
+pub use explain::{Assignment, Explanation};
+pub use key_path::KeyPath;
+pub use loader::Loader;
+pub use source::Location;
+pub use validator::{Kind, Validator};

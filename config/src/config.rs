@@ -1,0 +1,211 @@
+//! A loaded config: reading, changing, explaining and saving it.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use crate::dialect::Dialect;
+use crate::diff::{self, Change};
+use crate::error::{Error, Report, Result};
+use crate::explain::{self, Assignment, Explanation};
+use crate::interpolation::{self, Resolvers};
+use crate::json::{self, Form};
+use crate::key_path::KeyPath;
+use crate::source::{Location, Source};
+use crate::tree::Node;
+use crate::{deserialize, limits, overrides, yaml};
+
+/// The merged layers of a config. Clones are cheap.
+///
+/// Two configs are equal if they hold the same values, wherever those were written.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) root: Node,
+    pub(crate) dialect: Dialect,
+    pub(crate) tags: Vec<String>,
+    pub(crate) resolvers: Arc<Resolvers>,
+    pub(crate) warnings: Vec<Report>,
+}
+
+impl PartialEq for Config {
+    fn eq(&self, other: &Self) -> bool {
+        self.root == other.root
+    }
+}
+
+impl Config {
+    /// The dialect that was chosen or detected.
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// What loading passed over, such as the first of two equal keys. Show these to the user.
+    pub fn warnings(&self) -> &[Report] {
+        &self.warnings
+    }
+
+    /// Whether the key is there, even if it is null.
+    pub fn contains(&self, key: impl Into<KeyPath>) -> bool {
+        self.root.find(key.into().keys()).is_some()
+    }
+
+    /// Reads a value or a subtree as `T`, with its interpolations resolved. `""` is the whole.
+    ///
+    /// Text that spells a number, such as PyYAML's `1e-4`, fills a number. `!Tag` picks the
+    /// variant of an enum. An absent key is `None` if `T` is an `Option`.
+    pub fn get<T: DeserializeOwned>(&self, key: impl Into<KeyPath>) -> Result<T> {
+        let path = key.into();
+        match interpolation::resolve(&self.root, path.keys(), &self.resolvers)? {
+            Some(node) => deserialize::deserialize(&node, &path),
+            None => T::deserialize(Json::Null).map_err(|_| self.absent(&path)),
+        }
+    }
+
+    /// The config with every `${...}` replaced by its value.
+    pub fn resolved(&self) -> Result<Self> {
+        Ok(Self { root: self.resolved_node(&KeyPath::default())?, ..self.clone() })
+    }
+
+    pub(crate) fn resolved_node(&self, path: &KeyPath) -> Result<Node> {
+        let node = interpolation::resolve(&self.root, path.keys(), &self.resolvers)?;
+        node.ok_or_else(|| self.absent(path))
+    }
+
+    fn absent(&self, path: &KeyPath) -> Error {
+        let (parent, rest) = self.root.nearest(path.keys());
+        let report = Report::new(parent.key.as_ref(), format!("there is no key `{path}`"));
+        Error::Value(report.suggest(rest.first().map_or("", String::as_str), parent.keys()))
+    }
+
+    /// Replaces or adds a value. `origin` says who asked, such as `--epochs`.
+    pub fn set(
+        &mut self,
+        key: impl Into<KeyPath>,
+        value: impl Into<Json>,
+        origin: &str,
+    ) -> Result<()> {
+        let (path, value) = (key.into(), value.into());
+        let span = Source::word(origin, format!("{path}={value}")).whole();
+        let node = json::from_json(&value, &span);
+        if path.keys().len() + node.depth() > limits::DEPTH {
+            return Err(limits::too_deep(&span));
+        }
+        if path.keys().is_empty() && node.as_map().is_none() {
+            return Err(Error::Override(node.report("the top of a config must be a map")));
+        }
+        overrides::put(&mut self.root, path.keys(), node)
+    }
+
+    /// Removes a key or a list item, and says whether it was there.
+    pub fn remove(&mut self, key: impl Into<KeyPath>) -> bool {
+        overrides::remove(&mut self.root, key.into().keys()).is_some()
+    }
+
+    /// Applies more overrides, all or none. Unlike those of
+    /// [`Loader::overrides`](crate::Loader::overrides), they choose no files.
+    pub fn apply(&mut self, words: impl IntoIterator<Item: Into<String>>) -> Result<()> {
+        let words: Vec<String> = words.into_iter().map(Into::into).collect();
+        let (mut root, mut parser) = (self.root.clone(), self.dialect.parser(&self.tags));
+        for change in self.dialect.read_overrides(&words, &mut parser)? {
+            change.apply(&mut root, self.dialect, &mut parser)?;
+        }
+        self.root = root;
+        self.warnings.append(&mut parser.warnings);
+        Ok(())
+    }
+
+    /// Where the value of a key was written.
+    pub fn location(&self, key: impl Into<KeyPath>) -> Option<Location> {
+        self.root.find(key.into().keys()).map(Assignment::location_of)
+    }
+
+    /// Turns a message about a key into one that shows its line. If the key is absent, the report
+    /// points at the nearest block around it.
+    pub fn report(&self, key: impl Into<KeyPath>, message: impl Into<String>) -> Report {
+        let path = key.into();
+        let (node, rest) = self.root.nearest(path.keys());
+        match node.spelling_advice() {
+            _ if rest.len() == path.keys().len() => Report::new(None, message),
+            Some(advice) => node.report(message).hint(advice),
+            None => node.report(message),
+        }
+    }
+
+    /// What set a key, and what that overrode. A map is explained value by value.
+    pub fn explain(&self, key: impl Into<KeyPath>) -> Result<Vec<Explanation>> {
+        let path = key.into();
+        self.root.find(path.keys()).ok_or_else(|| self.absent(&path))?;
+        let mut explanations = Vec::new();
+        explain::explain(&self.root, path, &mut explanations);
+        Ok(explanations)
+    }
+
+    /// What would have to change for this config to equal `other`.
+    pub fn diff(&self, other: &Self) -> Vec<Change> {
+        diff::diff(&KeyPath::default(), Some(&self.root), Some(&other.root))
+    }
+
+    /// The tree as plain data. `!Tag` nodes are `{"!": "Tag", ...}`, or `{"!": "Tag", "!args":
+    /// [...]}` for lists; dates, `inf` and `nan` are text.
+    pub fn to_value(&self) -> Json {
+        json::to_json(&self.root, Form::Plain)
+    }
+
+    /// As [`to_value`](Self::to_value), but what JSON lacks stays apart from text:
+    /// `{"$float": "inf"}`, `{"$date": "2020-01-01"}`.
+    pub fn to_exact_json(&self) -> Json {
+        json::to_json(&self.root, Form::Exact)
+    }
+
+    /// One YAML file that loads back equal, wherever it is put. Its first line is a comment that
+    /// names the dialect and stops includes from being read again.
+    pub fn to_yaml(&self) -> String {
+        self.dialect.saved_header() + &yaml::block(&self.root)
+    }
+
+    /// Writes [`to_yaml`](Self::to_yaml). If that fails, an older file stays whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+        let written = File::create(&partial).and_then(|mut file| {
+            file.write_all(self.to_yaml().as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&partial, path)
+        });
+        written.map_err(|source| {
+            let _ = fs::remove_file(&partial);
+            Error::Write { path: path.to_owned(), source }
+        })
+    }
+
+    /// The resolved config for a log: the top-level values, then each top-level block and each of
+    /// the `datasets` under a heading of its own.
+    pub fn to_sections(&self) -> Result<String> {
+        let root = self.resolved_node(&KeyPath::default())?;
+        let mut loose = root.clone();
+        loose
+            .as_map_mut()
+            .into_iter()
+            .for_each(|map| map.retain(|_, node| node.as_map().is_none()));
+        let mut sections = Vec::from_iter(loose.keys().take(1).map(|_| yaml::block(&loose)));
+        let mut add = |path: &[&str], node| {
+            sections.push(format!(
+                "===== {} =====\n{}",
+                KeyPath::from_iter(path),
+                yaml::block(node)
+            ));
+        };
+        for (key, node) in root.keys().zip(root.children()).filter(|(_, n)| n.as_map().is_some()) {
+            if key == "datasets" && node.keys().next().is_some() {
+                node.keys().zip(node.children()).for_each(|(name, set)| add(&[key, name], set));
+            } else {
+                add(&[key], node);
+            }
+        }
+        Ok(sections.join("\n"))
+    }
+}

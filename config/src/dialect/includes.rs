@@ -1,0 +1,98 @@
+//! `__include__`, `_BASE_` and `_READER_`: a file's includes merge first, then the file. There is
+//! one accumulator, so a file that is reached twice is applied twice.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Composition, Dialect};
+use crate::error::{Error, Result};
+use crate::overrides;
+use crate::source::{Source, Span};
+use crate::tree::{Node, Value};
+
+pub(super) const TRAIN_READER: &str = "TrainReader";
+
+impl Composition<'_> {
+    pub(super) fn add_including(&mut self, path: &Path, source: &Arc<Source>) -> Result<()> {
+        self.include(path, source, &source.span(0..0), true)?;
+        if self.dialect == Dialect::PpDet {
+            self.derive_filename(path)?;
+        }
+        Ok(())
+    }
+
+    fn include(
+        &mut self,
+        path: &Path,
+        source: &Arc<Source>,
+        at: &Span,
+        is_entry: bool,
+    ) -> Result<()> {
+        let mut layer = self.parse(source)?;
+        if self.dialect == Dialect::PpDet && !is_entry && layer.children().next().is_none() {
+            let message = format!("the base file {} is empty", source.name);
+            return Err(Error::Include(crate::Report::at(at, message)));
+        }
+        let includes = match self.dialect {
+            _ if Dialect::of_saved(&source.text).is_some() => None,
+            Dialect::PpDet => layer.remove("_BASE_"),
+            Dialect::PpDetStatic if is_entry => layer.remove("_READER_"),
+            Dialect::PpDetStatic => None,
+            _ => layer.child("__include__").cloned(),
+        };
+        if let Some(includes) = includes.filter(|includes| !includes.is_null()) {
+            if self.dialect == Dialect::PpDetStatic && includes.as_list().is_some() {
+                return Err(Error::Include(
+                    includes.report("`_READER_` takes one path, not a list"),
+                ));
+            }
+            self.files.enter(path, source, at)?;
+            for written in includes.as_list().unwrap_or(std::slice::from_ref(&includes)) {
+                let included = self.files.beside(path, self.path_in(written)?);
+                let source = self.files.read(&included, Some(&written.span))?;
+                self.include(&included, &source, &written.span, false)?;
+            }
+            self.files.leave();
+        }
+        self.merge(layer)?;
+        self.derive_batch_size()
+    }
+
+    fn path_in<'n>(&self, written: &'n Node) -> Result<&'n str> {
+        let fault = |message| Err(Error::Include(written.report(message)));
+        let Some(path) = written.as_text() else {
+            return fault("an include must be a file's path");
+        };
+        let extension = Path::new(path).extension().unwrap_or_default().to_ascii_lowercase();
+        if self.dialect == Dialect::RtDetr && extension != "yml" && extension != "yaml" {
+            return fault("only .yml and .yaml files can be included");
+        }
+        Ok(path)
+    }
+
+    fn derive_filename(&mut self, entry: &Path) -> Result<()> {
+        let stem = entry.file_stem().unwrap_or_default().to_string_lossy();
+        let span = Source::word("the entry's file name", stem.to_string()).whole();
+        let name = Node::new(Value::text(&stem), span);
+        if let Some(written) = self.root.child("filename").filter(|&written| *written != name) {
+            let warning =
+                written.report(format!("`filename` is always the entry's name, `{stem}`"));
+            self.parser.warnings.push(warning);
+        }
+        overrides::put(&mut self.root, &["filename".to_owned()], name)
+    }
+
+    pub(super) fn derive_batch_size(&mut self) -> Result<()> {
+        const DERIVED: &str = "train_batch_size";
+        match self.root.find(&[TRAIN_READER, "batch_size"]) {
+            Some(size)
+                if self.dialect == Dialect::PpDetStatic
+                    && self.root.child(DERIVED) != Some(size) =>
+            {
+                let size = Node { history: Vec::new(), ..size.clone() };
+                overrides::put(&mut self.root, &[DERIVED.to_owned()], size)
+            }
+            _ => Ok(()),
+        }
+    }
+}

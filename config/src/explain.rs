@@ -1,0 +1,80 @@
+//! Where each value came from, and what it overrode.
+
+use std::fmt;
+
+use crate::key_path::KeyPath;
+use crate::source::Location;
+use crate::tree::Node;
+use crate::yaml;
+
+/// A value, and the place that gave it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// The value as one line of YAML.
+    pub value: String,
+    /// Where it was written.
+    pub location: Location,
+}
+
+impl Assignment {
+    pub(crate) fn of(node: &Node) -> Self {
+        Self { value: yaml::inline(node), location: Self::location_of(node) }
+    }
+
+    pub(crate) fn location_of(node: &Node) -> Location {
+        let starts_at_key = node.is_collection() || node.span.text().is_empty();
+        node.key.as_ref().filter(|_| starts_at_key).unwrap_or(&node.span).location()
+    }
+}
+
+/// The story of one key. It prints as the chain, newest first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The key.
+    pub key: KeyPath,
+    /// The value that holds.
+    pub current: Assignment,
+    /// The values that stood here before, newest first. An interpolation is among them.
+    pub earlier: Vec<Assignment>,
+}
+
+/// One explanation for the value at `path`, or one for each value inside it if it is a map.
+pub(crate) fn explain(root: &Node, path: KeyPath, into: &mut Vec<Explanation>) {
+    let Some(node) = root.find(path.keys()) else { return };
+    if node.keys().next().is_some() {
+        return node.keys().for_each(|key| explain(root, path.child(key), into));
+    }
+    let mut chain = Vec::new();
+    collect(root, path.keys(), &mut chain);
+    let earlier = chain.into_iter().skip(1).map(Assignment::of).collect();
+    into.push(Explanation { key: path, current: Assignment::of(node), earlier });
+}
+
+/// Gathers all that has stood at `keys`, also inside lists and maps that were replaced whole.
+fn collect<'a>(node: &'a Node, keys: &[String], chain: &mut Vec<&'a Node>) {
+    for version in std::iter::once(node).chain(node.history.iter().rev()) {
+        match keys.split_first() {
+            // An append keeps the items that it found, so they appear in two versions of a list.
+            None if chain
+                .last()
+                .is_some_and(|&last| last.span == version.span && last == version) => {}
+            None => chain.push(version),
+            Some((key, rest)) => {
+                if let Some(child) = version.child(key) {
+                    collect(child, rest, chain);
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = {}\n  set at {}", self.key, self.current.value, self.current.location)?;
+        self.earlier
+            .iter()
+            .try_for_each(|was| write!(f, "\n  was {} at {}", was.value, was.location))
+    }
+}

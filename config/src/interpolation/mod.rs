@@ -1,0 +1,296 @@
+//! OmegaConf's `${...}`, resolved on demand and once for each place.
+
+pub(crate) mod grammar;
+mod resolvers;
+
+use std::collections::HashMap;
+
+pub(crate) use resolvers::Resolvers;
+
+use crate::error::{Error, Report, Result};
+use crate::key_path::KeyPath;
+use crate::limits::{self, Budget};
+use crate::source::Span;
+use crate::tree::{Node, Role, Value};
+use grammar::Piece;
+use resolvers::python_str;
+
+/// A place in the tree, as the position of each node in its parent.
+type Place = Vec<usize>;
+
+/// What a look-up found, or the report that it found nothing.
+type Lookup<T> = std::result::Result<T, Report>;
+
+/// The value at `keys`, with every interpolation in it or on the way to it resolved.
+pub(crate) fn resolve(root: &Node, keys: &[String], resolvers: &Resolvers) -> Result<Option<Node>> {
+    let mut resolution = Resolution::new(root, resolvers);
+    let site = Site { place: &[], span: &root.span };
+    match resolution.walk(Vec::new(), keys, site)? {
+        Ok(Found::Written(place, node)) => resolution.resolve(&place, node).map(Some),
+        Ok(Found::Computed(node)) => Ok(Some(node)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// If the node at `keys` refers to a map or a list, puts a copy of that in its place, so that a
+/// change inside it keeps the rest.
+pub(crate) fn open_reference(root: &mut Node, keys: &[String]) {
+    if !root.find(keys).is_some_and(|node| node.has_role(Role::Template)) {
+        return;
+    }
+    let resolvers = Resolvers::default();
+    let mut resolution = Resolution::new(root, &resolvers);
+    let site = Site { place: &[], span: &root.span };
+    let Ok(Ok(Found::Written(place, node))) = resolution.walk(Vec::new(), keys, site) else {
+        return;
+    };
+    let Ok(Found::Written(_, target)) = resolution.follow(place, node) else { return };
+    let fits = Budget::default().spend_on_copy(target, keys.len(), &target.span).is_ok();
+    let copy = Node::new(target.value.clone(), node.span.clone());
+    if let Some(node) = root.find_mut(keys).filter(|_| fits && copy.is_collection()) {
+        node.replace(Node { key: node.key.clone(), ..copy });
+    }
+}
+
+/// The template that is being resolved.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    place: &'a [usize],
+    span: &'a Span,
+}
+
+impl Site<'_> {
+    fn node(self, value: Value) -> Node {
+        Node::new(value, self.span.clone())
+    }
+
+    fn report(self, message: String) -> Report {
+        Report::at(self.span, message)
+    }
+
+    fn fault(self, message: String) -> Error {
+        Error::Interpolation(self.report(message))
+    }
+}
+
+enum Found<'a> {
+    Written(Place, &'a Node),
+    Computed(Node),
+}
+
+struct Resolution<'a> {
+    root: &'a Node,
+    resolvers: &'a Resolvers,
+    resolved: HashMap<Place, Node>,
+    /// The templates that wait for the present one, outermost first.
+    waiting: Vec<Place>,
+    nesting: usize,
+    budget: Budget,
+}
+
+impl<'a> Resolution<'a> {
+    fn new(root: &'a Node, resolvers: &'a Resolvers) -> Self {
+        let (resolved, waiting, budget) = Default::default();
+        Self { root, resolvers, resolved, waiting, nesting: 0, budget }
+    }
+
+    fn resolve(&mut self, place: &[usize], node: &'a Node) -> Result<Node> {
+        if !holds_template(node) {
+            return Ok(node.clone());
+        }
+        if let Some(known) = self.resolved.get(place) {
+            return Ok(known.clone());
+        }
+        let mut result = node.clone();
+        let site = Site { place, span: &node.span };
+        if let Some(template) = node.as_text() {
+            let value = self.waiting_on(site, |this| this.template(template, site))?;
+            result.replace(Node { key: node.key.clone(), history: Vec::new(), ..value });
+        }
+        for (position, child) in node.children().enumerate() {
+            if holds_template(child) {
+                let place = [place, &[position]].concat();
+                let resolved = self.nested(site, |this| this.resolve(&place, child))?;
+                if let Some(slot) = result.child_at_mut(position) {
+                    *slot = resolved;
+                }
+            }
+        }
+        self.resolved.insert(place.to_vec(), result.clone());
+        Ok(result)
+    }
+
+    fn nested<T>(&mut self, site: Site, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.nesting == limits::REFERENCES {
+            let message = format!("more than {} values wait on each other", limits::REFERENCES);
+            return Err(limits::exceeded(message, site.span));
+        }
+        self.budget.spend(0, 0, site.span)?;
+        self.nesting += 1;
+        let result = work(self);
+        self.nesting -= 1;
+        result
+    }
+
+    fn waiting_on<T>(
+        &mut self,
+        site: Site,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(start) = self.waiting.iter().position(|place| place == site.place) {
+            let cycle = self.waiting[start..].iter().chain([&self.waiting[start]]);
+            let cycle: Vec<String> = cycle.map(|place| self.path_of(place).to_string()).collect();
+            return Err(site.fault(format!("values refer to each other: {}", cycle.join(" -> "))));
+        }
+        self.waiting.push(site.place.to_vec());
+        let result = self.nested(site, work);
+        self.waiting.pop();
+        result
+    }
+
+    fn path_of(&self, place: &[usize]) -> KeyPath {
+        let mut node = self.root;
+        let keys = place.iter().map(|&position| {
+            let key = node.keys().nth(position).map_or(position.to_string(), str::to_owned);
+            node = node.child_at(position).unwrap_or(node);
+            key
+        });
+        keys.collect()
+    }
+
+    /// A lone interpolation keeps its type; with anything around it, the result is text.
+    fn template(&mut self, template: &str, site: Site) -> Result<Node> {
+        let mut values = Vec::new();
+        for piece in grammar::pieces(template).map_err(|why| site.fault(why))? {
+            let value = match piece {
+                Piece::Text(text) => site.node(Value::text(&text)),
+                Piece::Reference(key) => {
+                    let key = self.text(key, site)?;
+                    self.require(&key, site)?
+                }
+                Piece::Call(name, arguments) => {
+                    let name = self.text(name, site)?;
+                    let written = grammar::elements(arguments, site.span);
+                    let written = Value::list(written.map_err(|why| site.fault(why))?);
+                    let arguments = self.argument(&site.node(written), site)?;
+                    self.call(&name, arguments.as_list().unwrap_or_default(), site)?
+                }
+            };
+            self.budget.spend_on_copy(&value, site.place.len(), site.span)?;
+            values.push(value);
+        }
+        Ok(match <[Node; 1]>::try_from(values) {
+            Ok([lone]) => lone,
+            Err(values) => {
+                site.node(Value::text(&String::from_iter(values.iter().map(python_str))))
+            }
+        })
+    }
+
+    fn text(&mut self, template: &str, site: Site) -> Result<String> {
+        if !template.contains("${") {
+            return Ok(template.to_owned());
+        }
+        Ok(python_str(&self.nested(site, |this| this.template(template, site))?))
+    }
+
+    /// Resolves a value that was written inside an interpolation.
+    fn argument(&mut self, written: &Node, site: Site) -> Result<Node> {
+        self.nested(site, |this| {
+            if let Value::Text(template, Role::Template) = &written.value {
+                return this.template(template, site);
+            }
+            let mut result = written.clone();
+            for (position, child) in written.children().enumerate() {
+                if let Some(slot) = result.child_at_mut(position) {
+                    *slot = this.argument(child, site)?;
+                }
+            }
+            Ok(result)
+        })
+    }
+
+    fn require(&mut self, key: &str, site: Site) -> Result<Node> {
+        self.select(key, site)?.map_err(Error::Interpolation)
+    }
+
+    fn select(&mut self, key: &str, site: Site) -> Result<Lookup<Node>> {
+        let node = match self.locate(key, site)? {
+            Ok(Found::Written(place, node)) => self.resolve(&place, node)?,
+            Ok(Found::Computed(node)) => node,
+            Err(report) => return Ok(Err(report)),
+        };
+        if node.has_role(Role::Missing) {
+            return Ok(Err(site.report(format!("`{key}` is `???` and must be given a value"))));
+        }
+        Ok(Ok(node))
+    }
+
+    /// Each leading dot of `key` goes one level up from the template; none starts at the root.
+    fn locate(&mut self, key: &str, site: Site) -> Result<Lookup<Found<'a>>> {
+        let relative = key.trim_start_matches('.');
+        let start = match key.len() - relative.len() {
+            0 => Some(0),
+            dots => site.place.len().checked_sub(dots),
+        };
+        match start {
+            Some(start) => {
+                self.walk(site.place[..start].to_vec(), &KeyPath::from(relative).0, site)
+            }
+            None => Ok(Err(site.report(format!("`{key}` leads above the top of the config")))),
+        }
+    }
+
+    fn walk(&mut self, start: Place, keys: &[String], site: Site) -> Result<Lookup<Found<'a>>> {
+        let node = start.iter().fold(self.root, |node, &at| node.child_at(at).unwrap_or(node));
+        let mut found = Found::Written(start, node);
+        for key in keys {
+            if let Found::Written(place, node) = found {
+                found = self.follow(place, node)?;
+            }
+            let parent = match &found {
+                Found::Written(_, node) => *node,
+                Found::Computed(node) => node,
+            };
+            let Some(position) = parent.position(key) else {
+                let report = site.report(format!("there is no key `{}`", KeyPath::from_iter(keys)));
+                return Ok(Err(report.suggest(key, parent.keys())));
+            };
+            found = match found {
+                Found::Written(mut place, node) => {
+                    place.push(position);
+                    Found::Written(place, node.child_at(position).unwrap_or(node))
+                }
+                Found::Computed(node) => {
+                    Found::Computed(node.child_at(position).unwrap_or(&node).clone())
+                }
+            };
+        }
+        Ok(Ok(found))
+    }
+
+    /// Steps through a template on the way to something inside it. A lone reference is followed
+    /// without resolving its target, whose other entries may be waiting for this very look-up.
+    fn follow(&mut self, place: Place, node: &'a Node) -> Result<Found<'a>> {
+        let Value::Text(template, Role::Template) = &node.value else {
+            return Ok(Found::Written(place, node));
+        };
+        let site = Site { place: &place, span: &node.span };
+        self.budget.spend(template.len(), 0, site.span)?;
+        let pieces = grammar::pieces(template).map_err(|why| site.fault(why))?;
+        let [Piece::Reference(key)] = pieces.as_slice() else {
+            return self.resolve(&place, node).map(Found::Computed);
+        };
+        self.waiting_on(site, |this| {
+            let key = this.text(key, site)?;
+            match this.locate(&key, site)?.map_err(Error::Interpolation)? {
+                Found::Written(place, target) => this.follow(place, target),
+                computed => Ok(computed),
+            }
+        })
+    }
+}
+
+fn holds_template(node: &Node) -> bool {
+    node.has_role(Role::Template) || node.children().any(holds_template)
+}

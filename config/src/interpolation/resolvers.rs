@@ -1,0 +1,122 @@
+//! What `${name:arguments}` may call: the `oc.` resolvers and the user's.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::{Resolution, Site, grammar};
+use crate::error::Result;
+use crate::json::{self, Form};
+use crate::tree::{Node, Value};
+use crate::yaml::python_float;
+
+pub(crate) type Resolver = dyn Fn(&[Json]) -> std::result::Result<Json, String> + Send + Sync;
+
+const BUILT_IN: [&str; 6] =
+    ["oc.env", "oc.select", "oc.decode", "oc.create", "oc.dict.keys", "oc.dict.values"];
+
+/// All that an interpolation can see outside the config.
+#[derive(Clone, Default)]
+pub(crate) struct Resolvers {
+    pub by_name: HashMap<String, Arc<Resolver>>,
+    /// Stands in for the environment of the process.
+    pub env: Option<HashMap<String, String>>,
+}
+
+impl Resolvers {
+    pub fn variable(&self, name: &str) -> Option<String> {
+        match &self.env {
+            Some(env) => env.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        }
+    }
+}
+
+impl fmt::Debug for Resolvers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.by_name.keys()).finish()
+    }
+}
+
+impl Resolution<'_> {
+    pub(super) fn call(&mut self, name: &str, arguments: &[Node], site: Site) -> Result<Node> {
+        if let Some(resolver) = self.resolvers.by_name.get(name) {
+            let arguments: Vec<Json> =
+                arguments.iter().map(|argument| json::to_json(argument, Form::Plain)).collect();
+            let result =
+                resolver(&arguments).map_err(|why| site.fault(format!("{name}: {why}")))?;
+            return Ok(json::from_json(&result, site.span));
+        }
+        let text = |text: &str| site.node(Value::text(text));
+        match (name, arguments) {
+            ("oc.env", [variable, default @ ..]) if default.len() < 2 => {
+                let variable = python_str(variable);
+                match (self.resolvers.variable(&variable), default) {
+                    (Some(value), _) => Ok(text(&value)),
+                    (None, [default]) if default.is_null() => Ok(default.clone()),
+                    (None, [default]) => Ok(text(&python_str(default))),
+                    _ => {
+                        Err(site.fault(format!("the environment variable `{variable}` is not set")))
+                    }
+                }
+            }
+            ("oc.select", [key, default @ ..]) if default.len() < 2 => {
+                let found = self.select(&python_str(key), site)?.ok();
+                Ok(found.or(default.first().cloned()).unwrap_or_else(|| site.node(Value::Null)))
+            }
+            ("oc.decode", [encoded]) if encoded.is_null() => Ok(encoded.clone()),
+            ("oc.decode", [encoded]) => {
+                let encoded = python_str(encoded);
+                let decoded =
+                    grammar::elements(&encoded, site.span).map_err(|why| site.fault(why))?;
+                match decoded.as_slice() {
+                    [value] => self.argument(value, site),
+                    _ => Err(site.fault(format!("`{encoded}` is not one value"))),
+                }
+            }
+            ("oc.create", [value]) if value.is_collection() => Ok(value.clone()),
+            ("oc.dict.keys" | "oc.dict.values", [key]) => {
+                let node = self.require(&python_str(key), site)?;
+                let map = node.as_map().ok_or_else(|| site.fault(format!("{name} takes a map")))?;
+                Ok(site.node(Value::list(match name {
+                    "oc.dict.keys" => map.keys().map(|key| text(key)).collect(),
+                    _ => map.values().cloned().collect(),
+                })))
+            }
+            _ if BUILT_IN.contains(&name) => Err(site.fault(format!("wrong arguments for {name}"))),
+            _ => {
+                let known = self.resolvers.by_name.keys().map(String::as_str).chain(BUILT_IN);
+                let report = site.report(format!("unknown resolver `{name}`")).suggest(name, known);
+                Err(crate::Error::Interpolation(report))
+            }
+        }
+    }
+}
+
+/// The value as Python's `str` prints it, which is how it appears inside a longer text.
+pub(super) fn python_str(node: &Node) -> String {
+    let repr = |node: &Node| node.as_text().map_or_else(|| python_str(node), python_quoted);
+    match &node.value {
+        Value::Null => "None".to_owned(),
+        Value::Bool(flag) => if *flag { "True" } else { "False" }.to_owned(),
+        Value::Int(number) => number.to_string(),
+        Value::Float(number) => python_float(*number),
+        Value::Text(text, _) => text.to_string(),
+        Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(repr)).join(", ")),
+        Value::Map(map) => {
+            let entries = map.iter().map(|(key, child)| python_quoted(key) + ": " + &repr(child));
+            format!("{{{}}}", Vec::from_iter(entries).join(", "))
+        }
+    }
+}
+
+fn python_quoted(text: &str) -> String {
+    let text = text.replace('\\', "\\\\").replace('\n', "\\n").replace('\t', "\\t");
+    if text.contains('\'') && !text.contains('"') {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', "\\'"))
+    }
+}

@@ -1,0 +1,147 @@
+//! Applies the changes of a command line to a tree.
+
+mod words;
+
+use std::sync::Arc;
+
+pub(crate) use words::{Action, Override, drop_cancelled, read};
+
+use crate::dialect::Dialect;
+use crate::error::{Error, Report, Result};
+use crate::interpolation::{self, grammar};
+use crate::key_path::KeyPath;
+use crate::merge;
+use crate::tree::{Node, Value};
+use crate::yaml::{self, Parser};
+
+impl Override {
+    pub fn apply(&self, root: &mut Node, dialect: Dialect, parser: &mut Parser) -> Result<()> {
+        let keys = self.path.keys();
+        for length in 1..keys.len() + usize::from(self.action == Action::Append) {
+            interpolation::open_reference(root, &keys[..length]);
+        }
+        let present = root.find(keys);
+        let mut value = self.read_value(present, dialect, parser)?;
+        value.key = Some(self.key.clone());
+        self.check(root, &value, dialect)?;
+        if self.action != Action::Replace {
+            merge::open_references(root, &mut keys.to_vec(), &value);
+        }
+        match (self.action, root.find_mut(keys)) {
+            (Action::Delete, _) => drop(remove(root, keys)),
+            (Action::Append, Some(list)) => append(list, value),
+            (Action::Replace, _) | (_, None) => put(root, keys, value)?,
+            // An untagged map goes inside a `!Tag` node, as a dotted key does.
+            (_, Some(node)) if value.tag.is_none() => {
+                merge::merge_ignoring_tags(node, value, parser.reader)?;
+            }
+            (_, Some(node)) => node.replace(value),
+        }
+        Ok(())
+    }
+
+    fn check(&self, root: &Node, value: &Node, dialect: Dialect) -> Result<()> {
+        let path = &self.path;
+        let absent = || {
+            let (parent, rest) = root.nearest(path.keys());
+            let report = self.report(format!("there is no key `{path}`"));
+            match self.action {
+                Action::Set => report.hint(format!("to add it, write `+{path}=...`")),
+                _ => report,
+            }
+            .suggest_close(&rest[0], parent.keys())
+        };
+        let report = match (self.action, root.find(path.keys())) {
+            (Action::Set, None) if dialect == Dialect::Hydra => absent(),
+            (Action::Delete | Action::Append, None) => absent(),
+            (Action::Delete, Some(node)) if !self.value.text().is_empty() && node != value => {
+                self.report(format!("`{path}` is not deleted, as it holds {}", yaml::inline(node)))
+            }
+            (Action::Append, Some(node)) if node.as_list().is_none() && !node.is_null() => {
+                self.report(format!("cannot append to `{path}`, which is not a list"))
+            }
+            (Action::Add, Some(node)) if !node.is_null() && !value.is_collection() => self
+                .report(format!("`{path}` exists already"))
+                .hint(format!("to change it, write `{path}=...` or `++{path}=...`")),
+            _ => return Ok(()),
+        };
+        Err(Error::Override(report))
+    }
+
+    /// The value is YAML, but text that replaces text is kept as typed, so that a pattern or a
+    /// prompt needs no second layer of quotes.
+    fn read_value(
+        &self,
+        over: Option<&Node>,
+        dialect: Dialect,
+        parser: &mut Parser,
+    ) -> Result<Node> {
+        let (span, text) = (&self.value, self.value.text());
+        let depth = self.path.keys().len();
+        let over_text = over.is_some_and(|node| node.as_text().is_some());
+        let is_marked_up = text.trim_start().starts_with(['[', '{', '"', '\'', '!']);
+        let parsed = if dialect == Dialect::Hydra {
+            self.hydra_value().and_then(|node| {
+                parser.budget.spend_on_copy(&node, depth, span)?;
+                Ok(node)
+            })
+        } else if text.starts_with('#') || (over_text && !is_marked_up) {
+            let scalar = yaml::plain_scalar(text, parser.reader);
+            Ok(Node::new(scalar.unwrap_or_else(|_| Value::text(text)), span.clone()))
+        } else {
+            parser.parse(span, depth)
+        };
+        match parsed {
+            Err(Error::Syntax(_)) if over_text || !is_marked_up => {
+                Ok(Node::new(yaml::quoted_scalar(text, parser.reader), span.clone()))
+            }
+            parsed => parsed,
+        }
+    }
+
+    fn hydra_value(&self) -> Result<Node> {
+        let span = &self.value;
+        let values = grammar::elements(span.text(), span);
+        let mut values = values.map_err(|why| Error::Syntax(Report::at(span, why)))?;
+        if values.len() > 1 {
+            let report = Report::at(span, "a comma separates the values of a Hydra sweep");
+            return Err(Error::Override(report.hint("write `[a,b]`, `'a,b'` or `0.5`")));
+        }
+        Ok(values.pop().unwrap_or_else(|| Node::new(Value::text(""), span.clone())))
+    }
+}
+
+/// A list adds its items; any other value adds itself.
+fn append(list: &mut Node, value: Node) {
+    let mut items = list.as_list().unwrap_or_default().to_vec();
+    match value.value {
+        Value::List(more) if value.tag.is_none() => items.extend(Arc::unwrap_or_clone(more)),
+        _ => items.push(value.clone()),
+    }
+    let longer = Node::new(Value::list(items), value.span);
+    list.replace(Node { tag: list.tag.clone(), key: value.key, ..longer });
+}
+
+/// Sets the value at `keys`, with new maps on the way where there are none.
+pub(crate) fn put(root: &mut Node, keys: &[String], value: Node) -> Result<()> {
+    let (known, rest) = keys.split_at(keys.len() - root.nearest(keys).1.len());
+    let Some(node) = root.find_mut(known) else { return Ok(()) };
+    match (&mut node.value, rest) {
+        (Value::Map(map), [key, rest @ ..]) => {
+            Arc::make_mut(map).insert(key.clone(), value.nested_under(rest));
+        }
+        (Value::List(items), [key, ..]) => {
+            let (list, length) = (KeyPath::from_iter(known), items.len());
+            let message = format!("`{list}` is a list of {length} and has no item `{key}`");
+            let hint = format!("items count from 0; to append, write `{list}+=VALUE`");
+            return Err(Error::Override(value.report(message).at_key().hint(hint)));
+        }
+        _ => node.replace(value.nested_under(rest)),
+    }
+    Ok(())
+}
+
+pub(crate) fn remove(root: &mut Node, keys: &[String]) -> Option<Node> {
+    let (key, parent) = keys.split_last()?;
+    root.find_mut(parent)?.remove(key)
+}

@@ -1,0 +1,121 @@
+//! The texts that values come from, and places in them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+/// A file, or one word of the command line.
+pub(crate) struct Source {
+    pub name: String,
+    pub text: String,
+    is_file: bool,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl Source {
+    pub fn file(name: String, text: String) -> Arc<Self> {
+        Arc::new(Self { name, text, is_file: true, line_starts: OnceLock::new() })
+    }
+
+    /// Text that has no file, such as an override.
+    pub fn word(name: &str, text: String) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), text, is_file: false, line_starts: OnceLock::new() })
+    }
+
+    pub fn span(self: &Arc<Self>, bytes: Range<usize>) -> Span {
+        Span { source: Arc::clone(self), start: bytes.start as u32, end: bytes.end as u32 }
+    }
+
+    pub fn whole(self: &Arc<Self>) -> Span {
+        self.span(0..self.text.len())
+    }
+}
+
+/// A range of bytes in a source.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub source: Arc<Source>,
+    start: u32,
+    end: u32,
+}
+
+/// The line on which a span starts.
+pub(crate) struct Line<'a> {
+    pub number: usize,
+    pub text: &'a str,
+    /// The part of `text` that the span covers.
+    pub marked: Range<usize>,
+}
+
+impl Span {
+    pub fn bytes(&self) -> Range<usize> {
+        let text = &self.source.text;
+        let start = text.floor_char_boundary(self.start as usize);
+        start..text.floor_char_boundary(self.end as usize).max(start)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.source.text[self.bytes()]
+    }
+
+    pub fn line(&self) -> Line<'_> {
+        let Source { text, line_starts, .. } = &*self.source;
+        let starts = line_starts.get_or_init(|| {
+            std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect()
+        });
+        let bytes = self.bytes();
+        let number = starts.partition_point(|&start| start <= bytes.start);
+        let start = starts[number - 1];
+        let end = starts.get(number).copied().unwrap_or(text.len());
+        let text = text[start..end].trim_end_matches(['\r', '\n']);
+        let clamp = |at: usize| (at - start).min(text.len());
+        Line { number, text, marked: clamp(bytes.start)..clamp(bytes.end) }
+    }
+
+    pub fn location(&self) -> Location {
+        Location(self.clone())
+    }
+}
+
+impl PartialEq for Span {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.source, &other.source) && self.start == other.start
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.location(), f)
+    }
+}
+
+/// Where a value was written. It prints as `file:line`, or as the word of the command line.
+#[derive(Clone, Debug)]
+pub struct Location(Span);
+
+impl Location {
+    /// The file's path, or `None` for a value from the command line or from code.
+    pub fn file(&self) -> Option<&str> {
+        self.0.source.is_file.then_some(&self.0.source.name)
+    }
+
+    /// The line, from 1.
+    pub fn line(&self) -> usize {
+        self.0.line().number
+    }
+
+    /// The column in characters, from 1.
+    pub fn column(&self) -> usize {
+        let line = self.0.line();
+        line.text[..line.marked.start].chars().count() + 1
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file() {
+            Some(file) => write!(f, "{file}:{}", self.line()),
+            None => write!(f, "{} `{}`", self.0.source.name, self.0.line().text),
+        }
+    }
+}

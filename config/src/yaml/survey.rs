@@ -1,0 +1,68 @@
+//! A quick look at a file's top-level keys.
+
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser};
+
+use crate::limits;
+
+/// What shows a file's dialect. It is gathered without reading any scalar, because what a scalar
+/// means depends on the dialect.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// Those of the sought keys that stand at the top, with what they hold.
+    found: HashMap<&'static str, Holds>,
+    pub has_tags: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    List,
+    Map,
+    Scalar,
+}
+
+impl Survey {
+    /// Looks for the `sought` top-level keys. Bad YAML ends the search; parsing reports it.
+    pub fn new(text: &str, sought: &[&'static str]) -> Self {
+        let mut survey = Self::default();
+        let (mut depth, mut key) = (0_usize, None);
+        let events = Parser::new_from_str(text).map_while(|event| event.ok());
+        for (event, _) in events.take(2 * limits::VALUES) {
+            survey.has_tags |= event.tag().is_some_and(|tag| tag.handle() == "!");
+            let holds = match event {
+                Event::SequenceStart { .. } => Holds::List,
+                Event::MappingStart { .. } => Holds::Map,
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                    depth = depth.saturating_sub(1);
+                    continue;
+                }
+                _ if event.is_node() => Holds::Scalar,
+                _ => continue,
+            };
+            if depth == 1 {
+                match key.take() {
+                    Some(name) => survey.found.extend(Option::map(name, |name| (name, holds))),
+                    None => {
+                        let text = event.scalar().map(|(text, _)| text);
+                        key = Some(sought.iter().copied().find(|&name| Some(name) == text));
+                    }
+                }
+            }
+            depth += usize::from(holds != Holds::Scalar);
+        }
+        survey
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.found.contains_key(key)
+    }
+
+    pub fn has_list(&self, key: &str) -> bool {
+        self.found.get(key) == Some(&Holds::List)
+    }
+
+    pub fn has_map(&self, key: &str) -> bool {
+        self.found.get(key) == Some(&Holds::Map)
+    }
+}
