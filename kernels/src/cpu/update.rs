@@ -1,1 +1,192 @@
-impl crate::ops::UpdateKernels for super::Cpu {}
+//! The fused update. Both passes are bound by memory, so each touches every element once.
+//!
+//! Tensors are cut into blocks of a fixed size, one task each. The norm is summed in 64 lanes per
+//! block and then over the blocks in order, and nothing uses FMA, so every level and every number
+//! of threads gives the same bits.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Cpu;
+use super::simd::Simd;
+use crate::ops::{Algorithm, Update, UpdateKernels, UpdateRule};
+use crate::{Result, SpanMut};
+
+/// Long enough for the prefetchers, and short enough to give 64 cores work on a small model.
+const BLOCK: usize = 1 << 15;
+const SUMS: usize = 64;
+
+impl UpdateKernels for Cpu {
+    fn update(&self, mut update: Update<'_>) -> Result<()> {
+        let factor = update.decide(|gradients, unscale| self.sum_squares(&gradients, unscale))?;
+        let pull = (1.0 - update.average_decay) as f32;
+        let mut blocks = Vec::new();
+        for (tensor, &steps) in update.tensors.into_iter().zip(update.steps.as_span().host()?) {
+            if tensor.gradient.is_none() && tensor.average.is_none() {
+                continue;
+            }
+            let formula = Formula::new(tensor.rule, steps, factor.unwrap_or_default());
+            let gradient = tensor.gradient.map_or(Ok(&[][..]), |span| span.host())?;
+            let mut gradient = gradient.chunks(BLOCK);
+            let mut first = blocks_of(tensor.first_moment)?;
+            let mut second = blocks_of(tensor.second_moment)?;
+            let mut average = blocks_of(tensor.average)?;
+            blocks.extend(blocks_of(Some(tensor.value))?.map(|value| Block {
+                formula,
+                value,
+                gradient: gradient.next().unwrap_or_default(),
+                first: first.next().unwrap_or_default(),
+                second: second.next().unwrap_or_default(),
+                average: average.next().unwrap_or_default(),
+            }));
+        }
+        // Backwards, since the gradients that were measured last are still in the cache.
+        self.workers.for_each(blocks.into_iter().rev(), |_, block| {
+            with_simd!(self, |simd| vectorised!(simd, block.apply(simd, pull)));
+        });
+        Ok(())
+    }
+}
+
+impl Cpu {
+    fn sum_squares(&self, gradients: &[&[f32]], unscale: f32) -> f64 {
+        let blocks: Vec<_> = gradients.iter().flat_map(|gradient| gradient.chunks(BLOCK)).collect();
+        let sums: Vec<_> = blocks.iter().map(|_| AtomicU64::new(0)).collect();
+        self.workers.run(blocks.len(), |index| {
+            let sum = with_simd!(self, |simd| vectorised!(simd, squares(blocks[index], unscale)));
+            sums[index].store(sum.to_bits(), Ordering::Relaxed);
+        });
+        sums.into_iter().fold(0.0, |total, sum| total + f64::from_bits(sum.into_inner()))
+    }
+}
+
+#[inline(always)]
+fn squares(block: &[f32], unscale: f32) -> f64 {
+    let square = |gradient: f32| (gradient * unscale) * (gradient * unscale);
+    let mut sums = [0.0f32; SUMS];
+    let (rows, tail) = block.as_chunks::<SUMS>();
+    for row in rows {
+        for lane in 0..SUMS {
+            sums[lane] += square(row[lane]);
+        }
+    }
+    sums.into_iter().chain(tail.iter().copied().map(square)).map(f64::from).sum()
+}
+
+fn blocks_of(span: Option<SpanMut<'_>>) -> Result<std::slice::ChunksMut<'_, f32>> {
+    Ok(span.map(SpanMut::host).transpose()?.unwrap_or_default().chunks_mut(BLOCK))
+}
+
+/// A rule at one step, with all that is the same for every element worked out.
+#[derive(Clone, Copy)]
+struct Formula {
+    /// `g = unscale * gradient + l2 * value`.
+    unscale: f32,
+    l2: f32,
+    /// `value = keep * value - rate * direction`.
+    keep: f32,
+    rate: f32,
+    /// `first = momentum[0] * first + momentum[1] * g`.
+    momentum: [f32; 2],
+    direction: Direction,
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Gradient,
+    Momentum,
+    Nesterov { momentum: f32 },
+    Adam { variance: [f32; 2], debias: f32, eps: f32 },
+}
+
+impl Formula {
+    fn new(
+        UpdateRule { algorithm, lr, weight_decay }: UpdateRule,
+        step: f32,
+        unscale: f32,
+    ) -> Self {
+        let (l2, keep) = match algorithm {
+            Algorithm::AdamW { .. } => (0.0, 1.0 - lr * weight_decay),
+            _ => (weight_decay, 1.0),
+        };
+        let (rate, momentum, direction) = match algorithm {
+            Algorithm::AdamW { betas: [b1, b2], eps }
+            | Algorithm::Adam { betas: [b1, b2], eps } => {
+                let variance = [b2 as f32, (1.0 - b2) as f32];
+                let debias = (1.0 - b2.powf(step.into())).sqrt().recip() as f32;
+                let direction = Direction::Adam { variance, debias, eps: eps as f32 };
+                (lr / (1.0 - b1.powf(step.into())), [b1, 1.0 - b1], direction)
+            }
+            Algorithm::Sgd { momentum: 0.0, .. } => (lr, [0.0; 2], Direction::Gradient),
+            Algorithm::Sgd { momentum, dampening, nesterov } => {
+                let blend = if step == 1.0 { [0.0, 1.0] } else { [momentum, 1.0 - dampening] };
+                let ahead = Direction::Nesterov { momentum: momentum as f32 };
+                (lr, blend, if nesterov { ahead } else { Direction::Momentum })
+            }
+        };
+        let momentum = momentum.map(|factor| factor as f32);
+        Self { unscale, l2: l2 as f32, keep: keep as f32, rate: rate as f32, momentum, direction }
+    }
+}
+
+/// The same stretch of each of a tensor's spans. An absent one is empty.
+struct Block<'a> {
+    formula: Formula,
+    value: &'a mut [f32],
+    gradient: &'a [f32],
+    first: &'a mut [f32],
+    second: &'a mut [f32],
+    average: &'a mut [f32],
+}
+
+impl Block<'_> {
+    #[inline(always)]
+    fn apply<S: Simd>(mut self, simd: S, pull: f32) {
+        for at in (0..self.value.len()).step_by(S::LANES) {
+            let mut value = simd.load(&self.value[at..]);
+            if !self.gradient.is_empty() {
+                value = self.step(simd, at, value);
+                simd.store(&mut self.value[at..], value);
+            }
+            if !self.average.is_empty() {
+                let average = simd.load(&self.average[at..]);
+                let change = simd.mul(simd.splat(pull), simd.sub(value, average));
+                simd.store(&mut self.average[at..], simd.add(average, change));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn step<S: Simd>(&mut self, simd: S, at: usize, value: S::V) -> S::V {
+        let Formula { unscale, l2, keep, rate, momentum, direction } = self.formula;
+        let g = blend(simd, [unscale, l2], simd.load(&self.gradient[at..]), value);
+        let direction = match direction {
+            Direction::Gradient => g,
+            Direction::Momentum => advance(simd, &mut self.first[at..], momentum, g),
+            Direction::Nesterov { momentum: ahead } => {
+                blend(simd, [1.0, ahead], g, advance(simd, &mut self.first[at..], momentum, g))
+            }
+            Direction::Adam { variance, debias, eps } => {
+                let first = advance(simd, &mut self.first[at..], momentum, g);
+                let second = advance(simd, &mut self.second[at..], variance, simd.mul(g, g));
+                let deviation = simd.mul(simd.sqrt(second), simd.splat(debias));
+                simd.div(first, simd.add(deviation, simd.splat(eps)))
+            }
+        };
+        blend(simd, [keep, -rate], value, direction)
+    }
+}
+
+#[inline(always)]
+fn blend<S: Simd>(simd: S, factors: [f32; 2], a: S::V, b: S::V) -> S::V {
+    simd.add(simd.mul(simd.splat(factors[0]), a), simd.mul(simd.splat(factors[1]), b))
+}
+
+/// Blends `input` into the vector at the start of `moment`, and returns the result.
+#[inline(always)]
+fn advance<S: Simd>(simd: S, moment: &mut [f32], factors: [f32; 2], input: S::V) -> S::V {
+    let next = blend(simd, factors, simd.load(moment), input);
+    let (low, high) = (simd.splat(-f32::MIN_POSITIVE), simd.splat(f32::MIN_POSITIVE));
+    let next = simd.sub(next, simd.gate(next, low, high, next));
+    simd.store(moment, next);
+    next
+}
