@@ -1,9 +1,25 @@
-//! Detection and classification data sets, image transforms and COCO evaluation.
+#![doc = include_str!("../README.md")]
 
 mod batch;
 mod boxes;
+mod codec;
+pub mod dataset;
+pub mod draw;
+mod error;
+pub mod eval;
 mod picture;
+mod pipeline;
+mod sample;
+mod source;
+pub mod transform;
 
 pub use batch::{Batch, ImageInfo, Normalization, Pixels, Target};
 pub use boxes::{BBox, Category, Detection, Mapping, Object};
-pub use picture::{Image, Size};
+pub use codec::MAX_PIXELS;
+pub use dataset::Dataset;
+pub use error::{Error, Result};
+pub use picture::{Image, Interpolation, Size};
+pub use pipeline::Pipeline;
+pub use sample::{BoxFormat, Format, Sample};
+pub use source::Loading;
+pub use transform::Transform;

@@ -1,0 +1,206 @@
+//! Everything that is wrong with a data set, by file.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::files::folded;
+use super::{Dataset, Record};
+use crate::{BBox, Error, Result, Size, codec};
+
+/// Rounded labels overshoot the frame by up to this many pixels without anyone's fault.
+const ROUNDING: f32 = 0.01;
+
+/// A way in which data can be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ProblemKind {
+    /// An image is missing, empty, truncated, damaged or too large.
+    BadImage,
+    /// A label file cannot be read or understood.
+    BadLabels,
+    /// A box has no width or no height.
+    EmptyBox,
+    /// A box reaches beyond its image.
+    OutOfFrame,
+    /// An image has the same box twice.
+    RepeatedBox,
+    /// The labels give another size than the image has.
+    WrongSize,
+    /// The labels give another file name than the image has.
+    WrongName,
+    /// A label has no image, no declared class or no box.
+    UnusedLabel,
+    /// An image has no label file, or lies in no class folder.
+    Unlabelled,
+    /// Two class names differ only in letter case.
+    SimilarClasses,
+}
+
+impl ProblemKind {
+    /// Whether it stops a run that does not skip bad files.
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Self::BadImage | Self::BadLabels)
+    }
+
+    /// What such problems are, and what is done about them.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::BadImage => "unusable images",
+            Self::BadLabels => "unusable label files",
+            Self::EmptyBox => "boxes without area, left out of training",
+            Self::OutOfFrame => "boxes beyond the frame, cut to it for training",
+            Self::RepeatedBox => "repeated boxes, kept",
+            Self::WrongSize => "images of another size than labelled; their boxes are not rescaled",
+            Self::WrongName => "label files that name another image than the one used",
+            Self::UnusedLabel => "labels left out",
+            Self::Unlabelled => "images without labels",
+            Self::SimilarClasses => "class names that differ only in letter case, kept apart",
+        }
+    }
+}
+
+/// One thing that is wrong with one file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The image or label file.
+    pub path: PathBuf,
+    /// The kind of fault.
+    pub kind: ProblemKind,
+    /// The particulars.
+    pub detail: String,
+}
+
+impl Problem {
+    pub(super) fn new(path: &Path, kind: ProblemKind, detail: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), kind, detail: detail.into() }
+    }
+
+    pub(super) fn from_error(path: &Path, kind: ProblemKind, error: Error) -> Self {
+        match error {
+            Error::File { path, cause } => Self { path, kind, detail: cause },
+            other => Self::new(path, kind, other.to_string()),
+        }
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.detail)
+    }
+}
+
+/// How much of each image file is read to check it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Depth {
+    /// The header, which shows all but damage within the pixels.
+    #[default]
+    Headers,
+    /// Every pixel.
+    Pixels,
+}
+
+/// What an unusable image or label file does to a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnBadFile {
+    /// It is an error.
+    #[default]
+    Stop,
+    /// It is named in a warning and left out.
+    Skip,
+}
+
+impl Dataset {
+    /// Opens every image: notes each one's true size, and moves unusable ones to the problems.
+    pub fn inspect_images(&mut self, depth: Depth, max_pixels: usize) {
+        let measure = |record: &Record| match (record.size, depth) {
+            (Some(size), _) if record.painted_from.is_some() => Ok(size),
+            (_, Depth::Headers) => codec::measure(&record.path, record.size, max_pixels),
+            (_, Depth::Pixels) => record.image_within(max_pixels).map(|image| image.size()),
+        };
+        let sizes: Vec<Result<Size>> = self.records.par_iter().map(measure).collect();
+        for (mut record, size) in std::mem::take(&mut self.records).into_iter().zip(sizes) {
+            let path = &record.path;
+            match size {
+                Err(error) => {
+                    self.problems.push(Problem::from_error(path, ProblemKind::BadImage, error))
+                }
+                Ok(size) => {
+                    if let Some(labelled) = record.size.replace(size).filter(|&s| s != size) {
+                        let detail = format!("is {size}, but labelled as {labelled}");
+                        self.problems.push(Problem::new(path, ProblemKind::WrongSize, detail));
+                    }
+                    self.records.push(record);
+                }
+            }
+        }
+    }
+
+    /// Everything found wrong so far, sorted by file. Only inspecting finds faults of the images.
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut problems = self.problems.clone();
+        problems.extend(self.records.iter().flat_map(|record| self.box_problems(record)));
+        let mut spellings = HashMap::new();
+        for name in self.categories.iter().map(|category| &category.name) {
+            if let Some(other) = spellings.insert(folded(name), name).filter(|&other| other != name)
+            {
+                let detail = format!("{other:?} and {name:?} are two classes");
+                problems.push(Problem::new(&self.source, ProblemKind::SimilarClasses, detail));
+            }
+        }
+        problems.sort();
+        problems
+    }
+
+    /// Refuses unusable files unless they are to be skipped, and warns of all else, kind by kind.
+    pub fn report_problems(&self, on_bad_file: OnBadFile) -> Result<()> {
+        let (fatal, others): (Vec<_>, Vec<_>) =
+            self.problems().into_iter().partition(|problem| problem.kind.is_fatal());
+        if on_bad_file == OnBadFile::Stop && !fatal.is_empty() {
+            return Err(Error::BadFiles(fatal));
+        }
+        fatal.iter().for_each(|problem| tracing::warn!("skipped {problem}"));
+        let mut by_kind = BTreeMap::new();
+        for problem in &others {
+            by_kind.entry(problem.kind).or_insert((0, problem)).0 += 1;
+        }
+        for (kind, (count, first)) in by_kind {
+            tracing::warn!("{}: {count} (first {first})", kind.description());
+        }
+        Ok(())
+    }
+
+    fn box_problems(&self, record: &Record) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let mut seen = HashSet::new();
+        for annotation in &record.annotations {
+            let bbox = BBox::from_xywh(annotation.bbox);
+            let inside = record.size.map_or(bbox, |size| bbox.clamp_to(size.into()));
+            let lost = (bbox.width() - inside.width()).max(bbox.height() - inside.height());
+            let (kind, fault) = if bbox.area() <= 0.0 {
+                (ProblemKind::EmptyBox, "has no area")
+            } else if inside.area() <= 0.0 {
+                (ProblemKind::OutOfFrame, "lies outside the image")
+            } else if lost > ROUNDING {
+                (ProblemKind::OutOfFrame, "reaches beyond the image")
+            } else if !seen.insert((annotation.class, annotation.bbox.map(f64::to_bits))) {
+                (ProblemKind::RepeatedBox, "is there twice")
+            } else {
+                continue;
+            };
+            let (name, BBox { x0, y0, x1, y1 }) = (&self.categories[annotation.class].name, bbox);
+            let detail = format!("the {name:?} box from ({x0}, {y0}) to ({x1}, {y1}) {fault}");
+            problems.push(Problem::new(&record.path, kind, detail));
+        }
+        problems
+    }
+}

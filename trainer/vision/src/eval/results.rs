@@ -1,0 +1,55 @@
+//! COCO's results format.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::{Id, Number, read_text};
+use crate::{Category, Detection, Error, ImageInfo, Result};
+
+/// One detection in the data set's own ids and pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultRow {
+    /// The image's id.
+    pub image_id: i64,
+    /// The category's id.
+    pub category_id: i64,
+    /// Left, top, width and height.
+    pub bbox: [f64; 4],
+    /// The confidence.
+    pub score: f64,
+}
+
+impl ResultRow {
+    /// The row for a detection in a batch's pixels.
+    ///
+    /// `None` if its class is none of `categories`, or it lies wholly in the padding, or is not finite.
+    pub fn new(detection: &Detection, image: &ImageInfo, categories: &[Category]) -> Option<Self> {
+        let bbox = image.to_original(detection.bbox);
+        let category_id = categories.get(detection.class)?.id;
+        let score = f64::from(detection.score);
+        let is_real = bbox.area() > 0.0 && detection.bbox.width().is_finite() && score.is_finite();
+        is_real.then(|| Self { image_id: image.id, category_id, bbox: bbox.to_xywh(), score })
+    }
+
+    /// Reads a JSON list of results. Further keys in a row are passed over.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "a result with `image_id`, `category_id`, `bbox` and `score`")]
+        struct Written {
+            image_id: Id,
+            category_id: Id,
+            bbox: [Number; 4],
+            score: Number,
+        }
+        let rows: Vec<Written> = serde_json::from_str(&read_text(path)?)
+            .map_err(|cause| Error::file(path, format!("no list of COCO results: {cause}")))?;
+        let row = |row: Written| Self {
+            image_id: row.image_id.0,
+            category_id: row.category_id.0,
+            bbox: row.bbox.map(|number| number.0),
+            score: row.score.0,
+        };
+        Ok(rows.into_iter().map(row).collect())
+    }
+}

@@ -1,0 +1,69 @@
+//! Image transforms, under the names and arguments that RT-DETR's and PaddleDetection's configs use.
+//!
+//! Each is a plain settings struct. Start from `default()` or `new` and set its fields, or
+//! deserialise it.
+
+mod arguments;
+mod color;
+mod crop;
+mod flip;
+mod format;
+mod mix;
+mod multi_scale;
+mod resize;
+mod zoom;
+
+pub(crate) use arguments::require_side;
+pub use arguments::{Extent, Fill, OneOrMany};
+pub use color::{ColorDistort, ColorJitter, RandomPhotometricDistort, Spread};
+pub use crop::{CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop, SanitizeBoundingBoxes};
+pub use flip::{RandomFlipImage, RandomHorizontalFlip, RandomVerticalFlip};
+pub use format::{
+    BboxXYXY2XYWH, ConvertBoxes, ConvertPILImage, DecodeImage, Dtype, Normalize, NormalizeBox,
+    NormalizeImage, PadBox, Permute,
+};
+pub use mix::{CutmixImage, MixupImage, Mosaic};
+pub use multi_scale::{BatchImageCollateFunction, PadBatch, RandomShape};
+pub use railkit_sampler::BoxError;
+pub use resize::{Letterbox, Resize, ResizeImage};
+pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
+
+use crate::{Result, Sample};
+
+/// A sample's random stream, epoch and step, and other samples to mix it with.
+pub type Context<'a> = railkit_sampler::Context<'a, Sample>;
+
+/// A batch's random stream, which all ranks share, and each of its samples' [`Context`].
+pub type BatchContext<'a> = railkit_sampler::BatchContext<'a, Sample>;
+
+/// Changes samples. It may stand among a pipeline's sample transforms or its batch transforms.
+pub trait Transform: Send + Sync {
+    /// Changes one sample. All randomness must come from `context`.
+    fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError>;
+
+    /// Changes a batch; by default, each sample on its own.
+    fn apply_batch(
+        &self,
+        samples: &mut [Sample],
+        context: &mut BatchContext,
+    ) -> Result<(), BoxError> {
+        let mut numbered = samples.iter_mut().enumerate();
+        numbered.try_for_each(|(number, sample)| self.apply(sample, &mut context.sample(number)))
+    }
+
+    /// Refuses settings that cannot work. A pipeline calls this before any sample.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether it ignores its context. A pipeline caches the result of its leading fixed transforms.
+    fn is_fixed(&self) -> bool {
+        false
+    }
+
+    /// What errors call it, and what keys its random stream; by default the type's own name.
+    fn name(&self) -> &str {
+        let path = std::any::type_name::<Self>();
+        path.rsplit("::").next().unwrap_or(path)
+    }
+}
