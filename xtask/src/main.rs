@@ -1,1 +1,36 @@
-fn main() {}
+//! `cargo xtask`: the checks and measurements that need more than `cargo test`.
+
+mod bench;
+mod conformance;
+mod independence;
+mod python;
+mod semver;
+mod workspace;
+
+use clap::Parser;
+
+/// Conformance, benchmark and release tasks of the railkit workspace.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Compare every crate with the results of the Python frameworks
+    Conformance(conformance::Args),
+    /// Time railkit and its Python peers, interleaved
+    Bench(bench::Args),
+    /// Check that the six small crates stand alone and build with no features and with all
+    Independence,
+    /// Check the public interfaces against those of an earlier commit
+    Semver(semver::Args),
+    /// Set up the Python environment of the peers and print its interpreter
+    Python,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Conformance(args) => conformance::run(args),
+        Task::Bench(args) => bench::run(args),
+        Task::Independence => independence::run(),
+        Task::Semver(args) => semver::run(args),
+        Task::Python => python::interpreter().map(|python| println!("{}", python.display())),
+    }
+}

@@ -1,0 +1,84 @@
+//! The benchmarks: what runs on our side, what runs as the peer, and the ratio to reach.
+
+pub struct Benchmark {
+    /// `config/rtdetr` is chosen by its whole name or by `config`.
+    pub name: &'static str,
+    pub work: Work,
+    /// The peer's time over ours, where one is promised.
+    pub goal: Option<f64>,
+    /// Reads the shared folder.
+    pub needs_shared: bool,
+}
+
+pub enum Work {
+    /// A criterion benchmark, and `peers/bench_SCRIPT.py CASE` if there is one.
+    Criterion { target: Target, id: &'static str, peer: Option<Peer> },
+    /// A bench target that measures and prints for itself.
+    Printout(Target),
+    /// The real binary, trained to the end.
+    Training,
+}
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub package: &'static str,
+    pub bench: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub script: &'static str,
+    pub case: &'static str,
+}
+
+const fn criterion(name: &'static str, target: Target, id: &'static str) -> Benchmark {
+    Benchmark {
+        name,
+        work: Work::Criterion { target, id, peer: None },
+        goal: None,
+        needs_shared: false,
+    }
+}
+
+impl Benchmark {
+    const fn against(mut self, script: &'static str, case: &'static str) -> Self {
+        if let Work::Criterion { peer, .. } = &mut self.work {
+            *peer = Some(Peer { script, case });
+        }
+        self
+    }
+
+    const fn goal(mut self, ratio: f64) -> Self {
+        self.goal = Some(ratio);
+        self
+    }
+
+    const fn shared(mut self) -> Self {
+        self.needs_shared = true;
+        self
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+const CONFIG: Target = Target { package: "railkit-config", bench: "config" };
+const KERNELS: Target = Target { package: "railkit-kernels", bench: "layers" };
+const UPDATE: Target = Target { package: "railkit-kernels", bench: "update" };
+
+pub const BENCHMARKS: &[Benchmark] = &[
+    Benchmark { name: "layers", work: Work::Printout(KERNELS), goal: None, needs_shared: false },
+    Benchmark { name: "centernet-bccd", work: Work::Training, goal: Some(1.4), needs_shared: true },
+    criterion("update", UPDATE, "update/resnet50").against("update", "resnet50").goal(1.25),
+    criterion("config/rtdetr", CONFIG, "config/rtdetr")
+        .against("config", "rtdetr")
+        .goal(20.)
+        .shared(),
+    criterion("config/rtdetr-libyaml", CONFIG, "config/rtdetr")
+        .against("config", "rtdetr-libyaml")
+        .shared(),
+    criterion("config/lavis", CONFIG, "config/lavis").against("config", "lavis").goal(20.).shared(),
+    criterion("config/keys-10k", CONFIG, "config/keys-10k"),
+    criterion("config/keys-100k", CONFIG, "config/keys-100k"),
+];
