@@ -1,0 +1,174 @@
+//! The run folder: who may write to it, and where a run starts from.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use railkit_checkpoint::{State, newest_intact, write_atomically};
+
+use crate::journal::METRICS;
+use crate::state::Resumed;
+use crate::{Collective, Error, Ranks, Result, SingleProcess, collective};
+
+pub(crate) const CHECKPOINTS: &str = "checkpoints";
+pub(crate) const MODEL_BEST: &str = "model_best.safetensors";
+pub(crate) const MODEL_LAST: &str = "model_last.safetensors";
+
+/// What a run does with what its folder already holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// Train from the first step, and refuse a folder that holds an earlier run.
+    Fresh,
+    /// Go on from the folder's newest intact checkpoint, or start afresh if there is none.
+    Resume,
+    /// Go on from this checkpoint, or from the newest of this run folder.
+    ResumeFrom(PathBuf),
+    /// Only evaluate. An earlier run's weights and checkpoints stay, and rows are added to its own.
+    Evaluate,
+}
+
+/// A folder that one job has to itself, and the ranks of that job.
+///
+/// Only rank 0 reads and writes the run, so the machines need not share a file system.
+pub struct RunFolder {
+    path: PathBuf,
+    pub(crate) collective: Arc<dyn Collective>,
+    /// On rank 0 only.
+    pub(crate) resumed: Option<Resumed>,
+    pub(crate) only_evaluates: bool,
+    resumed_total_batch_size: Option<usize>,
+    /// The system releases it however the process ends.
+    _lock: Option<File>,
+}
+
+impl RunFolder {
+    /// Creates and locks the folder, and loads the checkpoint that `start` asks for.
+    /// All ranks call this together, and all fail if rank 0 does.
+    pub fn open(
+        path: impl AsRef<Path>,
+        start: Start,
+        collective: Arc<dyn Collective>,
+    ) -> Result<Self> {
+        let path = path.as_ref().to_owned();
+        let claim = || Ok((Some(lock(&path)?), find_start(&path, &start)?));
+        let claimed = if collective.ranks().writes_run() { claim() } else { Ok((None, None)) };
+        let (lock, resumed) = collective::all_succeed(&*collective, claimed)?;
+        let size = resumed.as_ref().map(|resumed| resumed.state.job.total_batch_size);
+        Ok(Self {
+            resumed_total_batch_size: collective::gather(&*collective, &size)?[0],
+            only_evaluates: start == Start::Evaluate,
+            _lock: lock,
+            path,
+            collective,
+            resumed,
+        })
+    }
+
+    /// [`Self::open`] for a job of one process.
+    pub fn open_alone(path: impl AsRef<Path>, start: Start) -> Result<Self> {
+        Self::open(path, start, Arc::new(SingleProcess::default()))
+    }
+
+    /// Where the folder is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// This process's place in the job.
+    pub fn ranks(&self) -> Ranks {
+        self.collective.ranks()
+    }
+
+    /// The total batch size of the run that is being resumed, or `None` if there is none.
+    /// Divide it among the ranks to resume on another number of them.
+    pub fn resumed_total_batch_size(&self) -> Option<usize> {
+        self.resumed_total_batch_size
+    }
+
+    /// Opens this rank's `logs/rankN.log` for appending.
+    pub fn open_log(&self) -> Result<File> {
+        let folder = self.path.join("logs");
+        fs::create_dir_all(&folder).map_err(Error::io("create", &folder))?;
+        let path = folder.join(format!("rank{}.log", self.ranks().rank));
+        File::options().create(true).append(true).open(&path).map_err(Error::io("open", &path))
+    }
+
+    /// On rank 0, replaces the file `name`, atomically. The other ranks do nothing.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        if self.ranks().writes_run() {
+            write_atomically(self.path.join(name), bytes)?;
+        }
+        Ok(())
+    }
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    fs::create_dir_all(folder).map_err(Error::io("create the output folder", folder))?;
+    let mut options = File::options();
+    let file = options.create(true).write(true).truncate(false).open(folder.join(".lock"));
+    let file = file.map_err(Error::io("write to the output folder", folder))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => return Err(Error::Locked(folder.to_owned())),
+        // As on Lustre when it is mounted without `flock`.
+        Err(TryLockError::Error(error)) if error.kind() == ErrorKind::Unsupported => {
+            tracing::warn!("{} has no file locks: start no other run there", folder.display());
+        }
+        Err(TryLockError::Error(error)) => return Err(Error::io("lock", folder)(error)),
+    }
+    Ok(file)
+}
+
+fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
+    match start {
+        Start::Fresh if holds_run(folder) => Err(Error::Occupied(folder.to_owned())),
+        Start::Fresh | Start::Evaluate => Ok(None),
+        Start::Resume => match newest(&folder.join(CHECKPOINTS))? {
+            // The last weights are written only after a checkpoint, so someone removed those.
+            None if folder.join(MODEL_LAST).exists() => Err(Error::NoCheckpoint(folder.to_owned())),
+            found => found.map(|(path, state)| Resumed::read(path, state, true)).transpose(),
+        },
+        Start::ResumeFrom(source) => {
+            let (checkpoint, state) = load(source)?;
+            let is_same = |own: &Path| matches!((own.canonicalize(), checkpoint.canonicalize()), (Ok(a), Ok(b)) if a == b);
+            let own = newest_intact(folder.join(CHECKPOINTS))?.state;
+            let is_own = own.is_some_and(|(own, _)| is_same(&own));
+            if !is_own && holds_run(folder) {
+                return Err(Error::WouldOverwrite { checkpoint, folder: folder.to_owned() });
+            }
+            Resumed::read(checkpoint, state, is_own).map(Some)
+        }
+    }
+}
+
+pub(crate) fn holds_run(folder: &Path) -> bool {
+    let has_content = |name| fs::metadata(folder.join(name)).is_ok_and(|file| file.len() > 0);
+    [METRICS, MODEL_BEST, MODEL_LAST].into_iter().any(has_content)
+        || fs::read_dir(folder.join(CHECKPOINTS)).is_ok_and(|mut states| states.next().is_some())
+}
+
+fn newest(store: &Path) -> Result<Option<(PathBuf, State)>> {
+    let recovery = newest_intact(store)?;
+    for damage in recovery.damaged {
+        tracing::warn!("passing over a damaged checkpoint: {}", Error::from(damage).with_causes());
+    }
+    Ok(recovery.state)
+}
+
+/// Loads the checkpoint that `source` means: itself, a file in it, a run folder, that folder's
+/// `checkpoints` or its last weights.
+fn load(source: &Path) -> Result<(PathBuf, State)> {
+    let refuse = |reason: &str| Error::NotResumable { path: source.into(), reason: reason.into() };
+    let is_file = fs::metadata(source).map_err(Error::io("resume from", source))?.is_file();
+    let folder = if is_file { source.with_file_name(".") } else { source.to_owned() };
+    if folder.join("state.json").exists() {
+        return Ok((folder.clone(), State::load(folder)?));
+    }
+    if is_file && !source.ends_with(MODEL_LAST) {
+        return Err(refuse("it has no training state that railkit can go on from"));
+    }
+    let store = if folder.join(CHECKPOINTS).exists() { folder.join(CHECKPOINTS) } else { folder };
+    newest(&store)?.ok_or_else(|| refuse("it holds no checkpoint"))
+}

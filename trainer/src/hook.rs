@@ -1,0 +1,147 @@
+//! Watching a run.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{BoxError, Meters, Metrics, Timeline};
+
+/// Is told what happens in a run, on every rank to which it was added. A closure of the same
+/// signature is a hook.
+pub trait Hook {
+    /// Reacts to `event`. An error ends the run.
+    fn on(&mut self, event: &Event<'_>) -> Result<Flow, BoxError>;
+}
+
+impl<F: FnMut(&Event<'_>) -> Result<Flow, BoxError>> Hook for F {
+    fn on(&mut self, event: &Event<'_>) -> Result<Flow, BoxError> {
+        self(event)
+    }
+}
+
+/// A hook's wish for the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flow {
+    /// Go on.
+    Continue,
+    /// Save a checkpoint and stop on all ranks, as after SIGINT.
+    Interrupt,
+}
+
+/// Something that has happened.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// All checks have passed and training starts.
+    #[non_exhaustive]
+    Started {
+        /// The length of the run.
+        timeline: &'a Timeline,
+        /// The steps already taken; above 0 in a resumed run.
+        step: u64,
+    },
+    /// An optimiser step was taken.
+    Stepped(&'a Progress<'a>),
+    /// A row for `metrics.jsonl`: every `print_freq` steps, and after each evaluation.
+    Logged(&'a Row),
+    /// A split is about to be evaluated.
+    #[non_exhaustive]
+    Evaluating {
+        /// Its name.
+        split: &'a str,
+    },
+    /// The run has ended and its files are on disk.
+    #[non_exhaustive]
+    Finished {
+        /// How it went.
+        outcome: &'a Outcome,
+        /// The run folder.
+        folder: &'a Path,
+    },
+}
+
+/// Where a run stands after a step.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The optimiser steps taken.
+    pub step: u64,
+    /// The epoch of the latest step, from 0.
+    pub epoch: u64,
+    /// The length of the run.
+    pub timeline: &'a Timeline,
+    /// The losses, averaged over the ranks. On a GPU they move only every `print_freq` steps,
+    /// because reading them makes the host wait.
+    pub meters: &'a Meters,
+    /// The rate of the default group in the latest step.
+    pub lr: f64,
+    /// Recent throughput over all ranks.
+    pub samples_per_second: f64,
+    /// The remaining steps at that pace, without evaluations.
+    pub time_left: Duration,
+}
+
+/// One line of `metrics.jsonl`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// The optimiser steps taken.
+    pub step: u64,
+    /// The epoch of the latest step, from 0.
+    pub epoch: u64,
+    /// `train`, or the name of an evaluated split.
+    pub split: String,
+    /// The figures. One that is not finite is written as `null`.
+    #[serde(flatten, deserialize_with = "null_as_nan")]
+    pub values: Metrics,
+}
+
+fn null_as_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Metrics, D::Error> {
+    let values = IndexMap::<String, Option<f64>>::deserialize(deserializer)?;
+    Ok(values.into_iter().map(|(name, value)| (name, value.unwrap_or(f64::NAN))).collect())
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It took all its steps.
+    Completed,
+    /// The watched metric stopped improving.
+    StoppedEarly,
+    /// A signal or a hook stopped it; it can be resumed.
+    Interrupted,
+}
+
+/// The best evaluation so far, whose weights are in `model_best.safetensors`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Best {
+    /// The name of the watched metric.
+    pub metric: String,
+    /// Its value.
+    pub value: f64,
+    /// The optimiser steps taken by then.
+    pub step: u64,
+    /// The epoch that had just ended, from 0.
+    pub epoch: u64,
+}
+
+/// How a run went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why it ended.
+    pub ending: Ending,
+    /// The optimiser steps taken, skipped ones included.
+    pub step: u64,
+    /// The steps that were skipped because a gradient was not finite.
+    pub skipped_steps: u64,
+    /// The best evaluation.
+    pub best: Option<Best>,
+    /// The latest row of each evaluated split.
+    pub evaluations: Vec<Row>,
+}

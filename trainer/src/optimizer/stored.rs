@@ -1,0 +1,100 @@
+//! The optimiser's state in a checkpoint, by the names of the parameters.
+
+use railkit_checkpoint::{Tensor, Weights};
+use railkit_kernels::ops::UpdateStatus;
+
+use super::Optimizer;
+use crate::{Layout, Result};
+
+const LOSS_SCALE: &str = "scaler.scale";
+const GROWTH_TRACKER: &str = "scaler.growth_tracker";
+const AVERAGE_START: &str = "ema.first_step";
+
+impl Optimizer {
+    /// `exp_avg.NAME`, `exp_avg_sq.NAME` or `momentum_buffer.NAME`, `step.NAME`, and a few scalars.
+    pub fn state(&self, layouts: &[Layout]) -> Result<Weights> {
+        let mut state = Weights::default();
+        let mut add = |name: String, tensor| state.tensors.insert(name, tensor);
+        let steps: Vec<f32> = self.device.download(&self.steps)?;
+        for ((slot, layout), steps) in self.slots.iter().zip(layouts).zip(steps) {
+            for (kind, moment) in self.settings.moment_names().iter().zip(&slot.moments) {
+                add(format!("{kind}.{}", layout.name), layout.read(&self.device, moment.span())?);
+            }
+            if slot.group.is_some() {
+                add(format!("step.{}", layout.name), Tensor::from_f32([], &[steps])?);
+            }
+        }
+        if self.run.scaler.is_some() {
+            let mut status = [0.0; 4];
+            self.device.copy(&self.status, &mut status[..])?;
+            let status = UpdateStatus::from_array(status);
+            add(LOSS_SCALE.into(), Tensor::from_f32([], &[status.loss_scale])?);
+            add(GROWTH_TRACKER.into(), Tensor::from_i64([], &[status.growth_tracker.into()])?);
+        }
+        if self.run.ema.is_some() {
+            add(AVERAGE_START.into(), Tensor::from_i64([], &[self.average_start as i64])?);
+        }
+        Ok(state)
+    }
+
+    /// The averaged model, if there is one. What has no average is taken from `model`.
+    pub fn averages(&self, layouts: &[Layout], model: &Weights) -> Result<Option<Weights>> {
+        if self.run.ema.is_none() {
+            return Ok(None);
+        }
+        let mut averaged = Weights::default();
+        for (slot, layout) in self.slots.iter().zip(layouts) {
+            let tensor = match &slot.average {
+                Some(average) => layout.read(&self.device, average.span())?,
+                None => model.tensors[&layout.name].clone(),
+            };
+            averaged.tensors.insert(layout.name.clone(), tensor);
+        }
+        Ok(Some(averaged))
+    }
+
+    /// Takes up a run after `step` steps. Under changed settings, what was not saved starts afresh.
+    pub fn restore(
+        &mut self,
+        layouts: &[Layout],
+        state: &Weights,
+        averages: Option<&Weights>,
+        step: u64,
+    ) -> Result<()> {
+        let scalar = |name: &str| -> Result<Option<f32>> {
+            let values = state.tensors.get(name).map(Tensor::to_f32).transpose()?;
+            Ok(values.and_then(|values| values.first().copied()))
+        };
+        let mut steps = vec![0.0; layouts.len()];
+        let mut fresh = 0;
+        for ((slot, layout), steps) in self.slots.iter_mut().zip(layouts).zip(&mut steps) {
+            let average = averages.and_then(|averages| averages.tensors.get(&layout.name));
+            if let Some((tensor, buffer)) = average.zip(slot.average.as_mut()) {
+                layout.write(&self.device, tensor, buffer.span_mut())?;
+            }
+            let kinds = self.settings.moment_names().iter().take(slot.moments.len());
+            let saved = kinds.map(|kind| state.tensors.get(&format!("{kind}.{}", layout.name)));
+            let Some(saved) = saved.collect::<Option<Vec<_>>>() else {
+                fresh += 1;
+                continue;
+            };
+            for (tensor, buffer) in saved.into_iter().zip(&mut slot.moments) {
+                layout.write(&self.device, tensor, buffer.span_mut())?;
+            }
+            *steps = scalar(&format!("step.{}", layout.name))?.unwrap_or_default();
+        }
+        if fresh > 0 {
+            tracing::warn!("the checkpoint has no moments for {fresh} parameters; they start at 0");
+        }
+        self.device.copy(&steps[..], &mut self.steps)?;
+
+        if let Some(scale) = scalar(LOSS_SCALE)?.filter(|_| self.run.scaler.is_some()) {
+            let growth_tracker = scalar(GROWTH_TRACKER)?.unwrap_or_default() as u32;
+            let status = UpdateStatus { growth_tracker, ..UpdateStatus::new(scale) };
+            self.device.copy(&status.to_array()[..], &mut self.status)?;
+        }
+        let start = state.tensors.get(AVERAGE_START).map(Tensor::to_i64).transpose()?;
+        self.average_start = start.and_then(|start| Some(*start.first()? as u64)).unwrap_or(step);
+        Ok(())
+    }
+}

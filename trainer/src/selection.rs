@@ -1,0 +1,66 @@
+//! Which evaluation is the best, and when to stop looking for a better one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Best, Better, Error, Result, Row, Settings};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    pub best: Option<Best>,
+    /// The watched metric, and its value at the last gain above `min_delta`.
+    to_beat: Option<(String, f64)>,
+    evaluations_without_gain: u64,
+}
+
+/// What an evaluation says of the watched metric.
+pub(crate) struct Verdict {
+    /// The value, negated if lower is better.
+    pub score: f64,
+    pub is_best: bool,
+}
+
+impl Selection {
+    pub fn judge(&mut self, row: &Row, settings: &Settings) -> Result<Option<Verdict>> {
+        let Some(metric) = settings.best_metric.as_ref().or(row.values.keys().next()) else {
+            return Ok(None);
+        };
+        let &value = row.values.get(metric).ok_or_else(|| Error::UnknownMetric {
+            metric: metric.clone(),
+            split: row.split.clone(),
+            known: row.values.keys().cloned().collect(),
+        })?;
+        if !value.is_finite() {
+            self.evaluations_without_gain += 1;
+            return Ok(None);
+        }
+        let sign = match settings.best_mode.unwrap_or_else(|| usual_direction(metric)) {
+            Better::Higher => 1.0,
+            Better::Lower => -1.0,
+        };
+        // A resumed run may watch another metric, which earlier values say nothing about.
+        let beats = |name: &String, old: f64, by: f64| name != metric || sign * (value - old) > by;
+
+        let min_delta = settings.early_stopping.map_or(0.0, |stopping| stopping.min_delta);
+        if self.to_beat.as_ref().is_none_or(|(name, old)| beats(name, *old, min_delta)) {
+            self.to_beat = Some((metric.clone(), value));
+            self.evaluations_without_gain = 0;
+        } else {
+            self.evaluations_without_gain += 1;
+        }
+        let is_best = self.best.as_ref().is_none_or(|best| beats(&best.metric, best.value, 0.0));
+        if is_best {
+            let (step, epoch) = (row.step, row.epoch);
+            self.best = Some(Best { metric: metric.clone(), value, step, epoch });
+        }
+        Ok(Some(Verdict { score: sign * value, is_best }))
+    }
+
+    pub fn is_out_of_patience(&self, settings: &Settings) -> bool {
+        settings.early_stopping.is_some_and(|stop| self.evaluations_without_gain >= stop.patience)
+    }
+}
+
+fn usual_direction(metric: &str) -> Better {
+    let metric = metric.to_lowercase();
+    if metric.contains("loss") || metric.contains("error") { Better::Lower } else { Better::Higher }
+}

@@ -1,0 +1,138 @@
+//! What a checkpoint holds besides tensors, and whether a run may go on from it.
+
+use std::path::PathBuf;
+
+use railkit_checkpoint::{State, Weights};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::difference::{differences, indented};
+use crate::journal::Bookmark;
+use crate::selection::Selection;
+use crate::tally::Tally;
+use crate::{Error, Result, Row, Timeline};
+
+/// The files of a checkpoint.
+const MODEL: &str = "model";
+const EMA: &str = "ema";
+const OPTIMIZER: &str = "optimizer";
+/// The key of the [`RunState`] in the optimiser file's metadata.
+const RUN_STATE: &str = "run";
+
+/// A stored format: a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RunState {
+    pub job: Job,
+    /// The optimiser steps taken, and the evaluations due after them done.
+    pub step: u64,
+    pub tally: Tally,
+    pub selection: Selection,
+    /// The latest row of each validation split.
+    pub evaluations: Vec<Row>,
+    pub journal: Bookmark,
+}
+
+/// What is being run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub timeline: Timeline,
+    pub total_batch_size: usize,
+    pub world_size: usize,
+    pub data: String,
+    /// The caller's config, or else our own settings.
+    pub config: Value,
+}
+
+impl RunState {
+    pub fn new(job: Job) -> Self {
+        let (tally, selection, journal) = Default::default();
+        Self { job, step: 0, tally, selection, evaluations: Vec::new(), journal }
+    }
+
+    /// The epoch of the latest step.
+    pub fn epoch(&self) -> u64 {
+        self.job.timeline.epoch_of(self.step.saturating_sub(1))
+    }
+
+    /// Goes on as `job`, and reports what is different about it.
+    pub fn continue_as(&mut self, job: Job) -> Result<()> {
+        if !self.job.falls_on_same_sample(&job, self.step) {
+            return Err(Error::PositionMoved(differences(&self.job.pacing(), &job.pacing())));
+        }
+        let mut changes = differences(&self.job.config, &job.config);
+        changes.extend(differences(&self.job.pacing(), &job.pacing()));
+        if !changes.is_empty() {
+            tracing::warn!("resuming under a changed config:{}", indented(&changes));
+        }
+        if self.job.world_size != job.world_size {
+            let (old, new) = (self.job.world_size, job.world_size);
+            tracing::info!("the number of ranks changes from {old} to {new}");
+        }
+        self.job = job;
+        Ok(())
+    }
+
+    pub fn into_checkpoint(
+        self,
+        model: Weights,
+        ema: Option<Weights>,
+        mut optimizer: Weights,
+        metric: Option<f64>,
+    ) -> State {
+        let text = serde_json::to_string(&self).expect("the state has only text keys");
+        optimizer.metadata.insert(RUN_STATE.to_owned(), text);
+        let files = [(MODEL, Some(model)), (EMA, ema), (OPTIMIZER, Some(optimizer))];
+        let files = files.into_iter().filter_map(|(name, file)| Some((name.to_owned(), file?)));
+        State { step: self.step, metric, files: files.collect() }
+    }
+}
+
+impl Job {
+    /// Whether `step` starts at the same batch of an unchanged sequence, or else at the same
+    /// sample of the same epoch, as with half the batch size and twice the accumulation.
+    fn falls_on_same_sample(&self, other: &Self, step: u64) -> bool {
+        let in_sequence = |job: &Self| (job.timeline.batches_of(step).start, job.total_batch_size);
+        let in_epoch = |job: &Self| {
+            let epoch = job.timeline.epoch_of(step);
+            let first = job.timeline.batches_of(epoch * job.timeline.steps_per_epoch()).start;
+            (epoch, (job.timeline.batches_of(step).start - first) * job.total_batch_size as u64)
+        };
+        in_sequence(self) == in_sequence(other) || in_epoch(self) == in_epoch(other)
+    }
+
+    fn pacing(&self) -> Value {
+        json!({
+            "data": self.data,
+            "total batch size": self.total_batch_size,
+            "steps per epoch": self.timeline.steps_per_epoch(),
+            "batches per step": self.timeline.batches_of(0).end,
+        })
+    }
+}
+
+/// A checkpoint in memory.
+pub(crate) struct Resumed {
+    pub path: PathBuf,
+    pub state: RunState,
+    pub model: Weights,
+    pub ema: Option<Weights>,
+    pub optimizer: Weights,
+}
+
+impl Resumed {
+    /// `is_own` says that the run goes on in the folder that the checkpoint was saved in.
+    pub fn read(path: PathBuf, mut saved: State, is_own: bool) -> Result<Self> {
+        let refuse = |reason| Error::NotResumable { path: path.clone(), reason };
+        let ema = saved.files.remove(EMA);
+        let mut take = |name| saved.files.remove(name).ok_or_else(|| refuse(format!("no {name}")));
+        let (model, optimizer) = (take(MODEL)?, take(OPTIMIZER)?);
+        let text = optimizer.metadata.get(RUN_STATE).map_or("", String::as_str);
+        let mut state: RunState =
+            serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
+        if !is_own {
+            // The rows and the best weights stay with the other folder.
+            (state.journal, state.selection.best) = (Bookmark::default(), None);
+        }
+        Ok(Self { path, state, model, ema, optimizer })
+    }
+}
