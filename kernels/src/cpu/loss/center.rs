@@ -41,11 +41,16 @@ pub(super) fn run<T: Scalar>(cpu: &Cpu, mut operation: CenterLoss) -> Result<()>
         let of = |per_row: usize| row * per_row..(row + 1) * per_row;
         // SAFETY: each task writes only its own row of each.
         let (grad_logits, grad_sides, sums) = unsafe {
-            (grad_logits.part(of(heat.len())), grad_sides.part(of(4 * dims.w)), shared_sums.part(of(1)))
+            (
+                grad_logits.part(of(heat.len())),
+                grad_sides.part(of(4 * dims.w)),
+                shared_sums.part(of(1)),
+            )
         };
         draw_heat(grid, splats, y, heat);
         let (logits, factor) = (&logits[of(heat.len())], (scale * per_focal) as f32);
-        let focal = with_simd!(cpu, |simd| vectorised!(simd, focal(logits, heat, factor, grad_logits)));
+        let focal =
+            with_simd!(cpu, |simd| vectorised!(simd, focal(logits, heat, factor, grad_logits)));
 
         draw_owners(splats, y, weights, owners);
         grad_sides.fill(T::narrow(0.0));
@@ -87,7 +92,9 @@ fn draw_heat(grid: CenterGrid, splats: &[Splat], y: usize, heat: &mut [f32]) {
             *heat = heat.max(value);
         };
         if splat.weight <= 0.0 {
-            (0..grid.dims.w).filter(|&x| splat.covers(grid.middle(x, y))).for_each(|x| raise(x, 1.0));
+            (0..grid.dims.w)
+                .filter(|&x| splat.covers(grid.middle(x, y)))
+                .for_each(|x| raise(x, 1.0));
         } else if splat.falloff(splat.centre[0] as usize, y) < FAR {
             for x in splat.reach(0, FAR, grid.dims.w) {
                 let hit = if splat.centre == [x as f32, y as f32] { splat.hit } else { 0.0 };

@@ -86,7 +86,8 @@ impl CenterLoss<'_> {
     /// What the sums of focal and of GIoU terms are multiplied by; finite without any box.
     pub(crate) fn host_factors(&self) -> Result<[f64; 2]> {
         let totals = self.totals.host::<f32>()?;
-        let factors = [self.focal_weight / totals[0].max(1.0), self.box_weight / totals[1].max(1e-6)];
+        let factors =
+            [self.focal_weight / totals[0].max(1.0), self.box_weight / totals[1].max(1e-6)];
         Ok(factors.map(|factor| f64::from(factor) * self.ranks as f64))
     }
 
@@ -111,7 +112,8 @@ impl CenterLoss<'_> {
                     }
                 }
                 // A centre costs what the opposite logit would cost elsewhere.
-                let (sign, weight) = if hit > 0.0 { (-1.0, hit) } else { (1.0, (1.0 - heat).powi(4)) };
+                let (sign, weight) =
+                    if hit > 0.0 { (-1.0, hit) } else { (1.0, (1.0 - heat).powi(4)) };
                 let (cost, slope) = false_alarm(sign * logits[cell * dims.c + class]);
                 focal += per_focal * weight * cost;
                 grad_logits[cell * dims.c + class] = scale * per_focal * weight * sign * slope;
