@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use crate::buffer::Buffer;
 use crate::source::Source;
-use crate::{Fault, TensorInfo, limits};
+use crate::{DType, Fault, TensorInfo, limits};
 
 /// Read and summed in one go, while it is still in the cache.
 const CHUNK: usize = 256 << 10;
@@ -13,8 +13,8 @@ const CHUNK: usize = 256 << 10;
 #[derive(Clone)]
 pub(crate) enum Storage {
     Plain(Source),
-    /// MindSpore cuts large tensors into slices.
-    Slices(Vec<Source>),
+    /// MindSpore and Paddle cut large tensors into slices.
+    Slices(Vec<Storage>),
     /// Pickles before protocol 3 store bytes as Latin-1 characters, encoded in UTF-8.
     Latin1(Source),
     /// A zip entry that was compressed after PyTorch wrote it, and its inflated size.
@@ -26,8 +26,16 @@ impl Storage {
     pub fn len(&self) -> u64 {
         match self {
             Self::Plain(source) | Self::Latin1(source) => source.len(),
-            Self::Slices(slices) => slices.iter().map(Source::len).sum(),
+            Self::Slices(slices) => slices.iter().map(Self::len).fold(0, u64::saturating_add),
             Self::Deflated(_, len) => *len,
+        }
+    }
+
+    fn len_is_exact(&self) -> bool {
+        match self {
+            Self::Latin1(_) => false,
+            Self::Slices(slices) => slices.iter().all(Self::len_is_exact),
+            _ => true,
         }
     }
 
@@ -38,7 +46,7 @@ impl Storage {
             Self::Plain(source) => return Ok(source.clone()),
             Self::Slices(slices) => {
                 for slice in slices {
-                    slice.reader().read_to_end(&mut bytes)?;
+                    slice.decoded()?.reader().read_to_end(&mut bytes)?;
                 }
             }
             Self::Latin1(source) => {
@@ -63,12 +71,14 @@ impl Storage {
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub info: TensorInfo,
-    storage: Storage,
+    pub storage: Storage,
     /// In bytes.
     offset: u64,
     /// The length and the stride in bytes of the outer axes; what lies within them is contiguous.
     axes: Vec<(usize, usize)>,
     pub big_endian: bool,
+    /// Whether the real and the imaginary parts change sign: PyTorch negates and conjugates lazily.
+    pub negated: [bool; 2],
     /// The CRC-32 of the tensor's bytes as stored.
     pub checksum: Option<u32>,
     /// Paddle names the layer that made a weight; an embedding is the matrix that it does not transpose.
@@ -80,7 +90,7 @@ impl Entry {
     pub fn dense(info: TensorInfo, storage: Storage) -> Result<Self, Fault> {
         limits::DIMENSIONS.check(info.shape.len() as u64)?;
         let (wanted, stored) = (info.bytes() as u64, storage.len());
-        if wanted > stored || (wanted < stored && !matches!(storage, Storage::Latin1(_))) {
+        if wanted > stored || wanted < if storage.len_is_exact() { stored } else { stored / 2 } {
             return Err(Fault::malformed(format!(
                 "{stored} bytes do not make a {} tensor of shape {:?}",
                 info.dtype, info.shape
@@ -92,6 +102,7 @@ impl Entry {
             offset: 0,
             axes: Vec::new(),
             big_endian: false,
+            negated: [false; 2],
             checksum: None,
             embedding: false,
         })
@@ -136,9 +147,19 @@ impl Entry {
             offset,
             axes,
             big_endian: false,
+            negated: [false; 2],
             checksum: None,
             embedding: false,
         })
+    }
+
+    /// Applies what Paddle's own name for a tensor implies.
+    pub fn mark_as_paddles(&mut self, internal_name: &str) {
+        self.embedding = internal_name.starts_with("embedding");
+        // NumPy has no bfloat16, and Paddle no uint16.
+        if self.info.dtype == DType::U16 {
+            self.info.dtype = DType::BF16;
+        }
     }
 
     /// Whether the tensor is exactly its storage, so that the storage's checksum is the tensor's.
@@ -151,10 +172,10 @@ impl Entry {
         let mut crc = crc32fast::Hasher::new();
         match &self.storage {
             _ if out.is_empty() => {}
-            Storage::Slices(slices) if self.fills_storage() => {
+            Storage::Slices(slices) if self.fills_storage() && self.storage.len_is_exact() => {
                 let mut start = 0;
                 for slice in slices {
-                    slice.read_at(0, &mut out[start..][..slice.len() as usize])?;
+                    slice.decoded()?.read_at(0, &mut out[start..][..slice.len() as usize])?;
                     start += slice.len() as usize;
                 }
             }
@@ -174,6 +195,18 @@ impl Entry {
         }
         if self.big_endian {
             out.chunks_exact_mut(self.info.dtype.component_size()).for_each(<[u8]>::reverse);
+        }
+        if self.negated != [false; 2] {
+            let (size, component) = (self.info.dtype.size(), self.info.dtype.component_size());
+            for element in out.chunks_exact_mut(size) {
+                for (number, _) in element
+                    .chunks_exact_mut(component)
+                    .zip(self.negated)
+                    .filter(|(_, negated)| *negated)
+                {
+                    number[component - 1] ^= 0x80;
+                }
+            }
         }
         Ok(())
     }

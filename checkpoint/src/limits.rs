@@ -32,3 +32,16 @@ pub(crate) fn tensor_bytes(file_bytes: u64) -> Limit {
         max: file_bytes.saturating_mul(64).saturating_add(1 << 30),
     }
 }
+
+/// A tensor takes about 20.
+pub(crate) const PICKLE_VALUES: Limit = Limit { what: "values in a pickle", max: 10_000_000 };
+/// Without the data of tensors and long strings, which is skipped.
+pub(crate) const PICKLE_BYTES: Limit =
+    Limit { what: "bytes of instructions in a pickle", max: 256 << 20 };
+pub(crate) const NESTING: Limit = Limit { what: "levels of nesting", max: 100 };
+
+/// A pickle can refer to one value many times, so that a few bytes flatten to billions of names.
+pub(crate) fn flattened_bytes(pickle_bytes: u64) -> Limit {
+    let max = pickle_bytes.saturating_mul(64).saturating_add(32 << 20).min(1 << 30);
+    Limit { what: "bytes of names and metadata for a pickle of this size", max }
+}

@@ -18,6 +18,7 @@ pub(crate) struct Source {
 enum Medium {
     File(File),
     Memory(Vec<u8>),
+    Text(Arc<str>),
 }
 
 impl Source {
@@ -32,6 +33,10 @@ impl Source {
 
     pub fn memory(bytes: Vec<u8>) -> Self {
         Self { range: 0..bytes.len() as u64, medium: Arc::new(Medium::Memory(bytes)) }
+    }
+
+    pub fn text(text: Arc<str>) -> Self {
+        Self { range: 0..text.len() as u64, medium: Arc::new(Medium::Text(text)) }
     }
 
     pub fn len(&self) -> u64 {
@@ -55,6 +60,9 @@ impl Source {
         match &*self.medium {
             Medium::File(file) => read_exact_at(file, out, start)?,
             Medium::Memory(bytes) => out.copy_from_slice(&bytes[start as usize..][..out.len()]),
+            Medium::Text(text) => {
+                out.copy_from_slice(&text.as_bytes()[start as usize..][..out.len()])
+            }
         }
         Ok(())
     }

@@ -1,7 +1,10 @@
 //! Recognising a file by its content, and what every reader produces.
 
+mod mindspore;
+mod paddle;
 pub(crate) mod safetensors;
 mod sharded;
+mod torch;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -63,7 +66,10 @@ impl Contents {
 /// Like [`parse`], but follows an index to the shards beside it.
 pub(crate) fn parse_file(source: &Source, path: &Path) -> Result<Contents> {
     let head = head(source).reading(path)?;
-    if !safetensors::recognises(&head) && text_of(&head).starts_with(b"{") {
+    if !safetensors::recognises(&head)
+        && !mindspore::recognises(&head)
+        && text_of(&head).starts_with(b"{")
+    {
         return sharded::parse(source, path);
     }
     parse(source).map_err(|fault| fault.at(path))
@@ -75,11 +81,26 @@ pub(crate) fn parse(source: &Source) -> Result<Contents, Fault> {
     let contents = match head.as_slice() {
         [] => return Err(Fault::Empty),
         head if safetensors::recognises(head) => safetensors::parse(source)?,
+        [b'P', b'K', 3, 4, ..] => torch::parse_zip(source)?,
+        head if torch::is_legacy(head) => torch::parse_legacy(source)?,
+        [0x80, 2..=5, ..] | [b'(', b'd', b'p', b'0', ..] | [b'}', b'q', 0 | 1, ..] => {
+            paddle::parse(source)?
+        }
+        head if mindspore::recognises(head) => mindspore::parse(source)?,
         _ if text.starts_with(b"version https://git-lfs") => return Err(Fault::LfsPointer),
-        [_, _, _, _, _, _, _, _, _, ..] if text.starts_with(b"<") => return Err(Fault::WebPage),
-        head if head.len() <= 8
-            && !head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) =>
-        {
+        _ if matches!(text, [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', ..]) => {
+            return Err(Fault::WebPage);
+        }
+        head if head.get(257..262) == Some(b"ustar") => {
+            let advice = "a tar archive (unpack it; or if PyTorch 0.1 wrote it, load and save it with PyTorch)";
+            return Err(Fault::Unsupported(advice.into()));
+        }
+        [0x1f, 0x8b, ..] => return Err(Fault::Unsupported("a gzip archive (unpack it)".into())),
+        // Too little is left to tell the format, but these are the first bytes of one.
+        [b'\n', _, b'\n', ..] | [b'\n', 0x80..=0xff, _, b'\n', ..] if source.len() < 256 => {
+            return Err(Fault::Truncated);
+        }
+        head if head.len() <= 8 && head.iter().any(|byte| *byte == 0 || !byte.is_ascii()) => {
             return Err(Fault::Truncated);
         }
         _ => return Err(Fault::UnknownFormat),

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{fs, io, thread};
 
+pub(crate) use self::layout::states;
+pub(crate) use self::retention::ranked;
 pub use self::retention::{Goal, Retention};
 pub use self::state::{Recovery, State, newest_intact};
 use crate::error::AtPath;
