@@ -41,6 +41,11 @@ pub enum Error {
     /// Not one tensor of the checkpoint fits the model.
     #[error("no tensor of {path} fits the model: {advice}")]
     NoMatch { path: PathBuf, advice: String },
+    /// Two checkpoints to be averaged are not of one model.
+    #[error(
+        "cannot average {first} and {second}: one lacks `{name}`, or has it in another shape or type"
+    )]
+    Unlike { first: PathBuf, second: PathBuf, name: String },
     /// A folder has no run of this fold.
     #[error("{path} has no run of fold {fold}; it has the folds {present:?}")]
     NoFold { path: PathBuf, fold: u32, present: Vec<u32> },

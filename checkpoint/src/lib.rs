@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod average;
 mod buffer;
 mod checkpoint;
 mod dtype;
@@ -16,6 +17,7 @@ mod tensor;
 mod transfer;
 mod weights;
 
+pub use average::average;
 pub use checkpoint::{Checkpoint, Format};
 pub use dtype::DType;
 pub use durable::write_atomically;

@@ -5,6 +5,7 @@ mod commands;
 pub mod components;
 mod console;
 pub mod data;
+mod digest;
 pub mod hub;
 pub mod predictor;
 mod report;

@@ -1,1 +1,0 @@
-//! Pretrained weights from a model hub.
