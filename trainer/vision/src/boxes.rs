@@ -159,3 +159,12 @@ pub struct Detection {
     /// The confidence, from 0 to 1.
     pub score: f32,
 }
+
+/// What a model says about each image of a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Predictions {
+    /// The objects found, in the batch's pixels.
+    Detections(Vec<Vec<Detection>>),
+    /// A score for each class.
+    Classes(Vec<Vec<f32>>),
+}

@@ -14,7 +14,7 @@ mod source;
 pub mod transform;
 
 pub use batch::{Batch, ImageInfo, Normalization, Pixels, Target};
-pub use boxes::{BBox, Category, Detection, Mapping, Object};
+pub use boxes::{BBox, Category, Detection, Mapping, Object, Predictions};
 pub use codec::MAX_PIXELS;
 pub use dataset::Dataset;
 pub use error::{Error, Result};
