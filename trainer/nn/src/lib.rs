@@ -1,1 +1,25 @@
-//! Tensors, a tape and layers over the railkit kernels.
+#![doc = include_str!("../README.md")]
+
+mod error;
+pub mod graph;
+mod init;
+mod layers;
+mod network;
+mod pass;
+mod plan;
+mod pool;
+mod profile;
+mod store;
+mod tensor;
+
+pub use error::{BoxError, Error, Result};
+pub use graph::Graph;
+pub use init::Init;
+pub use layers::{Conv, Freeze, Norm};
+pub use network::{Network, Precision};
+pub use pass::{Input, Mode, Output, Pass, Seed};
+pub use profile::{Profile, Runner, Timing};
+pub use store::Loan;
+pub use tensor::Tensor;
+
+pub use railkit_kernels as kernels;

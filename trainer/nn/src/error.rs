@@ -1,0 +1,31 @@
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error of the caller's own code.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a network could not be built or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The definition asks for something impossible.
+    #[error("the network cannot be built at `{layer}`: {reason}")]
+    Definition {
+        /// The layer's name, with its scopes.
+        layer: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The definition declared other tensors than it did when the network was made.
+    #[error("the network's tensors must be the same for every input, but differ for one of {0}")]
+    Unstable(railkit_kernels::ops::Dims),
+    /// The methods of a pass were called out of order.
+    #[error("a backward pass needs a forward pass in training mode, and then one call of `seed`")]
+    Order,
+    /// An operation failed.
+    #[error(transparent)]
+    Kernel(#[from] railkit_kernels::Error),
+    /// A callback failed.
+    #[error(transparent)]
+    Callback(BoxError),
+}
