@@ -1,6 +1,7 @@
 //! Where each value came from, and what it overrode.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::key_path::KeyPath;
 use crate::source::Location;
@@ -40,11 +41,15 @@ pub struct Explanation {
     pub earlier: Vec<Assignment>,
 }
 
-/// One explanation for the value at `path`, or one for each value inside it if it is a map.
+/// One explanation for the value at `path`, or one for each value inside it if it is a map or
+/// a list that was changed in parts.
 pub(crate) fn explain(root: &Node, path: KeyPath, into: &mut Vec<Explanation>) {
     let Some(node) = root.find(path.keys()) else { return };
     if node.keys().next().is_some() {
         return node.keys().for_each(|key| explain(root, path.child(key), into));
+    }
+    if let Some(items) = node.as_list().filter(|_| !is_of_one_piece(node)) {
+        return (0..items.len()).for_each(|index| explain(root, path.child(index), into));
     }
     let mut chain = Vec::new();
     collect(root, path.keys(), &mut chain);
@@ -52,14 +57,18 @@ pub(crate) fn explain(root: &Node, path: KeyPath, into: &mut Vec<Explanation>) {
     into.push(Explanation { key: path, current: Assignment::of(node), earlier });
 }
 
+fn is_of_one_piece(node: &Node) -> bool {
+    node.children().all(|child| {
+        child.history.is_empty()
+            && Arc::ptr_eq(&child.span.source, &node.span.source)
+            && is_of_one_piece(child)
+    })
+}
+
 /// Gathers all that has stood at `keys`, also inside lists and maps that were replaced whole.
 fn collect<'a>(node: &'a Node, keys: &[String], chain: &mut Vec<&'a Node>) {
     for version in std::iter::once(node).chain(node.history.iter().rev()) {
         match keys.split_first() {
-            // An append keeps the items that it found, so they appear in two versions of a list.
-            None if chain
-                .last()
-                .is_some_and(|&last| last.span == version.span && last == version) => {}
             None => chain.push(version),
             Some((key, rest)) => {
                 if let Some(child) = version.child(key) {

@@ -70,7 +70,7 @@ impl<'a> Files<'a> {
     pub fn read(&mut self, path: &Path, asked_at: Option<&Span>) -> Result<Arc<Source>> {
         let bytes = self.bytes_of(path, limits::FILE_BYTES + 1).map_err(|error| {
             let report = unreadable(path, &error, asked_at);
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let stem = stem(path);
             let stems = self.stems_in(&self.beside(path, "."));
             Error::Read(report.suggest_close(&stem, stems.iter().map(String::as_str)))
         })?;
@@ -133,6 +133,11 @@ impl<'a> Files<'a> {
     pub fn leave(&mut self) {
         self.open.pop();
     }
+}
+
+pub(crate) fn stem(path: &Path) -> String {
+    let path = builtin_name(path).unwrap_or_else(|| path.to_owned());
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn unreadable(path: &Path, cause: &dyn std::error::Error, asked_at: Option<&Span>) -> Report {

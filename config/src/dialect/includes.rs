@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::{Composition, Dialect};
 use crate::error::{Error, Result};
-use crate::overrides;
 use crate::source::{Source, Span};
 use crate::tree::{Node, Value};
+use crate::{files, overrides};
 
 pub(super) const TRAIN_READER: &str = "TrainReader";
 
@@ -71,8 +71,8 @@ impl Composition<'_> {
     }
 
     fn derive_filename(&mut self, entry: &Path) -> Result<()> {
-        let stem = entry.file_stem().unwrap_or_default().to_string_lossy();
-        let span = Source::word("the entry's file name", stem.to_string()).whole();
+        let stem = files::stem(entry);
+        let span = Source::word("the entry's file name", stem.clone()).whole();
         let name = Node::new(Value::text(&stem), span);
         if let Some(written) = self.root.child("filename").filter(|&written| *written != name) {
             let warning =

@@ -18,8 +18,23 @@ use resolvers::python_str;
 /// A place in the tree, as the position of each node in its parent.
 type Place = Vec<usize>;
 
-/// What a look-up found, or the report that it found nothing.
-type Lookup<T> = std::result::Result<T, Report>;
+type Lookup<T> = std::result::Result<T, Absent>;
+
+/// A look-up that found nothing. `oc.select` passes over it, so the search for a similar key is
+/// left until it becomes an error.
+struct Absent {
+    report: Report,
+    key_and_parent: Option<(String, Box<Node>)>,
+}
+
+impl From<Absent> for Error {
+    fn from(Absent { report, key_and_parent }: Absent) -> Self {
+        Self::Interpolation(match key_and_parent {
+            Some((key, parent)) => report.suggest(&key, parent.keys()),
+            None => report,
+        })
+    }
+}
 
 /// The value at `keys`, with every interpolation in it or on the way to it resolved.
 pub(crate) fn resolve(root: &Node, keys: &[String], resolvers: &Resolvers) -> Result<Option<Node>> {
@@ -66,6 +81,10 @@ impl Site<'_> {
 
     fn report(self, message: String) -> Report {
         Report::at(self.span, message)
+    }
+
+    fn absent(self, message: String) -> Absent {
+        Absent { report: self.report(message), key_and_parent: None }
     }
 
     fn fault(self, message: String) -> Error {
@@ -211,17 +230,17 @@ impl<'a> Resolution<'a> {
     }
 
     fn require(&mut self, key: &str, site: Site) -> Result<Node> {
-        self.select(key, site)?.map_err(Error::Interpolation)
+        self.select(key, site)?.map_err(Error::from)
     }
 
     fn select(&mut self, key: &str, site: Site) -> Result<Lookup<Node>> {
         let node = match self.locate(key, site)? {
             Ok(Found::Written(place, node)) => self.resolve(&place, node)?,
             Ok(Found::Computed(node)) => node,
-            Err(report) => return Ok(Err(report)),
+            Err(absent) => return Ok(Err(absent)),
         };
         if node.has_role(Role::Missing) {
-            return Ok(Err(site.report(format!("`{key}` is `???` and must be given a value"))));
+            return Ok(Err(site.absent(format!("`{key}` is `???` and must be given a value"))));
         }
         Ok(Ok(node))
     }
@@ -237,7 +256,7 @@ impl<'a> Resolution<'a> {
             Some(start) => {
                 self.walk(site.place[..start].to_vec(), &KeyPath::from(relative).0, site)
             }
-            None => Ok(Err(site.report(format!("`{key}` leads above the top of the config")))),
+            None => Ok(Err(site.absent(format!("`{key}` leads above the top of the config")))),
         }
     }
 
@@ -254,7 +273,8 @@ impl<'a> Resolution<'a> {
             };
             let Some(position) = parent.position(key) else {
                 let report = site.report(format!("there is no key `{}`", KeyPath::from_iter(keys)));
-                return Ok(Err(report.suggest(key, parent.keys())));
+                let key_and_parent = Some((key.clone(), Box::new(parent.clone())));
+                return Ok(Err(Absent { report, key_and_parent }));
             };
             found = match found {
                 Found::Written(mut place, node) => {
@@ -283,7 +303,7 @@ impl<'a> Resolution<'a> {
         };
         self.waiting_on(site, |this| {
             let key = this.text(key, site)?;
-            match this.locate(&key, site)?.map_err(Error::Interpolation)? {
+            match this.locate(&key, site)?? {
                 Found::Written(place, target) => this.follow(place, target),
                 computed => Ok(computed),
             }

@@ -113,13 +113,15 @@ impl Override {
 
 /// A list adds its items; any other value adds itself.
 fn append(list: &mut Node, value: Node) {
-    let mut items = list.as_list().unwrap_or_default().to_vec();
-    match value.value {
-        Value::List(more) if value.tag.is_none() => items.extend(Arc::unwrap_or_clone(more)),
-        _ => items.push(value.clone()),
+    if list.is_null() {
+        let empty = Node::new(Value::list(Vec::new()), value.span.clone());
+        list.replace(Node { key: value.key.clone(), ..empty });
     }
-    let longer = Node::new(Value::list(items), value.span);
-    list.replace(Node { tag: list.tag.clone(), key: value.key, ..longer });
+    let Value::List(items) = &mut list.value else { return };
+    match value.as_list().filter(|_| value.tag.is_none()) {
+        Some(more) => Arc::make_mut(items).extend_from_slice(more),
+        None => Arc::make_mut(items).push(value),
+    }
 }
 
 /// Sets the value at `keys`, with new maps on the way where there are none.

@@ -85,15 +85,25 @@ impl<'a> Document<'a> {
 
     fn scan_error(&self, error: &ScanError) -> Error {
         let at = self.span(error.marker(), error.marker());
-        match error.kind() {
-            ErrorKind::RecursionLimitExceeded => limits::too_deep(&at),
-            _ => syntax(&at, format!("invalid YAML: {}", error.info())),
+        let (cause, start) = (error.info(), at.bytes().start);
+        match (error.kind(), self.source.text[start..].find('\t')) {
+            (ErrorKind::RecursionLimitExceeded, _) => limits::too_deep(&at),
+            // The scanner blames the value before the tab, which is often on another line.
+            (_, Some(offset)) if cause.ends_with("found a tab") => {
+                let tab = self.source.span(start + offset..start + offset + 1);
+                Error::Syntax(Report::at(&tab, "invalid YAML: a tab").hint("indent with spaces"))
+            }
+            _ => syntax(&at, format!("invalid YAML: {cause}")),
         }
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node> {
         let text_bytes = event.scalar().map_or(0, |(text, _)| text.len());
         self.parser.budget.spend(text_bytes, depth, &span)?;
+        self.uncounted_node(event, span, depth)
+    }
+
+    fn uncounted_node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node> {
         let value = match &event {
             Event::Scalar { value, style, tag, .. } => {
                 self.scalar(value, style.is_plain(), tag.as_deref(), &span)?
@@ -187,7 +197,8 @@ impl<'a> Document<'a> {
             let key = match event.scalar() {
                 _ if matches!(event, Event::MappingEnd { .. }) => break,
                 Some(("<<", style)) if style.is_plain() => None,
-                _ => Some(key_text(&self.node(event, key_span.clone(), depth + 1)?)?),
+                Some(_) => Some(key_text(&self.uncounted_node(event, key_span.clone(), depth)?)?),
+                None => Some(key_text(&self.node(event, key_span.clone(), depth + 1)?)?),
             };
             let (event, span) = self.next()?;
             let mut child = self.node(event, span, depth + 1)?;
