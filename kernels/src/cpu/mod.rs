@@ -2,12 +2,22 @@
 //!
 //! Where a sum is split over tasks, the split depends on shapes alone and the parts are added in
 //! order. Only splits that leave every sum's order alone may depend on the number of threads.
-#![allow(dead_code)]
 
 #[macro_use]
 mod simd;
 
+mod conv;
+mod elementwise;
+mod gemm;
 mod loss;
+mod max_pool;
+mod norm;
+mod patch;
+mod pool;
+mod sink;
+mod source;
+mod sums;
+mod transpose;
 mod update;
 mod workers;
 
@@ -15,7 +25,7 @@ pub use simd::Level;
 use workers::Workers;
 
 use crate::device::Backend;
-use crate::ops::{self, Kernels};
+use crate::ops::Kernels;
 use crate::{Error, Result};
 
 pub(crate) struct Cpu {
@@ -33,10 +43,9 @@ impl Cpu {
 }
 
 impl Kernels for Cpu {}
-impl ops::ConvKernels for Cpu {}
-impl ops::ElementwiseKernels for Cpu {}
-impl ops::NormKernels for Cpu {}
-impl ops::PoolKernels for Cpu {}
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
 
 impl Backend for Cpu {
     fn describe(&self) -> String {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::memory::HostMemory;
+use crate::memory::{HostMemory, Storage};
 use crate::{Error, Result};
 
 /// How often the caller yields while it waits for the last tasks, before it sleeps.
@@ -42,6 +42,11 @@ impl Workers {
 
     pub(super) fn threads(&self) -> usize {
         self.private.len()
+    }
+
+    /// Into how many parts to cut each of `tasks`, so that all threads stay busy to the end.
+    pub(super) fn parts_wanted(&self, tasks: usize) -> usize {
+        (4 * (self.threads() - 1)).min(2 * self.threads() + 4).div_ceil(tasks).max(1)
     }
 
     /// Runs `task(i)` once for each `i` below `tasks`.
@@ -94,6 +99,9 @@ impl Workers {
 
     /// Lends `len` floats with stale contents, for all of an operation's tasks to share.
     pub(super) fn scratch(&self, len: usize) -> Result<Scratch<'_>> {
+        if len == 0 {
+            return Ok(Scratch { memory: None, len, home: &self.spare });
+        }
         let mut spare = lock(&self.spare);
         spare.sort_by_key(HostMemory::bytes);
         let memory = match spare.iter().position(|memory| memory.bytes() >= 4 * len) {
@@ -146,6 +154,17 @@ pub(super) struct Scratch<'a> {
     home: &'a Mutex<Vec<HostMemory>>,
 }
 
+impl Scratch<'_> {
+    /// For tasks to write to, while nothing reads it.
+    pub(super) fn shared(&self) -> Shared<'_, f32> {
+        let start = self
+            .memory
+            .as_ref()
+            .map_or(std::ptr::dangling_mut(), |memory| memory.address() as *mut f32);
+        Shared { start, len: self.len, borrow: std::marker::PhantomData }
+    }
+}
+
 impl Deref for Scratch<'_> {
     type Target = [f32];
 
@@ -167,6 +186,7 @@ impl Drop for Scratch<'_> {
 }
 
 /// A slice that several tasks write at once, each in its own scattered places.
+#[derive(Clone, Copy)]
 pub(super) struct Shared<'a, T> {
     start: *mut T,
     len: usize,
@@ -181,13 +201,27 @@ impl<'a, T> Shared<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: std::marker::PhantomData }
     }
 
-    /// # Safety
-    /// No other part that overlaps `range` may be alive. The bounds are checked.
-    #[allow(clippy::mut_from_ref, reason = "the caller guarantees that parts are disjoint")]
     #[inline(always)]
-    pub(super) unsafe fn part(&self, range: Range<usize>) -> &mut [T] {
+    pub(super) fn narrow(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len);
+        Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
+    }
+
+    pub(super) fn skip(self, count: usize) -> Self {
+        let len = self.len;
+        self.narrow(count..len)
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut T {
+        self.start
+    }
+
+    /// # Safety
+    /// No other reference that overlaps `range` may be alive. The bounds are checked.
+    #[inline(always)]
+    pub(super) unsafe fn part(self, range: Range<usize>) -> &'a mut [T] {
+        let part = self.narrow(range);
         // SAFETY: the range is in bounds, and the caller guarantees that it is exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+        unsafe { std::slice::from_raw_parts_mut(part.start, part.len) }
     }
 }

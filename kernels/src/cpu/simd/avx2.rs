@@ -44,6 +44,15 @@ impl Simd for Avx2 {
             let halves = (_mm256_castsi256_si128(high), _mm256_extracti128_si256::<1>(high));
             clipped::<bf16, 8>(to, bytemuck::cast(_mm_packus_epi32(halves.0, halves.1)))
         }
+        load_u8(from: &[u8]) -> V {
+            let bytes = _mm_cvtsi64_si128(i64::from_le_bytes(padded(from)));
+            _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes))
+        }
+        store_u8(to: &mut [u8], value: V) -> () {
+            let wide = _mm256_cvttps_epi32(value);
+            let words = _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256::<1>(wide));
+            clipped(to, _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes())
+        }
         add(a: V, b: V) -> V { _mm256_add_ps(a, b) }
         sub(a: V, b: V) -> V { _mm256_sub_ps(a, b) }
         mul(a: V, b: V) -> V { _mm256_mul_ps(a, b) }
@@ -55,6 +64,11 @@ impl Simd for Avx2 {
         gate(value: V, low: V, high: V, grad: V) -> V {
             let below = _mm256_cmp_ps::<_CMP_LE_OQ>(value, low);
             _mm256_andnot_ps(_mm256_or_ps(below, _mm256_cmp_ps::<_CMP_GE_OQ>(value, high)), grad)
+        }
+        larger(best: [V; 2], next: [V; 2]) -> [V; 2] {
+            let nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(next[0], next[0]);
+            let wins = _mm256_or_ps(nan, _mm256_cmp_ps::<_CMP_GT_OQ>(next[0], best[0]));
+            [_mm256_blendv_ps(best[0], next[0], wins), _mm256_blendv_ps(best[1], next[1], wins)]
         }
         zip(a: V, b: V) -> [V; 2] {
             let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));

@@ -66,6 +66,20 @@ impl Simd for Avx512 {
                 len => _mm256_mask_storeu_epi16(to.as_mut_ptr().cast(), first(len), narrow),
             }
         }
+        load_u8(from: &[u8]) -> V {
+            let bytes = match from.len() {
+                16.. => _mm_loadu_epi8(from.as_ptr().cast()),
+                len => _mm_maskz_loadu_epi8(first(len), from.as_ptr().cast()),
+            };
+            _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(bytes))
+        }
+        store_u8(to: &mut [u8], value: V) -> () {
+            let bytes = _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(value));
+            match to.len() {
+                16.. => _mm_storeu_epi8(to.as_mut_ptr().cast(), bytes),
+                len => _mm_mask_storeu_epi8(to.as_mut_ptr().cast(), first(len), bytes),
+            }
+        }
         add(a: V, b: V) -> V { _mm512_add_ps(a, b) }
         sub(a: V, b: V) -> V { _mm512_sub_ps(a, b) }
         mul(a: V, b: V) -> V { _mm512_mul_ps(a, b) }
@@ -77,6 +91,11 @@ impl Simd for Avx512 {
         gate(value: V, low: V, high: V, grad: V) -> V {
             let above = _mm512_cmp_ps_mask::<_CMP_NLE_UQ>(value, low);
             _mm512_maskz_mov_ps(_mm512_mask_cmp_ps_mask::<_CMP_NGE_UQ>(above, value, high), grad)
+        }
+        larger(best: [V; 2], next: [V; 2]) -> [V; 2] {
+            let wins = _mm512_cmp_ps_mask::<_CMP_GT_OQ>(next[0], best[0])
+                | _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(next[0], next[0]);
+            [_mm512_mask_mov_ps(best[0], wins, next[0]), _mm512_mask_mov_ps(best[1], wins, next[1])]
         }
         zip(a: V, b: V) -> [V; 2] {
             let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);

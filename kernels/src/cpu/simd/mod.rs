@@ -54,7 +54,6 @@ pub(super) mod portable;
 use half::bf16;
 pub use level::Level;
 
-#[allow(unused_macros)]
 /// Evaluates `$body` with `$simd` bound to the [`Simd`] value of `$cpu`'s level.
 macro_rules! with_simd {
     ($cpu:expr, |$simd:ident| $body:expr) => {
@@ -79,7 +78,6 @@ macro_rules! with_simd {
     };
 }
 
-#[allow(unused_macros)]
 /// Compiles a block for the instructions of `$simd`. Plain loops in it are vectorised for them too.
 macro_rules! vectorised {
     ($simd:expr, $body:expr) => {
@@ -88,6 +86,20 @@ macro_rules! vectorised {
             || $body,
         )
     };
+}
+
+/// Runs `$body` with `$i` at the start of each vector of `$len` elements. The last, short one has
+/// its own copy of the body, so that the compiler drops the length checks from the loop.
+macro_rules! for_vectors {
+    ($simd:ty, $len:expr, |$i:ident| $body:block) => {{
+        let len: usize = $len;
+        let mut $i = 0;
+        while $i < len && len - $i >= <$simd>::LANES {
+            $body;
+            $i += <$simd>::LANES;
+        }
+        if $i < len $body
+    }};
 }
 
 /// The most lanes of any level. Scratch rows are padded to a multiple of it.
@@ -116,6 +128,9 @@ pub(super) trait Simd: Copy + Send + Sync {
     fn load_bf16(self, from: &[bf16]) -> Self::V;
     /// Rounds to nearest, ties to even.
     fn store_bf16(self, to: &mut [bf16], value: Self::V);
+    fn load_u8(self, from: &[u8]) -> Self::V;
+    /// For whole numbers that fit a byte.
+    fn store_u8(self, to: &mut [u8], value: Self::V);
 
     fn add(self, a: Self::V, b: Self::V) -> Self::V;
     fn sub(self, a: Self::V, b: Self::V) -> Self::V;
@@ -128,6 +143,8 @@ pub(super) trait Simd: Copy + Send + Sync {
     fn clamp(self, value: Self::V, low: Self::V, high: Self::V) -> Self::V;
     /// `grad`, but zero where `value <= low` or `value >= high`.
     fn gate(self, value: Self::V, low: Self::V, high: Self::V, grad: Self::V) -> Self::V;
+    /// Of two pairs of a value and a tag, `next` if its value is larger or NaN, else `best`.
+    fn larger(self, best: [Self::V; 2], next: [Self::V; 2]) -> [Self::V; 2];
     /// Interleaves the lanes: `a0 b0 a1 b1 ...` over two vectors.
     fn zip(self, a: Self::V, b: Self::V) -> [Self::V; 2];
 

@@ -73,6 +73,22 @@ impl Simd for Portable {
         clipped(to, value.map(bf16::from_f32));
     }
 
+    #[inline(always)]
+    fn load_u8(self, from: &[u8]) -> V {
+        padded(from).map(f32::from)
+    }
+
+    #[inline(always)]
+    fn store_u8(self, to: &mut [u8], value: V) {
+        clipped(to, value.map(|value| value as u8));
+    }
+
+    #[inline(always)]
+    fn larger(self, best: [V; 2], next: [V; 2]) -> [V; 2] {
+        let wins = |i: usize| (next[0][i] > best[0][i]) | next[0][i].is_nan();
+        from_fn(|part| from_fn(|i| if wins(i) { next[part][i] } else { best[part][i] }))
+    }
+
     lanewise! {
         add(a, b) => a + b;
         sub(a, b) => a - b;

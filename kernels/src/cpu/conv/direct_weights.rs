@@ -1,0 +1,151 @@
+//! The weight gradient of a dense convolution, for any window.
+//!
+//! A task sums one block of input and output channels over one group of patches, as the product of
+//! the transposed band with the output's gradient, and transposes the sum into the weights' layout.
+
+use std::ops::Range;
+
+use super::direct::{self, Panels};
+use super::sweep::Sweep;
+use crate::Result;
+use crate::cpu::gemm::{Product, Walk, panel};
+use crate::cpu::patch::{Blocks, Tiling};
+use crate::cpu::simd::Simd;
+use crate::cpu::sink::{Results, Sink};
+use crate::cpu::source::Source;
+use crate::cpu::sums::WeightSums;
+use crate::cpu::transpose::Matrix;
+use crate::cpu::workers::{Shared, Workers};
+use crate::ops::ConvShape;
+
+/// The most weights in a task's block, so that it stays in cache.
+const BLOCK: usize = 80 << 10;
+/// The fewest pixels that make a group's own copy of the gradient worth writing and adding.
+const GROUP_PIXELS: usize = 384;
+
+pub(super) struct WeightGradient {
+    shape: ConvShape,
+    tiling: Tiling,
+    pub groups: usize,
+}
+
+impl WeightGradient {
+    pub(super) fn new(shape: ConvShape) -> Self {
+        let (output, stride) = (shape.output(), shape.window.stride);
+        let floats = shape.input.c.min(128) * stride * stride + shape.filters.min(128);
+        let tiling = direct::tiling(output, 1, floats);
+        let copies = (1 << 20) / shape.weights().elements();
+        let groups = (output.pixels() / GROUP_PIXELS).min(copies).min(tiling.len()).clamp(1, 128);
+        Self { shape, tiling, groups: 1 << groups.ilog2() }
+    }
+
+    /// Whether a task can compute the input's gradient too, from what it has already read. That
+    /// pays for 1x1 layers on large maps, whose speed is that of memory.
+    pub(super) fn can_fuse(&self) -> bool {
+        let ConvShape { window, .. } = self.shape;
+        (window.size, window.stride) == (1, 1)
+            && self.groups >= 16
+            && self.shape.weights().elements() <= BLOCK / 2
+    }
+
+    /// With `fused`, which needs [`Self::can_fuse`], also fills that sink, using a slot per group.
+    pub(super) fn run<S: Simd>(
+        &self,
+        simd: S,
+        workers: &Workers,
+        (input, grad): (Source, Source),
+        sums: WeightSums,
+        fused: Option<(&Panels, &Sink)>,
+    ) -> Result<()> {
+        let (sweep, size) = (Sweep::forward(self.shape.window), self.shape.window.size);
+        let (inputs, outputs) = self.blocks::<S>(workers, fused.is_some());
+        let (largest, blocks) = (self.tiling.largest(), inputs.len() * outputs.len());
+        let lengths = [
+            sweep.band(largest).pixels() * inputs.size,
+            largest.pixels() * outputs.size,
+            size * size * inputs.size * outputs.size,
+        ];
+        workers.run_with(self.groups * blocks, lengths, |task, [band, grads, block]| {
+            let (group, index) = (task / blocks, task % blocks);
+            let (inputs, outputs) =
+                (inputs.block(index / outputs.len()), outputs.block(index % outputs.len()));
+            let (channels, pitch) = (inputs.len(), outputs.len().next_multiple_of(S::LANES));
+            for (index, patch) in self.tiling.group(self.groups, group).enumerate() {
+                let window = sweep.band(patch);
+                input.read(simd, window, inputs.clone(), band, channels);
+                grad.read(simd, patch, outputs.clone(), grads, pitch);
+                let product = Product {
+                    left: band,
+                    rows: Walk {
+                        runs: size,
+                        outer: window.w * channels,
+                        run: size * channels,
+                        inner: 1,
+                    },
+                    depth: sweep.sources(&sweep.phases[0], patch, channels).1,
+                    right: grads,
+                    pitch,
+                    columns: outputs.len(),
+                    result: block,
+                    result_rows: Walk::even(size * size * channels, pitch),
+                    accumulate: index > 0,
+                };
+                product.run(simd);
+                if let Some((panels, sink)) = fused {
+                    let (target, padded) =
+                        ((patch, inputs.clone()), channels.next_multiple_of(S::LANES));
+                    panels.multiply(simd, target.clone(), (grads, pitch), (band, padded));
+                    // SAFETY: there is one block, so a task is a group, with its own patches.
+                    unsafe { sink.write(simd, group, target, Results::new(band, patch.w, padded)) };
+                }
+            }
+            // SAFETY: each task has its own block of its group's copy.
+            unsafe { self.store(simd, (block, pitch), (inputs, outputs), sums.group(group)) };
+        })?;
+        sums.finish(simd, workers);
+        Ok(())
+    }
+
+    /// Halves the longer side until a block fits the cache and every thread has work.
+    fn blocks<S: Simd>(&self, workers: &Workers, whole: bool) -> (Blocks, Blocks) {
+        let (channels, filters) = (self.shape.input.c, self.shape.filters);
+        let (taps, mut parts) = (self.shape.window.size.pow(2), [1, 1]);
+        loop {
+            let inputs = Blocks::split(channels, parts[0], S::LANES);
+            let outputs = Blocks::split(filters, parts[1], S::LANES);
+            let fits = taps * inputs.size * outputs.size <= BLOCK;
+            let enough = inputs.len() * outputs.len() >= workers.parts_wanted(self.groups);
+            let narrow = [inputs.size <= S::LANES, outputs.size <= panel::<S>()];
+            if whole || (fits && enough) || narrow == [true; 2] {
+                return (inputs, outputs);
+            }
+            parts[usize::from(!narrow[1] && (narrow[0] || outputs.size > inputs.size))] *= 2;
+        }
+    }
+
+    /// # Safety
+    /// No other task may write this block of `to`.
+    unsafe fn store<S: Simd>(
+        &self,
+        simd: S,
+        (block, pitch): (&[f32], usize),
+        (inputs, outputs): (Range<usize>, Range<usize>),
+        to: Shared<f32>,
+    ) {
+        let (channels, taps) = (self.shape.input.c, self.shape.window.size.pow(2));
+        // With all input channels, a filter's taps follow one another and are one run.
+        let (runs, rows) =
+            if inputs.len() == channels { (1, taps * channels) } else { (taps, inputs.len()) };
+        for tap in 0..runs {
+            let matrix = Matrix {
+                values: &block[tap * rows * pitch..],
+                rows,
+                columns: outputs.len(),
+                pitch,
+            };
+            let to = to.skip((outputs.start * taps + tap) * channels + inputs.start);
+            // SAFETY: these rows lie within the caller's block.
+            unsafe { matrix.transpose_shared(simd, to, rows, taps * channels) };
+        }
+    }
+}

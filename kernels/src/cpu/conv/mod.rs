@@ -1,0 +1,116 @@
+//! Chooses the algorithm for a convolution. The choice depends on its shape alone.
+
+mod depthwise;
+mod direct;
+mod direct_weights;
+mod filters;
+pub(super) mod sweep;
+mod winograd;
+
+use depthwise::Depthwise;
+use direct::Panels;
+use direct_weights::WeightGradient;
+use filters::Filters;
+use sweep::Sweep;
+use winograd::Winograd;
+
+use super::Cpu;
+use super::patch::flat;
+use super::simd::Simd;
+use super::sink::{Epilogue, Sink};
+use super::source::Source;
+use super::sums::WeightSums;
+use super::workers::Workers;
+use crate::ops::{ConvBackward, ConvForward, ConvKernels, ConvShape, Window};
+use crate::{Result, SpanMut};
+
+impl ConvKernels for Cpu {
+    fn conv_forward(&self, operation: ConvForward) -> Result<()> {
+        with_simd!(self, |simd| forward(simd, &self.workers, operation))
+    }
+
+    fn conv_backward(&self, mut operation: ConvBackward) -> Result<()> {
+        if let Some(grad_bias) = operation.grad_bias.take() {
+            let (dims, grad) = (operation.shape.output(), operation.grad_output);
+            self.bias_gradient(dims, grad, grad_bias, operation.accumulate)?;
+        }
+        if operation.grad_input.is_none() && operation.grad_weights.is_none() {
+            return Ok(());
+        }
+        with_simd!(self, |simd| backward(simd, &self.workers, operation))
+    }
+}
+
+/// A 1x1 layer does not care where rows and images end.
+fn flattened(mut shape: ConvShape) -> ConvShape {
+    if shape.window == Window::new(1, 1, 0) {
+        shape.input = flat(shape.input);
+    }
+    shape
+}
+
+fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Result<()> {
+    let ConvForward { scale, bias, residual, activation, output, sums, .. } = operation;
+    let shape = flattened(operation.shape);
+    let (source, target) = (Source::new(operation.input, shape.input)?, shape.output());
+    let filters =
+        Filters { values: operation.weights.host()?, dims: shape.weights(), backward: false };
+    let epilogue = Epilogue { scale, bias, residual, activation };
+    let sink = |slots| Sink::forward(workers, (target, slots), output, epilogue, sums);
+
+    if shape.depthwise {
+        let plan = Depthwise::forward(shape);
+        plan.run(simd, workers, (source, filters.values), Some(sink(plan.groups)?), None)
+    } else if let Some(plan) = Winograd::new(shape, false) {
+        plan.run(simd, workers, (source, filters), Some(sink(plan.slots())?), None)
+    } else {
+        let sweep = Sweep::forward(shape.window);
+        let tiling =
+            direct::tiling(target, 1, source.dims.c * shape.window.stride.pow(2) + target.c);
+        let panels = Panels::pack(simd, workers, filters, &sweep)?;
+        direct::convolve(simd, workers, (source, &panels), tiling, sink(tiling.len())?)
+    }
+}
+
+fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Result<()> {
+    let ConvBackward { grad_input, grad_weights, accumulate, .. } = operation;
+    let shape = flattened(operation.shape);
+    let input = Source::new(operation.input, shape.input)?;
+    let grad = Source::new(operation.grad_output, shape.output())?;
+    let filters =
+        Filters { values: operation.weights.host()?, dims: shape.weights(), backward: true };
+    let grad_weights = grad_weights.map(SpanMut::host).transpose()?;
+    let wants_both = grad_input.is_some() && grad_weights.is_some();
+    let sink =
+        |slots| grad_input.map(|to| Sink::backward(workers, (shape.input, slots), to)).transpose();
+    let sums = |groups| {
+        grad_weights.map(|to| WeightSums::new(workers, to, groups, accumulate)).transpose()
+    };
+
+    if shape.depthwise {
+        let plan = Depthwise::backward(shape);
+        let learn = sums(plan.groups)?.map(|sums| (input, sums));
+        return plan.run(simd, workers, (grad, filters.values), sink(plan.groups)?, learn);
+    }
+    if let Some(plan) = Winograd::new(shape, true) {
+        let learn = sums(plan.groups())?.map(|sums| (input, sums));
+        return plan.run(simd, workers, (grad, filters), sink(plan.slots())?, learn);
+    }
+
+    let (plan, sweep) = (WeightGradient::new(shape), Sweep::backward(shape.window));
+    let (fuse, stride) = (wants_both && plan.can_fuse(), shape.window.stride);
+    let tiling =
+        direct::tiling(shape.input, stride, shape.input.c * stride * stride + shape.filters);
+    let sink = sink(if fuse { plan.groups } else { tiling.len() })?;
+    let panels = sink.as_ref().map(|_| Panels::pack(simd, workers, filters, &sweep)).transpose()?;
+    if let Some(sums) = sums(plan.groups)? {
+        let fused = panels.as_ref().zip(sink.as_ref()).filter(|_| fuse);
+        plan.run(simd, workers, (input, grad), sums, fused)?;
+    }
+    match panels.zip(sink) {
+        Some((_, sink)) if fuse => sink.finish(simd),
+        Some((panels, sink)) => direct::convolve(simd, workers, (grad, &panels), tiling, sink)?,
+        None => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! The schedule for large maps with few channels: the taps are transformed once, and each task takes
+//! bundles of tiles through all stages.
+
+use super::Winograd;
+use super::stages::{self, Planes, Products, Spread, TAP_ROWS};
+use crate::Result;
+use crate::cpu::conv::filters::Filters;
+use crate::cpu::patch::{Blocks, share};
+use crate::cpu::simd::{MAX_LANES, Simd};
+use crate::cpu::sink::Sink;
+use crate::cpu::source::Source;
+use crate::cpu::sums::WeightSums;
+use crate::cpu::workers::{Shared, Workers};
+
+pub(super) fn run<S: Simd>(
+    simd: S,
+    workers: &Workers,
+    plan: &Winograd,
+    (source, filters): (Source, Filters),
+    sink: Option<&Sink>,
+    learn: Option<&(Source, WeightSums)>,
+) -> Result<()> {
+    let sources = source.dims.c;
+    let groups = if learn.is_some() { plan.groups() } else { plan.bundles };
+    // Each further block transforms the source again, so there are no more than the threads need.
+    let parts =
+        (workers.threads() / groups).max(plan.targets.div_ceil(crate::cpu::knob("WN", 128)));
+    let blocks = Blocks::split(plan.targets, parts, MAX_LANES);
+    let by_tap = Planes::new(sources, blocks.size);
+    let by_source = Planes::new(plan.most_tiles(), sources);
+    let by_target = Planes::new(plan.most_tiles(), blocks.size);
+
+    let weights = workers.scratch(blocks.len() * by_tap.len())?;
+    let rows = Blocks::of_size(sources, TAP_ROWS);
+    let tasks = if sink.is_some() { blocks.len() * rows.len() } else { 0 };
+    workers.run_with(tasks, [9 * TAP_ROWS * blocks.size], |task, [taps]| {
+        let (block, rows) = (task / rows.len(), rows.block(task % rows.len()));
+        let to = (weights.shared().skip(block * by_tap.len() + rows.start * by_tap.pitch), by_tap);
+        // SAFETY: each task has its own rows of its block's planes.
+        unsafe { stages::spread_filters(simd, filters, (rows, blocks.block(block)), taps, to) };
+    })?;
+
+    let sums = if learn.is_some() { by_tap.len() } else { 0 };
+    let lengths = [plan.pixel_room(blocks.size), by_source.len(), by_target.len(), sums];
+    workers.run_with(groups * blocks.len(), lengths, |task, [pixels, windows, points, sums]| {
+        let (group, block) = (task / blocks.len(), task % blocks.len());
+        let (targets, bundles) = (blocks.block(block), share(plan.bundles, groups, group));
+        for bundle in bundles.clone() {
+            let (tiles, columns) = (plan.tiles(bundle), targets.len());
+            for (row, patch) in plan.rows(bundle) {
+                let to = (Shared::new(windows).skip(row * by_source.pitch), by_source);
+                // SAFETY: `windows` is this task's own.
+                unsafe {
+                    stages::spread(simd, (source, Spread::Windows), (patch, 0..sources), pixels, to)
+                };
+            }
+            if let Some(&(input, _)) = learn {
+                for (row, patch) in plan.rows(bundle) {
+                    let to = (Shared::new(points).skip(row * by_target.pitch), by_target);
+                    let part = (patch, targets.clone());
+                    // SAFETY: `points` is this task's own.
+                    unsafe { stages::spread(simd, (input, Spread::Tiles), part, pixels, to) };
+                }
+                let accumulate = bundle > bundles.start;
+                Products { rows: sources, depth: tiles, columns, transposed: true, accumulate }
+                    .run(simd, (windows, by_source), (points, by_target), (sums, by_tap));
+            }
+            if let Some(sink) = sink {
+                let weights = (&weights[block * by_tap.len()..], by_tap);
+                Products {
+                    rows: tiles,
+                    depth: sources,
+                    columns,
+                    transposed: false,
+                    accumulate: false,
+                }
+                .run(simd, (windows, by_source), weights, (points, by_target));
+                let part = (plan.patches(bundle), targets.clone());
+                // SAFETY: only this task has this block of this bundle, which is also the slot.
+                unsafe { stages::gather(simd, (points, by_target), part, pixels, (sink, bundle)) };
+            }
+        }
+        if let Some((_, total)) = learn {
+            let to = (total.group(group), filters.dims, false);
+            // SAFETY: each task has its own block of its group's copy.
+            unsafe {
+                stages::gather_filters(simd, (sums, by_tap), (0..sources, targets), pixels, to)
+            };
+        }
+    })
+}

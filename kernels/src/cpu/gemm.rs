@@ -1,0 +1,182 @@
+//! The one matrix product behind all dense convolutions.
+//!
+//! A tile of six rows by [`Simd::TILE_VECTORS`] vectors stays in registers: elements of the left
+//! matrix are broadcast, rows of the right one are loaded as vectors. The left matrix is never
+//! packed; its strides describe sliding windows or a transpose in place. Each result adds its
+//! products in order, so how a product is cut into blocks does not change its bits.
+
+use super::simd::Simd;
+
+const TILE_ROWS: usize = 6;
+
+/// Offsets that advance by `inner`, and by `outer` from the start of one run of `run` to the next.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Walk {
+    pub runs: usize,
+    pub outer: usize,
+    pub run: usize,
+    pub inner: usize,
+}
+
+impl Walk {
+    pub(super) fn even(len: usize, step: usize) -> Self {
+        Self { runs: 1, outer: 0, run: len, inner: step }
+    }
+
+    fn len(&self) -> usize {
+        self.runs * self.run
+    }
+
+    /// The largest offset of a walk that is not empty.
+    fn last(&self) -> usize {
+        (self.runs - 1) * self.outer + (self.run - 1) * self.inner
+    }
+
+    #[inline(always)]
+    fn cursor(self) -> Cursor {
+        Cursor { walk: self, start: 0, index: 0 }
+    }
+}
+
+struct Cursor {
+    walk: Walk,
+    start: usize,
+    index: usize,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn next(&mut self) -> usize {
+        if self.index == self.walk.run {
+            (self.start, self.index) = (self.start + self.walk.outer, 0);
+        }
+        self.index += 1;
+        self.start + (self.index - 1) * self.walk.inner
+    }
+}
+
+/// `result[row, ..] (+)= sum over k of left[row, k] * right[k, ..]`.
+pub(super) struct Product<'a> {
+    /// Its element `[row, k]` lies at the sum of the offsets in `rows` and `depth`.
+    pub left: &'a [f32],
+    pub rows: Walk,
+    pub depth: Walk,
+    /// Its rows are `pitch` apart, and readable up to a whole number of vectors.
+    pub right: &'a [f32],
+    pub pitch: usize,
+    pub columns: usize,
+    /// Its rows are written up to a whole number of vectors.
+    pub result: &'a mut [f32],
+    pub result_rows: Walk,
+    pub accumulate: bool,
+}
+
+/// The number of columns that one pass over the left matrix covers.
+pub(super) const fn panel<S: Simd>() -> usize {
+    S::TILE_VECTORS * S::LANES
+}
+
+impl Product<'_> {
+    pub(super) fn run<S: Simd>(mut self, simd: S) {
+        let (vectors, rows) = (self.columns.div_ceil(S::LANES), self.rows.len());
+        if rows == 0 || vectors == 0 {
+            return;
+        }
+        let width = vectors * S::LANES;
+        assert!(self.result_rows.len() == rows);
+        assert!(self.result_rows.last() + width <= self.result.len());
+        if let Some(last) = self.depth.len().checked_sub(1) {
+            assert!(self.rows.last() + self.depth.last() < self.left.len());
+            assert!(last * self.pitch + width <= self.right.len());
+        }
+        let panels = vectors.div_ceil(S::TILE_VECTORS);
+        for panel in (0..panels).map(|panel| super::patch::share(vectors, panels, panel)) {
+            let column = panel.start * S::LANES;
+            // SAFETY: the assertions cover every offset, and the panel lies within `width`.
+            unsafe {
+                match panel.len() {
+                    4 if S::TILE_VECTORS >= 4 => self.panel::<S, 4>(simd, column),
+                    3 if S::TILE_VECTORS >= 3 => self.panel::<S, 3>(simd, column),
+                    2 if S::TILE_VECTORS >= 2 => self.panel::<S, 2>(simd, column),
+                    _ => self.panel::<S, 1>(simd, column),
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// The matrices must have been checked, and have `N` vectors from `column` on.
+    unsafe fn panel<S: Simd, const N: usize>(&mut self, simd: S, column: usize) {
+        vectorised!(simd, {
+            let mut cursors = (self.rows.cursor(), self.result_rows.cursor());
+            let mut left = self.rows.len();
+            while left > 0 {
+                // A tile of few rows would wait on its own sums, so the last two share what is left.
+                let rows = if left < 2 * TILE_ROWS && left > TILE_ROWS { left / 2 } else { left };
+                // SAFETY: the caller's guarantee, and the cursors have this many rows left.
+                left -= unsafe {
+                    match rows {
+                        1 => self.tile::<S, 1, N>(simd, &mut cursors, column),
+                        2 | 3 => self.tile::<S, 2, N>(simd, &mut cursors, column),
+                        4 => self.tile::<S, 4, N>(simd, &mut cursors, column),
+                        5 => self.tile::<S, 5, N>(simd, &mut cursors, column),
+                        _ => self.tile::<S, TILE_ROWS, N>(simd, &mut cursors, column),
+                    }
+                };
+            }
+        });
+    }
+
+    /// Computes the next `M` rows and returns `M`.
+    ///
+    /// # Safety
+    /// As for `panel`, and both cursors must have `M` rows left.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "indices keep the tile in registers")]
+    unsafe fn tile<S: Simd, const M: usize, const N: usize>(
+        &mut self,
+        simd: S,
+        cursors: &mut (Cursor, Cursor),
+        column: usize,
+    ) -> usize {
+        let (mut left, mut result) = ([self.left.as_ptr(); M], [self.result.as_mut_ptr(); M]);
+        let mut sums = [[simd.splat(0.0); N]; M];
+        for m in 0..M {
+            left[m] = left[m].wrapping_add(cursors.0.next());
+            result[m] = result[m].wrapping_add(cursors.1.next() + column);
+        }
+        let (mut right, depth) = (self.right.as_ptr().wrapping_add(column), self.depth);
+        // SAFETY: every offset is one that `run` has checked.
+        unsafe {
+            if self.accumulate {
+                for m in 0..M {
+                    for n in 0..N {
+                        sums[m][n] = simd.read(result[m].add(n * S::LANES));
+                    }
+                }
+            }
+            for run in 0..depth.runs {
+                let mut k = run * depth.outer;
+                for _ in 0..depth.run {
+                    let mut row = [simd.splat(0.0); N];
+                    for n in 0..N {
+                        row[n] = simd.read(right.add(n * S::LANES));
+                    }
+                    for m in 0..M {
+                        let element = simd.splat(*left[m].add(k));
+                        for n in 0..N {
+                            sums[m][n] = simd.fma(element, row[n], sums[m][n]);
+                        }
+                    }
+                    (k, right) = (k + depth.inner, right.wrapping_add(self.pitch));
+                }
+            }
+            for m in 0..M {
+                for n in 0..N {
+                    simd.write(result[m].add(n * S::LANES), sums[m][n]);
+                }
+            }
+        }
+        M
+    }
+}

@@ -1,0 +1,78 @@
+//! The passes of a batch norm that could not join another operation. Its per-channel steps are too
+//! small to tune, and run their references.
+
+use super::Cpu;
+use super::elementwise::Stream;
+use super::simd::Simd;
+use super::sink::{Results, Sink, add_to_sums};
+use super::source::Source;
+use super::sums::ChannelSums;
+use crate::ops::{
+    Convert, Dims, ElementwiseKernels, InputGradient, NormGate, NormKernels, NormSums, Operand,
+};
+use crate::{Result, SpanMut};
+
+impl NormKernels for Cpu {
+    fn norm_sums(&self, operation: NormSums) -> Result<()> {
+        with_simd!(self, |simd| self.sums(
+            simd,
+            operation.dims,
+            operation.input.into(),
+            operation.sums
+        ))
+    }
+
+    fn norm_gate(&self, operation: NormGate) -> Result<()> {
+        let stream = Stream::new(operation.dims);
+        let target =
+            InputGradient { values: operation.grad, accumulate: true, gate: Some(operation.gate) };
+        let sink = Sink::backward(&self.workers, (stream.dims, stream.groups), target)?;
+        let zeros = Results { values: &vec![0.0; stream.pitch], row: 0, pixel: 0 };
+        with_simd!(self, |simd| {
+            self.workers.run(stream.groups, |group| {
+                for patch in stream.patches(group) {
+                    // SAFETY: each task has its own patches and slot.
+                    unsafe { sink.write(simd, group, (patch, 0..stream.dims.c), zeros) };
+                }
+            });
+            sink.finish(simd);
+        });
+        Ok(())
+    }
+}
+
+impl Cpu {
+    pub(super) fn bias_gradient(
+        &self,
+        dims: Dims,
+        grad: Operand,
+        output: SpanMut,
+        accumulate: bool,
+    ) -> Result<()> {
+        let mut sums = self.workers.scratch(2 * dims.c + 1)?;
+        with_simd!(self, |simd| self.sums(simd, dims, grad, (&mut *sums).into()))?;
+        self.convert(Convert { input: sums[..dims.c].into(), output, accumulate })
+    }
+
+    fn sums<S: Simd>(&self, simd: S, dims: Dims, input: Operand, total: SpanMut) -> Result<()> {
+        let stream = Stream::new(dims);
+        let source = Source::new(input, stream.dims)?;
+        let total = ChannelSums::new(&self.workers, dims, stream.groups, total)?;
+        self.workers.run_with(stream.groups, [stream.room()], |group, [values]| {
+            // SAFETY: each task has its own slot.
+            let mut sums = Some(unsafe { total.slot(group, &(0..dims.c)) });
+            for patch in stream.patches(group) {
+                source.read(simd, patch, 0..dims.c, values, stream.pitch);
+                vectorised!(simd, {
+                    for pixel in values.chunks_exact(stream.pitch).take(patch.w) {
+                        for_vectors!(S, dims.c, |c| {
+                            add_to_sums(simd, &mut sums, c, simd.get(pixel, c), simd.get(pixel, c));
+                        });
+                    }
+                });
+            }
+        })?;
+        total.finish(simd);
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+use railkit_kernels::Device;
+use railkit_kernels::ops::{ConvBackward, ConvForward, ConvShape, Dims};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::harness::{ACTIVATIONS, agree};
+
+/// Both passes, with operands and fused steps chosen by `variant`.
+fn check(shape: ConvShape, variant: usize) {
+    let (output, name) = (shape.output(), format!("{shape:?}, variant {variant}"));
+    agree(&format!("forward {name}"), |case| {
+        let (input, weights) =
+            (case.operands(shape.input), case.floats(shape.weights().elements()));
+        let (scale, bias, residual) =
+            (case.floats(output.c), case.floats(output.c), case.maps(output));
+        let (mut result, mut sums) = (case.maps(output), case.table(2 * output.c + 1));
+        let mut conv = ConvForward::new(shape, input.get(variant + 1), &weights, &mut result);
+        conv.sums = Some(sums.span_mut());
+        if variant % 2 == 1 {
+            conv.scale = (variant % 4 == 1).then(|| scale.span());
+            (conv.bias, conv.residual) = (Some(bias.span()), Some(residual.span()));
+            // ReLU6 would hide how large the sums are, which the tolerance is a share of.
+            conv.activation = ACTIVATIONS[1 + variant / 2 % 2];
+        }
+        case.device.run(conv)?;
+        Ok(vec![result, sums])
+    });
+    agree(&format!("backward {name}"), |case| {
+        let (input, weights) =
+            (case.operands(shape.input), case.floats(shape.weights().elements()));
+        let (grad, mut grad_input) = (case.operands(output), case.gradient(shape.input));
+        let (mut grad_weights, mut grad_bias) = (case.floats(weights.len()), case.floats(output.c));
+        case.device.run(ConvBackward {
+            shape,
+            input: input.get(variant + 1),
+            weights: weights.span(),
+            grad_output: grad.get(2 * (variant % 2)),
+            grad_input: (variant % 7 != 5).then(|| grad_input.get(variant + 1)),
+            grad_weights: (variant % 7 != 6).then(|| grad_weights.span_mut()),
+            grad_bias: Some(grad_bias.span_mut()),
+            accumulate: variant % 4 >= 2,
+        })?;
+        Ok(grad_input.results().into_iter().chain([grad_weights, grad_bias]).collect())
+    });
+}
+
+fn random_shapes(
+    seed: u64,
+    count: usize,
+    make: impl Fn(&mut ChaCha8Rng, Dims, usize) -> ConvShape,
+) {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    for variant in 0..count {
+        let kernel = [1, 2, 3, 3, 5, 7][rng.random_range(0..6)];
+        let [h, w] = [12, 37].map(|most| rng.random_range(kernel..=most));
+        let input = Dims::new(rng.random_range(1..=3), h, w, rng.random_range(1..=35));
+        let (stride, padding) = (rng.random_range(1..=3), rng.random_range(0..kernel));
+        check(make(&mut rng, input, kernel).stride(stride).padding(padding), variant);
+    }
+}
+
+#[test]
+fn dense_on_random_shapes() {
+    random_shapes(1, 42, |rng, input, kernel| {
+        ConvShape::new(input, rng.random_range(1..=21), kernel)
+    });
+}
+
+#[test]
+fn depthwise_on_random_shapes() {
+    random_shapes(2, 42, |_, input, kernel| ConvShape::depthwise(input, kernel));
+}
+
+#[test]
+fn layers_that_are_split_into_blocks() {
+    check(ConvShape::new(Dims::new(2, 37, 70, 3), 67, 7).stride(2).padding(3), 5);
+    check(ConvShape::new(Dims::new(2, 5, 7, 150), 135, 3).stride(2).padding(1), 0);
+    check(ConvShape::new(Dims::new(1, 7, 9, 333), 530, 1), 1);
+    check(ConvShape::new(Dims::new(3, 1, 1, 70), 1000, 1), 2);
+    check(ConvShape::depthwise(Dims::new(2, 9, 7, 403), 3).padding(1), 3);
+}
+
+#[test]
+fn pointwise_on_large_maps() {
+    check(ConvShape::new(Dims::new(2, 57, 59, 5), 19, 1), 0);
+    check(ConvShape::new(Dims::new(2, 57, 59, 72), 3, 1), 3);
+}
+
+#[test]
+fn three_by_three_with_many_channels() {
+    let layer = |n, h, w, c, filters| ConvShape::new(Dims::new(n, h, w, c), filters, 3).padding(1);
+    check(layer(2, 21, 43, 17, 19), 0);
+    check(layer(1, 26, 23, 16, 35), 3);
+    check(layer(19, 5, 6, 16, 16), 5);
+    check(layer(1, 22, 21, 20, 16), 6);
+    check(layer(2, 7, 7, 70, 83), 1);
+    check(layer(1, 9, 6, 131, 18), 2);
+    check(layer(3, 6, 7, 24, 40), 12);
+    check(layer(3, 6, 7, 24, 40), 13);
+}
+
+/// Too large for the reference, and for one wave of tiles: a batch must equal its images one by one.
+#[test]
+fn a_large_batch_equals_its_images() {
+    let (device, image) = (Device::cpu(2).unwrap(), Dims::new(1, 30, 33, 130));
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    let mut random = |len| (0..len).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
+    let (input, weights) = (random(12 * image.elements()), random(130 * 9 * 130));
+    let run = |images: usize| {
+        let shape = ConvShape::new(Dims { n: images, ..image }, 130, 3).padding(1);
+        let (mut output, mut grad) = (input.clone(), vec![0.0; weights.len()]);
+        let len = shape.input.elements();
+        for (input, output) in input.chunks(len).zip(output.chunks_mut(len)) {
+            device.run(ConvForward::new(shape, input, &weights[..], &mut *output)).unwrap();
+            let backward = ConvBackward {
+                shape,
+                input: input.into(),
+                weights: weights[..].into(),
+                grad_output: (&*output).into(),
+                grad_input: None,
+                grad_weights: Some((&mut grad[..]).into()),
+                grad_bias: None,
+                accumulate: true,
+            };
+            device.run(backward).unwrap();
+        }
+        (output, grad)
+    };
+    let (whole, parts) = (run(12), run(1));
+    assert!(whole.0 == parts.0);
+    let largest = parts.1.iter().fold(0.0f32, |most, value| most.max(value.abs()));
+    assert!(whole.1.iter().zip(&parts.1).all(|(a, b)| (a - b).abs() < 1e-5 * largest));
+}
+
+#[test]
+fn wrong_arguments_are_errors() {
+    let (device, shape) = (Device::cpu(1).unwrap(), ConvShape::new(Dims::new(1, 2, 2, 1), 1, 1));
+    let run = |shape, len| {
+        let (input, weights, mut output) = (vec![0.0f32; len], [0.0f32], [0.0f32; 4]);
+        let conv = ConvForward::new(shape, &input[..], &weights[..], &mut output[..]);
+        device.run(conv).unwrap_err().to_string()
+    };
+    assert_eq!(run(shape, 3), "conv_forward: `input` has 3 elements, but the shape needs 4");
+    assert!(run(shape.stride(0), 4).contains("does not fit"));
+    assert!(run(ConvShape::new(shape.input, 1, 3), 4).contains("does not fit"));
+    assert!(run(ConvShape::new(Dims::new(usize::MAX, 2, 2, 1), 1, 1), 4).contains("too large"));
+}

@@ -1,0 +1,7 @@
+//! Every operation on every device agrees with its reference, on awkward shapes.
+
+mod conv;
+mod elementwise;
+mod harness;
+mod norm;
+mod pool;
