@@ -27,6 +27,11 @@ pub(crate) trait Backend: Kernels + Send + Sync {
         true
     }
 
+    fn count_tasks(&self, work: &mut dyn FnMut()) -> Vec<usize> {
+        work();
+        Vec::new()
+    }
+
     fn zeros(&self, dtype: DType, len: usize) -> Result<Buffer> {
         let memory = HostMemory::zeroed(len.saturating_mul(dtype.size()))?;
         Ok(Buffer::new(Box::new(memory), dtype, len, Place::Host))
@@ -105,6 +110,12 @@ impl Device {
     /// than on one that was written out first. Both work on every device.
     pub fn fuses_input(&self, shape: &ConvShape) -> bool {
         self.backend.fuses_input(shape)
+    }
+
+    /// Runs `work`, and returns the number of CPU tasks in each of its parallel stages, which bounds
+    /// the cores that a stage can use.
+    pub fn count_tasks(&self, mut work: impl FnMut()) -> Vec<usize> {
+        self.backend.count_tasks(&mut work)
     }
 
     /// Allocates `len` zeros.

@@ -53,6 +53,10 @@ impl Backend for Cpu {
         format!("cpu ({}, {threads} thread{})", self.level, if threads == 1 { "" } else { "s" })
     }
 
+    fn count_tasks(&self, work: &mut dyn FnMut()) -> Vec<usize> {
+        self.workers.count_tasks(work)
+    }
+
     fn has_bf16(&self) -> bool {
         self.level.has_bf16()
     }

@@ -17,6 +17,8 @@ pub(super) struct Workers {
     /// One per thread, so that it stays in that core's cache.
     private: Vec<Mutex<Option<HostMemory>>>,
     spare: Mutex<Vec<HostMemory>>,
+    /// While someone asks, the number of tasks in each parallel stage.
+    stages: Mutex<Option<Vec<usize>>>,
 }
 
 /// Scratch memory holds no invariant that a panic could break.
@@ -37,11 +39,18 @@ impl Workers {
             pool: pool.map_err(|error| Error::Threads(error.to_string()))?,
             private: (0..threads).map(|_| Mutex::default()).collect(),
             spare: Mutex::default(),
+            stages: Mutex::default(),
         })
     }
 
     pub(super) fn threads(&self) -> usize {
         self.private.len()
+    }
+
+    pub(super) fn count_tasks(&self, work: &mut dyn FnMut()) -> Vec<usize> {
+        *lock(&self.stages) = Some(Vec::new());
+        work();
+        lock(&self.stages).take().unwrap_or_default()
     }
 
     /// Into how many parts to cut each of `tasks`, so that all threads stay busy to the end.
@@ -116,6 +125,7 @@ impl Workers {
     }
 
     fn spread(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+        lock(&self.stages).iter_mut().for_each(|stages| stages.push(tasks));
         let threads = self.threads().min(tasks);
         let Some(pool) = self.pool.as_ref().filter(|_| threads > 1) else {
             return (0..tasks).for_each(|index| task(0, index));

@@ -158,7 +158,7 @@ impl Gradient {
             output: (variant % 3 == 2).then(|| self.norm.other.span()),
             sums: self.sums.span_mut(),
         };
-        let gate = (variant % 3 > 0).then_some(gate);
+        let gate = (!variant.is_multiple_of(3)).then_some(gate);
         InputGradient { values: self.values.span_mut(), accumulate: variant % 2 == 1, gate }
     }
 
