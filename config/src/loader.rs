@@ -162,7 +162,8 @@ impl Loader {
         match &self.validator {
             _ if self.skips_validation => {}
             Some(validator) => validator.check(&config)?,
-            None if dialect == Dialect::Lavis => {
+            // A config that was changed and saved may have lost the section.
+            None if dialect == Dialect::Lavis && config.contains("run") => {
                 defaults.map_or_else(Validator::lavis_run, Defaults::validator).check(&config)?;
             }
             None => {}

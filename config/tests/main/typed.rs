@@ -11,11 +11,11 @@ struct Settings {
     lr: f32,
     steps: Option<u32>,
     betas: Option<(f64, f64)>,
-    decay: Option<Decay>,
+    decay: Option<Schedule>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
-enum Decay {
+enum Schedule {
     Constant,
     CosineDecay { max_epochs: u32 },
     PiecewiseDecay(f64, Vec<u32>),
@@ -42,10 +42,10 @@ fn tags_pick_variants_and_keys_fill_numbers() {
     let text = "d: [Constant, !CosineDecay {max_epochs: 3}, !PiecewiseDecay [0.1, [8]], {Constant: {}}]\nm: {1: a}";
     let config = load(Dialect::PpDet, text, &[]).unwrap();
     let (cosine, piecewise) =
-        (Decay::CosineDecay { max_epochs: 3 }, Decay::PiecewiseDecay(0.1, vec![8]));
+        (Schedule::CosineDecay { max_epochs: 3 }, Schedule::PiecewiseDecay(0.1, vec![8]));
     assert_eq!(
-        config.get::<Vec<Decay>>("d").unwrap(),
-        [Decay::Constant, cosine, piecewise, Decay::Constant]
+        config.get::<Vec<Schedule>>("d").unwrap(),
+        [Schedule::Constant, cosine, piecewise, Schedule::Constant]
     );
     assert_eq!(config.get::<BTreeMap<u8, char>>("m").unwrap(), [(1, 'a')].into());
     assert_eq!(config.get::<Option<u8>>("absent").unwrap(), None);
