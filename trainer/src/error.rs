@@ -101,6 +101,10 @@ impl Error {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 
+    pub(crate) fn unless_empty(bad_settings: Vec<String>) -> Result<()> {
+        if bad_settings.is_empty() { Ok(()) } else { Err(Self::Settings(bad_settings)) }
+    }
+
     /// The message followed by those of its causes.
     pub(crate) fn with_causes(&self) -> String {
         let chain = std::iter::successors(Some(self as &dyn std::error::Error), |e| e.source());

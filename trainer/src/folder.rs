@@ -39,8 +39,17 @@ pub struct RunFolder {
     pub(crate) resumed: Option<Resumed>,
     pub(crate) only_evaluates: bool,
     resumed_total_batch_size: Option<usize>,
-    /// The system releases it however the process ends.
-    _lock: Option<File>,
+    _lock: Option<Lock>,
+}
+
+/// The system releases it however the process ends.
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread is starting shares the file.
+        let _ = self.0.unlock();
+    }
 }
 
 impl RunFolder {
@@ -104,7 +113,7 @@ impl RunFolder {
     }
 }
 
-fn lock(folder: &Path) -> Result<File> {
+fn lock(folder: &Path) -> Result<Lock> {
     fs::create_dir_all(folder).map_err(Error::io("create the output folder", folder))?;
     let mut options = File::options();
     let file = options.create(true).write(true).truncate(false).open(folder.join(".lock"));
@@ -118,7 +127,7 @@ fn lock(folder: &Path) -> Result<File> {
         }
         Err(TryLockError::Error(error)) => return Err(Error::io("lock", folder)(error)),
     }
-    Ok(file)
+    Ok(Lock(file))
 }
 
 fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {

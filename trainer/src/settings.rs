@@ -89,6 +89,10 @@ impl Settings {
 
     /// Reports every setting that is out of range.
     pub fn check(&self) -> Result<()> {
+        Error::unless_empty(self.problems())
+    }
+
+    pub(crate) fn problems(&self) -> Vec<String> {
         let mut problems = Vec::new();
         let mut require = |holds: bool, problem: &str| {
             if !holds {
@@ -138,7 +142,7 @@ impl Settings {
                 "`scaler.backoff_factor` must lie between 0 and 1",
             );
         }
-        if problems.is_empty() { Ok(()) } else { Err(Error::Settings(problems)) }
+        problems
     }
 }
 

@@ -35,12 +35,13 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
             if folder.only_evaluates && ranks.writes_run() && folder::holds_run(folder.path()) {
                 return Err(Error::Occupied(folder.path().to_owned()));
             }
-            let timeline = Timeline::new(&settings, data.batches_per_epoch())?;
+            let mut problems = [settings.problems(), optimizer_settings.problems()].concat();
             let watches = settings.early_stopping.is_some() || settings.best_metric.is_some();
             if watches && splits.iter().all(|split| split.is_test) {
-                let problem = "`early_stopping` and `best_metric` need a validation split";
-                return Err(Error::Settings(vec![problem.into()]));
+                problems.push("`early_stopping` and `best_metric` need a validation split".into());
             }
+            Error::unless_empty(problems)?;
+            let timeline = Timeline::new(&settings, data.batches_per_epoch())?;
             let layouts = weights::layouts(task)?;
             let optimizer =
                 Optimizer::new(device.clone(), &layouts, optimizer_settings, &settings)?;

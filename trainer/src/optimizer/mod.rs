@@ -39,7 +39,6 @@ impl Optimizer {
         settings: &OptimizerSettings,
         run: &Settings,
     ) -> Result<Self> {
-        settings.check()?;
         let assignment = settings.assign(layouts)?;
         assignment.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let groups = assignment.groups;

@@ -62,6 +62,10 @@ impl OptimizerSettings {
 
     /// Reports every setting that is out of range, or that a group sets for another optimiser.
     pub fn check(&self) -> Result<()> {
+        Error::unless_empty(self.problems())
+    }
+
+    pub(crate) fn problems(&self) -> Vec<String> {
         let mut problems = Vec::new();
         for (key, value) in [
             ("lr", self.lr),
@@ -90,7 +94,7 @@ impl OptimizerSettings {
                     .push(format!("the group `{pattern}` has a setting that {algorithm:?} lacks"));
             }
         }
-        if problems.is_empty() { Ok(()) } else { Err(Error::Settings(problems)) }
+        problems
     }
 
     /// Divides a model's tensors into groups. The indices are into `layouts`; statistics, which

@@ -1,0 +1,10 @@
+//! The loop, driven through its public interface with a toy model.
+
+mod folders;
+mod killing;
+mod ranks;
+mod resuming;
+mod threads;
+mod toy;
+mod training;
+mod watching;
