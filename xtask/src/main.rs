@@ -3,6 +3,7 @@
 mod bench;
 mod conformance;
 mod independence;
+mod package;
 mod python;
 mod semver;
 mod workspace;
@@ -19,6 +20,8 @@ enum Task {
     Bench(bench::Args),
     /// Check that the six small crates stand alone and build with no features and with all
     Independence,
+    /// Check the metadata of every crate, pack it and build it from its package
+    Package,
     /// Check the public interfaces against those of an earlier commit
     Semver(semver::Args),
     /// Set up the Python environment of the peers and print its interpreter
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Conformance(args) => conformance::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Independence => independence::run(),
+        Task::Package => package::run(),
         Task::Semver(args) => semver::run(args),
         Task::Python => python::interpreter().map(|python| println!("{}", python.display())),
     }
