@@ -28,14 +28,18 @@ pub(crate) fn replace(
     prefix.push(".");
     remove_abandoned(folder, prefix.as_encoded_bytes());
 
-    // Created by hand to get the usual permissions: temporary files are private to their owner.
-    let mut partial = tempfile::Builder::new()
-        .prefix(&prefix)
-        .rand_bytes(RANDOM_CHARACTERS)
-        .suffix(SUFFIX)
-        .make_in(folder, |path| File::create_new(path))?;
-    // The lock ends with the process, and so tells a live writer's file from a leftover. Some file systems have none.
-    let _ = partial.as_file().lock();
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(&prefix).rand_bytes(RANDOM_CHARACTERS).suffix(SUFFIX);
+    let mut partial = loop {
+        // Created by hand to get the usual permissions: temporary files are private to their owner.
+        let partial = builder.make_in(folder, |path| File::create_new(path))?;
+        // The lock ends with the process, and so tells a live writer's file from a leftover. Some file systems have none.
+        let _ = partial.as_file().lock();
+        // Until it was locked, another writer may have taken it for a leftover.
+        if partial.path().try_exists()? {
+            break partial;
+        }
+    };
     write(partial.as_file_mut())?;
     partial.as_file().sync_all()?;
     partial.persist(path)?;
@@ -57,14 +61,6 @@ fn remove_abandoned(folder: &Path, prefix: &[u8]) {
             let _ = fs::remove_file(entry.path());
         }
     }
-}
-
-/// A writer locks its file before the first byte, so only an empty one can be live and yet unlocked.
-fn just_created(file: &File) -> bool {
-    let young = |metadata: &fs::Metadata| {
-        metadata.modified().ok()?.elapsed().ok().map(|age| age.as_secs() < 60)
-    };
-    file.metadata().is_ok_and(|metadata| metadata.len() == 0 && young(&metadata).unwrap_or(true))
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {

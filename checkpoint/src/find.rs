@@ -103,7 +103,7 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
             )
         }
         Mode::Final => (
-            named("model_last").take(1).collect(),
+            named("model_last").rev().take(1).collect(),
             "`model_last` checkpoint; try the mode `latest`",
         ),
         Mode::Latest => {
@@ -179,7 +179,7 @@ impl Named {
     }
 
     fn order(&self) -> impl Ord {
-        (&self.name, self.number, std::cmp::Reverse(self.version), &self.path)
+        (&self.name, self.number, self.version, &self.path)
     }
 
     /// Copying a folder shuffles the times of its files, so the step counts first.
