@@ -43,8 +43,6 @@ fn checkpoint(criterion: &mut Criterion) {
         let weights = snapshot(&parameters);
         bencher.iter(|| weights.save(&path).unwrap());
     });
-    });
-    group.bench_function("save", |bencher| bencher.iter(|| weights.save(&path).unwrap()));
     group.bench_function("stall", |bencher| {
         let mut store = Store::open(folder.path().join("states"), Retention::last(1)).unwrap();
         let mut stall = |step| {

@@ -85,8 +85,12 @@ pub fn latest_run(root: impl AsRef<Path>, fold: u32) -> Result<PathBuf> {
 /// The checkpoints that `mode` picks in one run's folder, in its order and at most `limit` of them. None is an error.
 ///
 /// A railkit file with the same tensors as one before it is left out, so that no model votes twice.
+/// The folder of a single state gives its model in every mode.
 pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> Result<Vec<Found>> {
     let run = run.as_ref();
+    if let Some(path) = model_of(run.to_owned()).filter(|_| run.join(store::MANIFEST).is_file()) {
+        return Ok(vec![Found { path, rank: 0, model: () }]);
+    }
     let mut files: Vec<_> =
         children(run)?.into_iter().filter(|path| path.is_file()).filter_map(Named::parse).collect();
     files.sort_by(|a, b| a.order().cmp(&b.order()));

@@ -58,7 +58,9 @@ def variants(case: str, tensors: Tensors, folder: Path) -> dict[str, Callable[[]
         return {"torch.save with fsync": lambda: save_durably(tensors, path)}
     if case == "stall":
         return {"one copy (Tensor.clone)": lambda: copied(tensors)}
-    raise SystemExit(f"unknown case {case}; the cases are read-safetensors, read-torch, save, stall")
+    raise SystemExit(
+        f"unknown case {case}; the cases are read-safetensors, read-torch, save, stall"
+    )
 
 
 def seconds(work: Callable[[], object]) -> list[float]:

@@ -11,6 +11,7 @@ use std::{fs, io, thread};
 pub(crate) use self::layout::states;
 pub(crate) use self::retention::ranked;
 pub use self::retention::{Goal, Retention};
+pub(crate) use self::state::MANIFEST;
 pub use self::state::{Recovery, State, newest_intact};
 use crate::error::AtPath;
 use crate::{Result, Weights, durable};

@@ -11,7 +11,7 @@ use crate::formats::safetensors;
 use crate::source::Source;
 use crate::{Checkpoint, Error, FORMAT_VERSION, Fault, Result, Weights, limits};
 
-const MANIFEST: &str = "state.json";
+pub(crate) const MANIFEST: &str = "state.json";
 
 /// Everything that resuming at one step needs.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -63,6 +63,7 @@ impl Benchmark {
     }
 }
 
+const CHECKPOINT: Target = Target { package: "railkit-checkpoint", bench: "checkpoint" };
 const CONFIG: Target = Target { package: "railkit-config", bench: "config" };
 const KERNELS: Target = Target { package: "railkit-kernels", bench: "layers" };
 const UPDATE: Target = Target { package: "railkit-kernels", bench: "update" };
@@ -71,6 +72,18 @@ pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "layers", work: Work::Printout(KERNELS), goal: None, needs_shared: false },
     Benchmark { name: "centernet-bccd", work: Work::Training, goal: Some(1.4), needs_shared: true },
     criterion("update", UPDATE, "update/resnet50").against("update", "resnet50").goal(1.25),
+    criterion("checkpoint/read", CHECKPOINT, "checkpoint/read")
+        .against("checkpoint", "read-safetensors")
+        .goal(1.),
+    criterion("checkpoint/read-torch", CHECKPOINT, "checkpoint/read")
+        .against("checkpoint", "read-torch")
+        .goal(2.),
+    criterion("checkpoint/save", CHECKPOINT, "checkpoint/save")
+        .against("checkpoint", "save")
+        .goal(1.),
+    criterion("checkpoint/stall", CHECKPOINT, "checkpoint/stall")
+        .against("checkpoint", "stall")
+        .goal(1.),
     criterion("config/rtdetr", CONFIG, "config/rtdetr")
         .against("config", "rtdetr")
         .goal(20.)
