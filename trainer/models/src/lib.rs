@@ -1,1 +1,19 @@
-//! Backbones, heads, losses and post-processing for railkit.
+#![doc = include_str!("../README.md")]
+
+mod backbone;
+mod centernet;
+mod classifier;
+mod error;
+mod parts;
+mod staging;
+mod task;
+
+pub use backbone::{Backbone, Level, MobileNetV2, Pretrained, ResNet, TinyNet};
+pub use centernet::{CenterNet, CenterNetCriterion, CenterNetPostprocessor, CenterNetSettings};
+pub use classifier::{Classifier, CrossEntropyCriterion, SoftmaxPostprocessor};
+pub use error::{Error, Result};
+pub use parts::{Architecture, Criterion, Loss, Postprocessor};
+pub use railkit_nn::{Precision, Profile};
+pub use railkit_vision::Predictions;
+pub use staging::Staging;
+pub use task::{Runtime, VisionTask};

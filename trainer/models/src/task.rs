@@ -1,0 +1,188 @@
+//! Joins a network, a criterion and a postprocessor to the trainer.
+
+use std::sync::Arc;
+
+use railkit_kernels::ops::Dims;
+use railkit_kernels::{Buffer, DType, Device, Span, SpanMut};
+use railkit_nn::{Input, Mode, Network, Precision, Profile, graph};
+use railkit_trainer::{BoxError, Collective, Model, Parameter, Role, SingleProcess, Step, Task};
+use railkit_vision::{Batch, Pixels, Predictions};
+
+use crate::{Architecture, Criterion, Loss, Postprocessor, Result, Staging};
+
+/// The input on which an architecture is traced to find its tensors.
+const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
+
+/// Where and how a [`VisionTask`] computes.
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    /// The device.
+    pub device: Device,
+    /// The type of activations.
+    pub precision: Precision,
+    /// Decides the first weights.
+    pub seed: u64,
+    /// Whether norms use the statistics of all ranks' images.
+    pub sync_bn: bool,
+}
+
+impl Runtime {
+    /// `f32` on `device`, with seed 0 and each rank's own statistics.
+    pub fn new(device: Device) -> Self {
+        Self { device, precision: Precision::F32, seed: 0, sync_bn: false }
+    }
+}
+
+/// A detector or a classifier that can be trained and can predict.
+pub struct VisionTask {
+    architecture: Arc<dyn Architecture>,
+    criterion: Box<dyn Criterion>,
+    postprocessor: Box<dyn Postprocessor>,
+    network: Network,
+    sync_bn: bool,
+    staging: Staging,
+    terms: Buffer,
+}
+
+impl VisionTask {
+    /// Builds the network with random weights. [`railkit_trainer::import_weights`] loads others.
+    pub fn new(
+        architecture: Box<dyn Architecture>,
+        criterion: Box<dyn Criterion>,
+        postprocessor: Box<dyn Postprocessor>,
+        &Runtime { ref device, precision, seed, sync_bn }: &Runtime,
+    ) -> Result<Self> {
+        criterion.check()?;
+        postprocessor.check()?;
+        let architecture: Arc<dyn Architecture> = architecture.into();
+        let definition = architecture.clone();
+        let mut network =
+            Network::new(device, EXAMPLE, seed, move |images| definition.outputs(images))?;
+        network.set_precision(precision);
+        let (staging, terms) =
+            (Staging::new(device)?, device.zeros(DType::F32, criterion.terms().len())?);
+        Ok(Self { architecture, criterion, postprocessor, network, sync_bn, staging, terms })
+    }
+
+    /// The network's definition.
+    pub fn architecture(&self) -> &dyn Architecture {
+        &*self.architecture
+    }
+
+    /// The network, with its tensors.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// The network, to run it without the criterion or the postprocessor.
+    pub fn network_mut(&mut self) -> &mut Network {
+        &mut self.network
+    }
+
+    /// Predicts with the norms' running statistics. Boxes are in the batch's pixels.
+    pub fn predict(&mut self, batch: &Batch) -> Result<Predictions> {
+        let pass = self.network.forward(dims(batch), input(batch), Mode::Evaluation)?;
+        let (runner, outputs) = pass.outputs();
+        self.postprocessor.decode(runner, &outputs, batch.size, &mut self.staging)
+    }
+
+    /// One forward and backward pass outside a trainer, which leaves the gradients with the network.
+    /// Returns the values of [`Criterion::terms`], on the device.
+    pub fn gradients(&mut self, batch: &Batch) -> Result<Span<'_>> {
+        self.differentiate(batch, None)?;
+        Ok(self.terms.span())
+    }
+
+    /// Starts to time each operation.
+    pub fn start_profile(&mut self) {
+        self.network.start_profile();
+    }
+
+    /// Stops timing, and returns what was measured since [`Self::start_profile`].
+    pub fn take_profile(&mut self) -> Profile {
+        self.network.take_profile()
+    }
+
+    fn differentiate(&mut self, batch: &Batch, step: Option<&Step>) -> Result<()> {
+        let alone = SingleProcess::default();
+        let collective: &dyn Collective = step.map_or(&alone, |step| step.collective());
+        let reduce = |sums: SpanMut| collective.all_reduce(sums);
+        let synchronised = self.sync_bn && collective.ranks().world_size > 1;
+        let mode = if synchronised { Mode::Synchronised(&reduce) } else { Mode::Training };
+
+        let mut pass = self.network.forward(dims(batch), input(batch), mode)?;
+        let (runner, outputs) = pass.seed()?;
+        let (staging, terms) = (&mut self.staging, self.terms.span_mut());
+        let scale = step.and_then(Step::loss_scale);
+        self.criterion.compute(Loss {
+            runner,
+            outputs,
+            batch,
+            staging,
+            scale,
+            collective,
+            terms,
+        })?;
+        Ok(pass.backward(step.is_some_and(Step::accumulates), &mut |index, gradient| {
+            Ok(step.map_or(Ok(()), |step| step.gradient_ready(index, gradient))?)
+        })?)
+    }
+}
+
+fn dims(batch: &Batch) -> Dims {
+    Dims::new(batch.len(), batch.size.height as usize, batch.size.width as usize, 3)
+}
+
+fn input(batch: &Batch) -> Input<'_> {
+    match &batch.pixels {
+        Pixels::U8(bytes, by) => {
+            Input::Pixels { bytes: bytes[..].into(), scale: by.scale, shift: by.shift }
+        }
+        Pixels::F32(values) => Input::Values(values[..].into()),
+    }
+}
+
+impl Model for VisionTask {
+    fn device(&self) -> Device {
+        self.network.device().clone()
+    }
+
+    fn lend(&mut self, borrower: &mut dyn FnMut(&mut [Parameter<'_>])) -> Result<(), BoxError> {
+        let parameters = self.network.lend()?.into_iter().map(|loan| {
+            let tensor = loan.declaration;
+            let role = match tensor.role {
+                graph::Role::Trained => Role::Trained,
+                graph::Role::Frozen => Role::Frozen,
+                graph::Role::Statistic | graph::Role::Counter => Role::Statistic,
+            };
+            Parameter::new(&tensor.name, &tensor.shape, loan.values)
+                .with_gradient(loan.gradient)
+                .with_role(role)
+                .with_memory_order(tensor.memory_order())
+        });
+        borrower(&mut parameters.collect::<Vec<_>>());
+        Ok(())
+    }
+
+    fn freeze(&mut self, indices: &[usize]) {
+        self.network.freeze(indices);
+    }
+}
+
+impl Task for VisionTask {
+    type Batch = Batch;
+
+    fn train_step(&mut self, batch: Batch, step: &Step<'_>) -> Result<(), BoxError> {
+        self.differentiate(&batch, Some(step))?;
+        for (index, name) in self.criterion.terms().iter().enumerate() {
+            step.record(name, self.terms.span().slice(index..index + 1)?)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for VisionTask {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "VisionTask({:?})", self.network)
+    }
+}
