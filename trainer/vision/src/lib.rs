@@ -7,6 +7,7 @@ pub mod dataset;
 pub mod draw;
 mod error;
 pub mod eval;
+mod fields;
 mod picture;
 mod pipeline;
 mod sample;

@@ -1,5 +1,8 @@
 //! One image on its way through the transforms, and the moves that keep its labels on it.
 
+use std::collections::BTreeMap;
+
+use railkit_sampler::Value;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +42,8 @@ pub struct Format {
     pub channels_first: bool,
     /// Whether the `im_info` field counts the padding.
     pub padded_info: bool,
+    /// Whether the `gt_class` field counts from 1, leaving 0 to the background.
+    pub background: bool,
 }
 
 impl Format {
@@ -71,6 +76,10 @@ pub struct Sample {
     pub format: Format,
     /// The least size to which it will be padded with normalised zeros.
     pub(crate) padding: Size,
+    /// Further fields by name, such as a loss's targets. Geometry does not move them.
+    pub extras: BTreeMap<String, Value>,
+    /// Copies at other scales, under their fields' names. They take this sample's normalisation.
+    pub(crate) views: Vec<(String, Self)>,
 }
 
 impl Sample {
@@ -78,7 +87,16 @@ impl Sample {
     pub fn new(image: Image, id: i64, index: usize, target: Target) -> Self {
         let info = ImageInfo::new(id, index, image.size());
         let (normalization, format) = (Normalization::IDENTITY, Format::default());
-        Self { image, info, target, normalization, format, padding: Size::default() }
+        Self {
+            image,
+            info,
+            target,
+            normalization,
+            format,
+            padding: Size::default(),
+            extras: BTreeMap::new(),
+            views: Vec::new(),
+        }
     }
 
     /// The image's present size.
@@ -159,6 +177,7 @@ impl Sample {
     /// Channel `c` becomes what `order[c]` was, in the pixels and in their normalisation.
     pub(crate) fn reorder_channels(&mut self, order: [usize; 3]) {
         self.image.rgb_mut().iter_mut().for_each(|pixel| *pixel = order.map(|c| pixel[c]));
+        self.views.iter_mut().for_each(|(_, view)| view.reorder_channels(order));
         let Normalization { scale, shift } = self.normalization;
         self.normalization =
             Normalization { scale: order.map(|c| scale[c]), shift: order.map(|c| shift[c]) };

@@ -221,6 +221,18 @@ impl Dataset {
         &self.categories[model.len()..]
     }
 
+    /// Appends another data set's images. Classes are joined by name; clashing ids are replaced.
+    pub fn append(&mut self, mut other: Self) {
+        other.own_ids = false;
+        other.align_classes(&self.categories);
+        self.categories = other.categories;
+        self.problems.append(&mut other.problems);
+        self.records.append(&mut other.records);
+        if repeated(self.records.iter().map(|record| record.id)).is_some() {
+            self.records.iter_mut().zip(1..).for_each(|(record, id)| record.id = id);
+        }
+    }
+
     /// A data set whose files give class names only; their ids count from `first_id`.
     fn from_names(
         source: &Path,

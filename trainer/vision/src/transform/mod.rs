@@ -11,6 +11,8 @@ mod format;
 mod mix;
 mod multi_scale;
 mod resize;
+mod test_scales;
+mod yolo_target;
 mod zoom;
 
 pub(crate) use arguments::require_side;
@@ -26,6 +28,8 @@ pub use mix::{CutmixImage, MixupImage, Mosaic};
 pub use multi_scale::{BatchImageCollateFunction, PadBatch, RandomShape};
 pub use railkit_sampler::BoxError;
 pub use resize::{Letterbox, Resize, ResizeImage};
+pub use test_scales::{MultiscaleTestResize, PadMultiScaleTest};
+pub use yolo_target::Gt2YoloTarget;
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
 
 use crate::{Result, Sample};

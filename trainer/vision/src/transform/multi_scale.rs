@@ -151,7 +151,7 @@ impl Default for PadBatch {
 }
 
 impl PadBatch {
-    pub(super) fn pad(&self, samples: &mut [Sample]) {
+    fn pad(&self, samples: &mut [Sample]) {
         let stride = self.pad_to_stride.max(1).unsigned_abs();
         let Size { width, height } = Size::enclosing(samples.iter().map(Sample::size));
         for sample in samples {
