@@ -1,0 +1,180 @@
+//! An opened loader: this rank's batches, for training or for evaluation.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use railkit_sampler::{
+    BatchSize, BoxError, Order, Part, Reader, Settings, Shard, Tail, Value, class_aware_weights,
+};
+use railkit_trainer::{Batches, Ranks, TrainData};
+use railkit_vision::{Batch, Category, Dataset, Pipeline, Sample};
+
+use super::transforms::{Limit, Limited};
+use super::{Data, LoaderSpec};
+
+/// What a loader is for.
+#[derive(Clone, Copy)]
+pub struct Feed<'a> {
+    /// Keys the order and the transforms.
+    pub seed: u64,
+    /// This process among those that share the data.
+    pub ranks: Ranks,
+    /// Otherwise every image is read exactly once, in order, whatever the block says.
+    pub training: bool,
+    /// The model's classes, to which the data set's are matched by name.
+    pub classes: Option<&'a [Category]>,
+}
+
+/// This rank's batches of a data set.
+pub struct Loader {
+    dataset: Arc<Dataset>,
+    reader: Reader<Sample, Batch>,
+    spec: LoaderSpec,
+    pipeline: Pipeline,
+    settings: Settings,
+}
+
+impl Loader {
+    /// Joins a block with its `data`, and checks that they make batches.
+    pub fn new(spec: &LoaderSpec, data: Data, feed: &Feed) -> anyhow::Result<Self> {
+        let Data { mut dataset, lengths } = data;
+        if let Some(classes) = feed.classes {
+            match_classes(&mut dataset, classes);
+        }
+        let mut settings = spec.settings.clone();
+        let ranks = feed.ranks.world_size;
+        (settings.seed, settings.shard) = (feed.seed, Shard::new(feed.ranks.rank, ranks)?);
+        if feed.training {
+            settings.order = order(spec, &dataset, &lengths, settings.batch_size.total(ranks)?)?;
+        } else {
+            (settings.order, settings.tail) = (Order::Sequential, Tail::Exact);
+            (settings.drop_empty, settings.mixup_epoch, settings.cutmix_epoch) = (false, 0, 0);
+            if let BatchSize::Total(total) = settings.batch_size {
+                settings.batch_size = BatchSize::PerRank(total.div_ceil(ranks));
+            }
+        }
+        let (dataset, pipeline) = (Arc::new(dataset), pipeline(spec, &lengths));
+        let reader = pipeline.reader(dataset.clone(), spec.loading, &settings)?;
+        Ok(Self { dataset, reader, spec: spec.clone(), pipeline, settings })
+    }
+
+    /// The images and labels of all ranks.
+    pub fn dataset(&self) -> &Arc<Dataset> {
+        &self.dataset
+    }
+
+    /// The stacked batches.
+    pub fn reader(&self) -> &Reader<Sample, Batch> {
+        &self.reader
+    }
+
+    /// The names of a `Reader` block's `inputs_def`, if it has any.
+    pub fn field_names(&self) -> &[String] {
+        self.spec.fields.as_ref().map_or(&[], |fields| fields.names())
+    }
+
+    /// The same batches as rows of those fields, for a network of another framework.
+    pub fn field_reader(&self) -> anyhow::Result<Reader<Sample, Vec<Vec<Value>>>> {
+        let fields =
+            self.spec.fields.clone().ok_or_else(|| anyhow::anyhow!("there is no `inputs_def`"))?;
+        Ok(self.pipeline.reader_into(
+            fields,
+            self.dataset.clone(),
+            self.spec.loading,
+            &self.settings,
+        )?)
+    }
+}
+
+fn match_classes(dataset: &mut Dataset, classes: &[Category]) {
+    let source = dataset.source().display().to_string();
+    let unknown: Vec<_> = dataset.align_classes(classes).iter().map(|class| &class.name).collect();
+    if !unknown.is_empty() {
+        tracing::warn!(
+            "{source} has classes that the model lacks, and so never finds: {unknown:?}"
+        );
+    }
+}
+
+fn order(
+    spec: &LoaderSpec,
+    dataset: &Dataset,
+    lengths: &[usize],
+    batch: usize,
+) -> anyhow::Result<Order> {
+    let part = |(part, &len): (&super::datasets::Part, _)| Some(Part { len, ratio: part.ratio? });
+    if let Some(parts) = spec.dataset.parts.iter().zip(lengths).map(part).collect() {
+        anyhow::ensure!(
+            !spec.class_aware,
+            "`ratios` and `class_aware_sampling` exclude each other"
+        );
+        // As in LAVIS, a batch comes from one data set, whose transforms may give it its own size.
+        return Ok(Order::Mixed {
+            parts,
+            run: NonZeroUsize::new(batch).unwrap_or(NonZeroUsize::MIN),
+        });
+    }
+    if !spec.class_aware {
+        return Ok(spec.settings.order.clone());
+    }
+    let classes = dataset.records().iter().map(|record| {
+        record.annotations.iter().map(|object| object.class).chain(record.class).collect()
+    });
+    Ok(Order::Weighted(class_aware_weights(classes)?))
+}
+
+fn pipeline(spec: &LoaderSpec, lengths: &[usize]) -> Pipeline {
+    let mut pipeline = spec.pipeline();
+    if lengths.len() > 1 {
+        pipeline.transforms.clear();
+        let mut start = 0;
+        for (part, length) in spec.dataset.parts.iter().zip(lengths) {
+            for inner in part.transforms.iter().cloned() {
+                pipeline =
+                    pipeline.then(Limited { inner, to: Limit::Samples(start..start + length) });
+            }
+            start += length;
+        }
+        pipeline.transforms.extend(spec.transforms.iter().cloned());
+    }
+    pipeline
+}
+
+impl TrainData for Loader {
+    type Batch = Batch;
+
+    fn batches_per_epoch(&self) -> u64 {
+        self.reader.steps_per_epoch()
+    }
+
+    fn total_batch_size(&self) -> usize {
+        self.reader.plan().total_batch_size()
+    }
+
+    fn batches_from(&mut self, first: u64) -> Result<Batches<'_, Batch>, BoxError> {
+        let (per_epoch, mut replaced) = (self.reader.steps_per_epoch(), 0);
+        Ok(Box::new(self.reader.steps(first..u64::MAX).map(move |batch| {
+            let batch = batch?;
+            replaced += batch.rejected;
+            if (batch.step + 1) % per_epoch == 0 && replaced > 0 {
+                let count = std::mem::take(&mut replaced);
+                tracing::info!("{count} unreadable or emptied samples were replaced in this epoch");
+            }
+            Ok(batch.data)
+        })))
+    }
+
+    /// Of names and labels, not of folders: ranks may mount the data in different places.
+    fn fingerprint(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.dataset.categories().iter().for_each(|class| class.name.hash(&mut hasher));
+        for record in self.dataset.records() {
+            (record.id, record.path.file_name(), record.size, record.class).hash(&mut hasher);
+            for object in &record.annotations {
+                (object.class, object.bbox.map(f64::to_bits)).hash(&mut hasher);
+            }
+        }
+        format!("{} images, labels {:016x}", self.dataset.len(), hasher.finish())
+    }
+}

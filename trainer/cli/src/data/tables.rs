@@ -1,0 +1,58 @@
+//! Scores as plain tables.
+
+use console::{Alignment, measure_text_width, pad_str};
+use railkit_vision::eval::{Accuracy, BoxScores};
+
+/// A line for each row, with the first column flush left and the others flush right.
+pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header = header.iter().map(|&title| title.to_owned()).collect();
+    let printable = |row: Vec<String>| row.iter().map(|cell| printable(cell)).collect();
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).map(printable).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(cell)).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            pad_str(cell, width, if column == 0 { Alignment::Left } else { Alignment::Right }, None)
+        });
+        cells.collect::<Vec<_>>().join("  ") + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Text from a user's file, with nothing in it that a terminal would obey.
+pub(crate) fn printable(text: &str) -> String {
+    let shown = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Three decimals, or a dash for COCO's -1.
+pub(crate) fn figure(value: f64) -> String {
+    if value < 0.0 { "-".to_owned() } else { format!("{value:.3}") }
+}
+
+/// Each class's figures, and the threshold that its precision and recall are for.
+pub(crate) fn boxes(scores: &BoxScores) -> String {
+    let rows = scores.classes.iter().map(|class| {
+        let [precision, recall] = class.suggested.map_or([-1.0; 2], |at| [at.precision, at.recall]);
+        let figures = [class.ap, class.ap50, precision, recall].map(figure);
+        [class.category.name.clone(), class.boxes.to_string()].into_iter().chain(figures).collect()
+    });
+    let advice = scores.suggested.map(|at| {
+        let (threshold, precision, recall) = (at.threshold, at.precision, at.recall);
+        format!("suggested threshold {threshold:.3}: precision {precision:.3}, recall {recall:.3} at IoU 0.5\n")
+    });
+    table(&["class", "boxes", "AP", "AP50", "precision", "recall"], rows)
+        + &advice.unwrap_or_default()
+}
+
+pub(crate) fn accuracy(accuracy: &Accuracy) -> String {
+    let rows = accuracy.classes.iter().map(|class| {
+        let share = if class.images == 0 { -1.0 } else { class.right as f64 / class.images as f64 };
+        vec![class.category.name.clone(), class.images.to_string(), figure(share)]
+    });
+    table(&["class", "images", "accuracy"], rows)
+}
