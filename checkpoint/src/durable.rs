@@ -55,8 +55,8 @@ fn remove_abandoned(folder: &Path, prefix: &[u8]) {
             .strip_prefix(prefix)
             .and_then(|rest| rest.strip_suffix(SUFFIX.as_bytes()));
         if random.is_some_and(|random| random.len() == RANDOM_CHARACTERS)
-            && File::open(entry.path())
-                .is_ok_and(|file| file.try_lock().is_ok() && !just_created(&file))
+            && let Ok(file) = File::options().write(true).open(entry.path())
+            && file.try_lock().is_ok()
         {
             let _ = fs::remove_file(entry.path());
         }

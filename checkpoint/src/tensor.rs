@@ -63,6 +63,14 @@ impl Tensor {
         Self::new(DType::I64, shape, cast_slice(values))
     }
 
+    /// A `float32` tensor whose zeroed elements `fill` writes in place, which saves a copy.
+    pub fn filled_f32(shape: impl AsRef<[usize]>, fill: impl FnOnce(&mut [f32])) -> Result<Self> {
+        Self::filled(TensorInfo { dtype: DType::F32, shape: shape.as_ref().to_vec() }, |data| {
+            fill(cast_slice_mut(data));
+            Ok(())
+        })
+    }
+
     pub(crate) fn filled(
         info: TensorInfo,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
