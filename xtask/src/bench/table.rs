@@ -66,10 +66,21 @@ impl Benchmark {
 const CHECKPOINT: Target = Target { package: "railkit-checkpoint", bench: "checkpoint" };
 const CONFIG: Target = Target { package: "railkit-config", bench: "config" };
 const KERNELS: Target = Target { package: "railkit-kernels", bench: "layers" };
+const MODELS: Target = Target { package: "railkit-models", bench: "models" };
 const UPDATE: Target = Target { package: "railkit-kernels", bench: "update" };
 
 pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "layers", work: Work::Printout(KERNELS), goal: None, needs_shared: false },
+    criterion("resnet18-f32", MODELS, "models/resnet18-f32")
+        .against("models", "resnet18-f32")
+        .goal(1.5),
+    criterion("resnet18-bf16", MODELS, "models/resnet18-bf16")
+        .against("models", "resnet18-bf16")
+        .goal(1.15),
+    criterion("mobilenetv2-f32", MODELS, "models/mobilenetv2-f32")
+        .against("models", "mobilenetv2-f32")
+        .goal(2.5),
+    criterion("predict", MODELS, "models/predict").against("models", "predict").goal(1.),
     Benchmark { name: "centernet-bccd", work: Work::Training, goal: Some(1.4), needs_shared: true },
     criterion("update", UPDATE, "update/resnet50").against("update", "resnet50").goal(1.25),
     criterion("checkpoint/read", CHECKPOINT, "checkpoint/read")

@@ -1,0 +1,131 @@
+//! Whole training steps (forward, loss, backward and AdamW), and the prediction of one image.
+//!
+//! `RAILKIT_BENCH_BATCH` and `RAILKIT_BENCH_THREADS` change the batch size and the threads, and
+//! `RAILKIT_BENCH_PROFILE=N` also prints the time of each operation and of the N slowest shapes.
+
+use std::time::Duration;
+
+use criterion::{Bencher, Criterion, SamplingMode, criterion_group, criterion_main};
+use railkit_kernels::ops::{Algorithm, Update, UpdateRule, UpdateStatus, UpdateTensor};
+use railkit_kernels::{Buffer, DType, Device};
+use railkit_models::{
+    Backbone, CenterNet, CenterNetCriterion, CenterNetPostprocessor, CenterNetSettings, Classifier,
+    CrossEntropyCriterion, MobileNetV2, Precision, ResNet, Runtime, SoftmaxPostprocessor,
+    VisionTask,
+};
+use railkit_vision::{BBox, Batch, Normalization, Object, Pixels, Size, Target};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+fn setting(name: &str) -> Option<usize> {
+    let value = std::env::var(format!("RAILKIT_BENCH_{name}")).ok()?;
+    Some(value.parse().expect("a whole number"))
+}
+
+fn runtime(precision: Precision) -> Runtime {
+    Runtime { precision, ..Runtime::new(Device::cpu(setting("THREADS").unwrap_or(0)).unwrap()) }
+}
+
+fn batch(images: usize, width: u32, height: u32) -> Batch {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let images = setting("BATCH").unwrap_or(images);
+    let bytes = (0..images * (width * height * 3) as usize).map(|_| rng.random()).collect();
+    let mut object = |i: usize| {
+        let [x, y] = [width, height].map(|side| rng.random_range(0..side - 50) as f32);
+        Object::new(BBox::new(x, y, x + 50.0, y + 50.0), i % 3)
+    };
+    let targets = (0..images).map(|i| Target {
+        objects: (0..14).map(&mut object).collect(),
+        classes: vec![(i % 1000, 1.0)],
+    });
+    let normalization = Normalization::IDENTITY.standardized([127.5; 3], [74.0; 3]);
+    Batch::new(Size { width, height }, Pixels::U8(bytes, normalization), targets.collect())
+}
+
+fn classifier(backbone: impl Backbone + 'static, precision: Precision) -> (VisionTask, Batch) {
+    let model = Box::new(Classifier::new(Box::new(backbone), 1000).unwrap());
+    let (criterion, postprocessor) =
+        (CrossEntropyCriterion::default(), SoftmaxPostprocessor::default());
+    let task =
+        VisionTask::new(model, Box::new(criterion), Box::new(postprocessor), &runtime(precision));
+    (task.unwrap(), batch(8, 224, 224))
+}
+
+fn detector(images: usize, precision: Precision) -> (VisionTask, Batch) {
+    let model =
+        Box::new(CenterNet::new(Box::new(ResNet::new(18)), CenterNetSettings::new(3)).unwrap());
+    let (criterion, postprocessor) =
+        (CenterNetCriterion::default(), CenterNetPostprocessor::default());
+    let task =
+        VisionTask::new(model, Box::new(criterion), Box::new(postprocessor), &runtime(precision));
+    (task.unwrap(), batch(images, 320, 256))
+}
+
+/// Something to time, which is set up only if the benchmark is chosen.
+struct Work {
+    task: VisionTask,
+    once: Box<dyn FnMut(&mut VisionTask)>,
+}
+
+fn training((task, batch): (VisionTask, Batch)) -> Work {
+    let (device, tensors) = (task.network().device().clone(), task.network().tensors());
+    let zeros = |len: usize| device.zeros(DType::F32, len).unwrap();
+    let mut moments: Vec<[Buffer; 2]> =
+        tensors.iter().map(|tensor| [tensor.elements(); 2].map(zeros)).collect();
+    let mut steps = zeros(tensors.len());
+    let mut status = device.upload(&UpdateStatus::new(1.0).to_array()).unwrap();
+    // The rate is low, so that the one batch is not learnt by heart and gradients stay ordinary.
+    let rule = UpdateRule::new(Algorithm::AdamW { betas: [0.9, 0.999], eps: 1e-8 }, 1e-6, 0.05);
+    let once = move |task: &mut VisionTask| {
+        task.gradients(&batch).unwrap();
+        let loans = task.network_mut().lend().unwrap().into_iter().zip(&mut moments);
+        let tensors = loans.map(|(loan, [first, second])| {
+            let mut tensor = UpdateTensor::new(loan.values, rule);
+            tensor.gradient = loan.gradient;
+            (tensor.first_moment, tensor.second_moment) = (Some(first.into()), Some(second.into()));
+            tensor
+        });
+        device.run(Update::new(tensors.collect(), &mut steps, &mut status)).unwrap();
+    };
+    Work { task, once: Box::new(once) }
+}
+
+fn prediction((task, batch): (VisionTask, Batch)) -> Work {
+    Work { task, once: Box::new(move |task| drop(task.predict(&batch).unwrap())) }
+}
+
+fn set_up(name: &str) -> Work {
+    let precision = if name.ends_with("bf16") { Precision::Bf16 } else { Precision::F32 };
+    let mut work = match name.split('-').next() {
+        Some("resnet18") => training(classifier(ResNet::new(18), precision)),
+        Some("mobilenetv2") => training(classifier(MobileNetV2::default(), precision)),
+        Some("centernet") => training(detector(8, precision)),
+        _ => prediction(detector(1, precision)),
+    };
+    (0..2).for_each(|_| (work.once)(&mut work.task));
+    if let Some(shapes) = setting("PROFILE") {
+        work.task.start_profile();
+        (0..10).for_each(|_| (work.once)(&mut work.task));
+        let megabytes = work.task.network().working_memory() >> 20;
+        eprintln!("\n{:.shapes$}working memory: {megabytes} MiB", work.task.take_profile());
+    }
+    work
+}
+
+fn models(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("models");
+    group.sampling_mode(SamplingMode::Flat).sample_size(15).warm_up_time(Duration::from_secs(1));
+    group.measurement_time(Duration::from_secs(4));
+    let steps = ["resnet18", "mobilenetv2", "centernet"]
+        .map(|model| ["f32", "bf16"].map(|dtype| format!("{model}-{dtype}")));
+    for name in steps.into_iter().flatten().chain(["predict".into(), "predict-bf16".into()]) {
+        let mut work = None;
+        group.bench_function(&name, |bencher: &mut Bencher| {
+            let Work { task, once } = work.get_or_insert_with(|| set_up(&name));
+            bencher.iter(|| once(task));
+        });
+    }
+}
+
+criterion_group!(benches, models);
+criterion_main!(benches);
