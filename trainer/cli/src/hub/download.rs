@@ -31,7 +31,10 @@ pub(super) struct Download {
 
 impl Client {
     pub fn new(token: Option<String>) -> Self {
-        #[allow(deprecated, reason = "rustls prefers aws-lc, whose C sources take minutes to build")]
+        #[allow(
+            deprecated,
+            reason = "rustls prefers aws-lc, whose C sources take minutes to build"
+        )]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
