@@ -13,7 +13,7 @@ use super::process::{self, Conditions, Malloc};
 use super::results::Timings;
 
 const EPOCHS: u32 = 12;
-const RECIPE: &str = "xtask/peers/centernet.yml";
+const RECIPE: &str = "centernet_baseline";
 
 pub fn run(conditions: &Conditions, railkit: &Path) -> Result<(Timings, Option<Timings>)> {
     let data = conditions.shared.join("data/bccd");
