@@ -6,6 +6,5 @@ mod config;
 mod data;
 mod export;
 mod groups;
-mod hub;
 mod predict;
 mod shell;
