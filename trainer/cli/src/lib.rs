@@ -8,7 +8,10 @@ pub mod data;
 mod digest;
 pub mod hub;
 pub mod predictor;
+mod recipe;
 mod report;
+mod training;
+mod weights;
 
 use std::process::ExitCode;
 
@@ -27,6 +30,8 @@ pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitC
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wants, as in `railkit list components | head`.
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
+        // What a shell reports for a program that SIGINT ends.
+        Err(error) if error.is::<training::Interrupted>() => ExitCode::from(130),
         Err(error) => {
             console::error(&error);
             ExitCode::FAILURE

@@ -1,17 +1,13 @@
 //! What a person sees on standard error.
 
-use std::io::Write;
+mod log;
+mod progress;
 
-use console::style;
+pub use log::{error, install, log_to, printable, start_log};
+pub use progress::{Progress, clock, headline};
 
-/// Sends `tracing` events to standard error.
-pub fn install() {
-    let subscriber = tracing_subscriber::fmt().without_time().with_target(false);
-    let _ = subscriber.with_writer(std::io::stderr).try_init();
-}
-
-/// Prints an error with its causes.
-pub fn error(error: &anyhow::Error) {
-    let label = style("error").for_stderr().red().bold();
-    let _ = writeln!(std::io::stderr(), "{label}: {error:#}");
+/// Fails with one error that lists all of `errors`, if there are any.
+pub fn fail_with_all(errors: &[String]) -> anyhow::Result<()> {
+    anyhow::ensure!(errors.is_empty(), "{}", errors.join("\n\nerror: "));
+    Ok(())
 }

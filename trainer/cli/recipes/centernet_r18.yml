@@ -1,0 +1,6 @@
+# CenterNet on an ImageNet ResNet-18; what --data picks for boxes.
+__include__: [include/detection.yml, include/optimizer.yml]
+
+model: CenterNet
+CenterNet: {backbone: ResNet}
+ResNet: {depth: 18}

@@ -1,0 +1,40 @@
+//! From what the user typed to the one shape of config that a run is built from.
+//!
+//! A config is loaded, translated if it is LAVIS's, given the flags, and checked. Whatever says
+//! `auto` is then settled from the training data.
+
+mod auto;
+mod builtin;
+mod check;
+mod lavis;
+mod settings;
+mod shortcuts;
+mod sizing;
+mod source;
+
+pub use auto::{Known, settle, settle_nominally};
+pub use builtin::{loader, locate, recipes};
+pub use check::{Findings, Purpose, check, schema};
+pub use settings::{Pretrained, Settings, loop_settings};
+pub use shortcuts::{hold_out_fold, set_batch_size, set_epochs};
+pub use sizing::Profile;
+pub use source::{Source, normalise};
+
+use railkit_registry::{Precedence, Registry, Scope};
+use serde_json::Value;
+
+/// The resolved config in a run folder.
+pub const SAVED: &str = "config.yaml";
+pub const TRAIN_LOADER: &str = "train_dataloader";
+/// Each split's name and the key of its loader.
+pub const LOADERS: [(&str, &str); 3] =
+    [("train", TRAIN_LOADER), ("val", "val_dataloader"), ("test", "test_dataloader")];
+
+/// Keeps PaddleDetection's precedence with a config that has left its files.
+const PADDLE: &str = "_paddle_precedence";
+
+/// Pairs a resolved config with the registry.
+pub fn scope<'a>(registry: &'a Registry, config: &Value) -> anyhow::Result<Scope<'a>> {
+    let precedence = if config[PADDLE] == true { Precedence::Paddle } else { Precedence::RtDetr };
+    Ok(registry.scope(config)?.precedence(precedence))
+}

@@ -1,0 +1,189 @@
+//! What a run says of itself before the first step and after the last.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use railkit_kernels::Place;
+use railkit_models::{Precision, VisionTask};
+use railkit_registry::{Call, Scope};
+use railkit_trainer::{
+    Ending, Layout, OptimizerSettings, Outcome, Ranks, Role, Settings, Timeline, TrainData, layouts,
+};
+use railkit_vision::Size;
+
+use super::device::Machine;
+use crate::console::{clock, headline, printable};
+use crate::data::{Loader, Scorer};
+
+/// Longer lists of classes or groups end with a count of the rest.
+const SHOWN: usize = 8;
+
+pub struct Summary {
+    model: String,
+    device: String,
+    /// Labels and their text, which may have several lines.
+    rows: Vec<(&'static str, String)>,
+}
+
+impl Summary {
+    pub fn new(machine: &Machine, ranks: Ranks, scope: &Scope) -> Self {
+        fn names(call: &Call) -> String {
+            let parts: Vec<_> = call.children().iter().map(names).collect();
+            let depth = &call.to_json()["args"]["depth"];
+            let name = format!(
+                "{}{}",
+                call.component(),
+                depth.as_u64().map_or(String::new(), |depth| format!("-{depth}"))
+            );
+            if parts.is_empty() { name } else { format!("{name} on {}", parts.join(" and ")) }
+        }
+        let plan = scope.dry_run(&crate::components::task_targets());
+        let model = plan
+            .calls
+            .iter()
+            .filter(|(key, _)| key == "model")
+            .map(|(_, call)| names(call))
+            .collect();
+        let mut device = match machine.device.place() {
+            Place::Host => format!("CPU, {} threads", machine.threads),
+            gpu => gpu.to_string(),
+        };
+        device += if machine.precision == Precision::Bf16 { ", bf16" } else { ", f32" };
+        if ranks.world_size > 1 {
+            device += &format!(", on each of {} ranks", ranks.world_size);
+        }
+        Self { model, device, rows: Vec::new() }
+    }
+
+    pub fn model(&mut self, task: &mut VisionTask, weights: String) -> anyhow::Result<()> {
+        let layouts = layouts(task)?;
+        let count = elements(layouts.iter().filter(|layout| layout.role != Role::Statistic));
+        self.rows.push(("model", format!("{}, {count} parameters", self.model)));
+        self.rows.push(("weights", weights));
+        Ok(())
+    }
+
+    pub fn data(&mut self, loaders: &[(&'static str, Loader)], input: Option<Size>) {
+        for (split, loader) in loaders {
+            let dataset = loader.dataset();
+            let boxes: usize =
+                dataset.records().iter().map(|record| record.annotations.len()).sum();
+            let boxes = if dataset.is_classification() {
+                String::new()
+            } else {
+                format!(", {} boxes", HumanCount(boxes as u64))
+            };
+            let (images, source) = (HumanCount(dataset.len() as u64), dataset.source().display());
+            self.rows.push((split, format!("{images} images{boxes}, from {source}")));
+        }
+        let classes = loaders.iter().take(1).flat_map(|(_, loader)| loader.dataset().categories());
+        self.rows
+            .push(("classes", first_few(classes.map(|class| class.name.clone()).collect(), ", ")));
+        self.rows.extend(
+            input.map(|size| ("input", format!("{} wide, {} high", size.width, size.height))),
+        );
+    }
+
+    pub fn training(
+        &mut self,
+        task: &mut VisionTask,
+        optimizer: &OptimizerSettings,
+        settings: &Settings,
+        timeline: &Timeline,
+        loader: &Loader,
+    ) -> anyhow::Result<()> {
+        let (epochs, steps) = (timeline.epochs(), timeline.steps());
+        let batch = loader.total_batch_size() as u64 * settings.accum_grad_iters;
+        let warmup = optimizer.schedule.warmup_steps(timeline.steps_per_epoch());
+        let averaged = if settings.ema.is_some() { ", averaged weights" } else { "" };
+        self.rows.push((
+            "schedule",
+            format!(
+                "{epochs} epochs, {steps} steps of {batch} images, {warmup} of warm-up{averaged}"
+            ),
+        ));
+
+        let layouts = layouts(task)?;
+        let assignment = optimizer.assign(&layouts)?;
+        let size = |indices: &[usize]| {
+            format!(
+                "{} tensors, {} parameters",
+                indices.len(),
+                elements(indices.iter().map(|&index| &layouts[index]))
+            )
+        };
+        let groups =
+            assignment.groups.iter().filter(|group| !group.parameters.is_empty()).map(|group| {
+                let lr = group.overrides.lr.unwrap_or(optimizer.lr) * group.lr_scale;
+                let decay = group.overrides.weight_decay.unwrap_or(optimizer.weight_decay);
+                let pattern = group.rule.map_or("", |rule| &optimizer.grouping.rules[rule].pattern);
+                let line = format!(
+                    "{:?}, lr {lr:.2e}, weight decay {decay}: {}  {pattern}",
+                    optimizer.algorithm,
+                    size(&group.parameters)
+                );
+                line.trim_end().to_owned()
+            });
+        self.rows.push(("groups", first_few(groups.collect(), "\n")));
+        if !assignment.frozen.is_empty() {
+            self.rows.push(("frozen", size(&assignment.frozen)));
+        }
+        Ok(())
+    }
+
+    pub fn show(mut self, output: &Path) {
+        self.rows.extend([("device", self.device), ("output", output.display().to_string())]);
+        let lines = self
+            .rows
+            .iter()
+            .map(|(label, text)| format!("{label:9}{}\n", text.replace('\n', "\n         ")));
+        tracing::info!("{}", lines.collect::<String>());
+    }
+}
+
+fn elements<'a>(layouts: impl Iterator<Item = &'a Layout>) -> HumanCount {
+    HumanCount(layouts.map(|layout| layout.elements() as u64).sum())
+}
+
+fn first_few(mut items: Vec<String>, separator: &str) -> String {
+    if items.len() > SHOWN + 1 {
+        let rest = items.split_off(SHOWN).len();
+        items.push(format!("and {rest} more"));
+    }
+    items.join(separator)
+}
+
+/// Prints the result on standard output.
+pub fn conclude(
+    outcome: &Outcome,
+    scorer: Option<&Scorer>,
+    output: &Path,
+    took: Duration,
+) -> anyhow::Result<()> {
+    let folder = output.display();
+    if outcome.ending == Ending::Interrupted {
+        tracing::info!("to continue: railkit train --output-dir {:?} -r", output);
+        return Ok(());
+    }
+    let mut lines = Vec::from_iter(scorer.map(Scorer::summary).filter(|table| !table.is_empty()));
+    lines.extend(
+        outcome.evaluations.iter().map(|row| format!("{:9}{}", row.split, headline(&row.values))),
+    );
+    if let Some(best) = &outcome.best {
+        lines.push(format!(
+            "best     {} {:.4} after epoch {}",
+            best.metric,
+            best.value,
+            best.epoch + 1
+        ));
+    }
+    if outcome.skipped_steps > 0 {
+        lines.push(format!("skipped  {} steps that were not finite", outcome.skipped_steps));
+    }
+    lines.extend([format!("took     {}", clock(took)), format!("output   {folder}")]);
+    let text = lines.join("\n");
+    tracing::debug!("{text}");
+    Ok(writeln!(std::io::stdout(), "{}", printable(&text))?)
+}
