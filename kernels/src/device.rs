@@ -14,7 +14,7 @@ pub trait Operation {
 }
 
 /// Memory and properties of a device. The defaults are those of the host.
-pub(crate) trait Backend: Kernels + Send + Sync {
+pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
     fn describe(&self) -> String;
 
     fn place(&self) -> Place {

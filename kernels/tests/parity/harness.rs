@@ -12,6 +12,13 @@ fn tolerance(dtype: DType) -> f32 {
 
 /// Devices to test. Those in one list must agree to the bit.
 fn devices() -> Vec<Vec<Device>> {
+    #[cfg(feature = "cuda")]
+    if std::env::var_os("RAILKIT_TEST_GPU").is_some() {
+        // One device for all cases, so that its kernels are loaded once.
+        static GPU: std::sync::LazyLock<Device> =
+            std::sync::LazyLock::new(|| Device::cuda(0).unwrap());
+        return vec![vec![GPU.clone(); 2]];
+    }
     let cpu = |level| [1, 3].map(|threads| Device::cpu_at(level, threads).unwrap()).to_vec();
     Level::available().map(cpu).collect()
 }

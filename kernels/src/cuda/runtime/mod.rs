@@ -1,0 +1,135 @@
+//! One GPU with one stream of work, on which every operation, copy and reuse of memory is ordered.
+
+mod arguments;
+mod driver;
+mod modules;
+mod pool;
+mod queue;
+mod uploads;
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub(super) use arguments::{Argument, Arguments, Divisor, Pointer, arguments};
+use cudarc::driver::{result, sys};
+pub(super) use driver::{Context, Doing, Event, Stream, device_count};
+pub(super) use modules::{Kernel, Module};
+pub(super) use pool::Memory;
+pub(super) use queue::Command;
+
+use crate::{Error, Result};
+
+/// No lock here guards an invariant that a panic could break.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+// The fields drop in order, so the stream and the context outlive what was made in them.
+pub(super) struct Gpu {
+    queue: Mutex<queue::Queue>,
+    uploads: Mutex<uploads::Uploads>,
+    pool: Mutex<pool::Pool>,
+    modules: Mutex<modules::Modules>,
+    failure: OnceLock<String>,
+    pub(super) stream: Stream,
+    pub(super) context: Context,
+}
+
+impl Gpu {
+    pub(super) fn open(
+        ordinal: usize,
+        foreign: Option<sys::CUstream>,
+        replay: bool,
+    ) -> Result<Arc<Self>> {
+        let context = Context::open(ordinal)?;
+        Ok(Arc::new(Self {
+            queue: Mutex::new(queue::Queue::new(replay)),
+            uploads: Mutex::new(uploads::Uploads::new()?),
+            pool: Mutex::default(),
+            modules: Mutex::default(),
+            failure: OnceLock::new(),
+            stream: foreign.map_or_else(Stream::new, |stream| Ok(Stream::foreign(stream)))?,
+            context,
+        }))
+    }
+
+    pub(super) fn launch(&self, kernel: Kernel, grid: [usize; 3], values: Arguments) -> Result<()> {
+        let fits = grid[0] <= i32::MAX as usize && grid[1].max(grid[2]) <= u16::MAX.into();
+        let Some(arguments) = values.into_bytes().filter(|_| fits) else {
+            let reason = "a size is too large for the CUDA kernels' 31-bit indices".into();
+            return Err(Error::Invalid { operation: kernel.name, reason });
+        };
+        if grid.contains(&0) {
+            return Ok(());
+        }
+        let function = lock(&self.modules).function(&self.context, kernel)?;
+        let (grid, threads) = (grid.map(|blocks| blocks as u32), kernel.module.threads());
+        self.submit(Command::Launch { function, grid, threads, arguments })
+    }
+
+    pub(super) fn submit(&self, command: Command) -> Result<()> {
+        self.check()?;
+        lock(&self.queue).push(command, &self.context, &self.stream)
+    }
+
+    /// Hands all submitted work to the driver and makes the context current. It must come before
+    /// any direct use of the stream.
+    pub(super) fn flush(&self) -> Result<()> {
+        self.check()?;
+        lock(&self.queue).flush(&self.context, &self.stream)
+    }
+
+    /// Flushes, and keeps other threads from starting a capture while `work` uses the stream.
+    pub(super) fn on_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
+        self.check()?;
+        let mut queue = lock(&self.queue);
+        queue.flush(&self.context, &self.stream)?;
+        work(&self.stream)
+    }
+
+    pub(super) fn synchronise(&self) -> Result<()> {
+        self.on_stream(Stream::synchronise)?;
+        self.check()
+    }
+
+    pub(super) fn download(&self, source: usize, target: &mut [u8]) -> Result<()> {
+        if !target.is_empty() {
+            self.on_stream(|stream| {
+                // SAFETY: the caller's span holds as many bytes, and the copy ends before `target`.
+                unsafe { result::memcpy_dtoh_async(target, source as u64, stream.raw()) }
+                    .doing("copying to the host")?;
+                stream.synchronise()
+            })?;
+        }
+        self.check()
+    }
+
+    /// The mean time of `work` in milliseconds, after one run to warm up.
+    pub(super) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f32> {
+        const RUNS: u8 = 5;
+        work()?;
+        self.flush()?;
+        let (start, end) = (Event::timed()?, Event::timed()?);
+        self.on_stream(|stream| start.record(stream))?;
+        (0..RUNS).try_for_each(|_| work())?;
+        self.on_stream(|stream| end.record(stream))?;
+        Ok(end.milliseconds_since(&start)? / f32::from(RUNS))
+    }
+
+    /// Makes all later calls fail, because the contents of memory can no longer be trusted.
+    pub(super) fn fail(&self, cause: String) {
+        let _ = self.failure.set(cause);
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |cause| Err(Error::Cuda(cause.clone())))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // Queued work may still use the memory that is about to be freed. There is nobody left to
+        // tell of an error.
+        let _ = self.flush();
+        let _ = self.context.bind().and_then(|()| self.stream.synchronise());
+    }
+}

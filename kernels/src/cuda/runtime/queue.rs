@@ -1,0 +1,120 @@
+//! Collects commands into runs, and replays a run that repeats as one CUDA graph.
+//!
+//! A run is its own key: the kernels, their grids and every byte of their arguments. So a graph is
+//! never stale, and callers need not say which steps have a fixed shape.
+
+use std::collections::HashMap;
+use std::ptr::null_mut;
+
+use cudarc::driver::{result, sys};
+
+use super::driver::{Context, Doing, Graph, Stream};
+use crate::Result;
+use crate::cuda::cudnn;
+
+/// Short enough that the GPU starts on a step while the host still describes the rest.
+const LONGEST_RUN: usize = 96;
+const SHORTEST_GRAPH: usize = 4;
+/// A run is captured when it comes for this time, because that costs more than a few launches.
+const SIGHTINGS: u8 = 2;
+const REMEMBERED_RUNS: usize = 2048;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(in crate::cuda) enum Command {
+    Launch { function: usize, grid: [u32; 3], threads: u32, arguments: Vec<u8> },
+    Copy { source: usize, target: usize, bytes: usize },
+    Zero { address: usize, bytes: usize },
+    Cudnn(cudnn::Call),
+}
+
+impl Command {
+    /// Every address in a command is that of checked arguments or of scratch. The pool frees such
+    /// memory only after a flush and a wait, and reuses it only for commands that come later.
+    fn issue(&self, stream: &Stream) -> Result<()> {
+        match *self {
+            Self::Copy { bytes: 0, .. } | Self::Zero { bytes: 0, .. } => Ok(()),
+            Self::Copy { source, target, bytes } => {
+                let (source, target) = (source as u64, target as u64);
+                // SAFETY: see above.
+                unsafe { result::memcpy_dtod_async(target, source, bytes, stream.raw()) }
+                    .doing("copying")
+            }
+            Self::Zero { address, bytes } => {
+                // SAFETY: see above.
+                unsafe { result::memset_d8_async(address as u64, 0, bytes, stream.raw()) }
+                    .doing("zeroing")
+            }
+            Self::Launch { function, grid: [x, y, z], threads, ref arguments } => {
+                let mut size = arguments.len();
+                // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE, CU_LAUNCH_PARAM_END
+                let extra = [1, arguments.as_ptr() as usize, 2, &raw mut size as usize, 0];
+                let mut extra = extra.map(|word| word as *mut std::ffi::c_void);
+                let (function, extra) = (function as sys::CUfunction, extra.as_mut_ptr());
+                let (stream, unused) = (stream.raw(), null_mut());
+                // SAFETY: see above. The driver copies the arguments before it returns.
+                unsafe {
+                    sys::cuLaunchKernel(function, x, y, z, threads, 1, 1, 0, stream, unused, extra)
+                }
+                .doing("launching a kernel")
+            }
+            // SAFETY: see above.
+            Self::Cudnn(ref call) => unsafe { call.issue() },
+        }
+    }
+}
+
+#[derive(Default)]
+struct Run {
+    sightings: u8,
+    graph: Option<Graph>,
+}
+
+pub(super) struct Queue {
+    replay: bool,
+    pending: Vec<Command>,
+    runs: HashMap<Vec<Command>, Run>,
+}
+
+impl Queue {
+    pub(super) fn new(replay: bool) -> Self {
+        Self { replay, pending: Vec::new(), runs: HashMap::new() }
+    }
+
+    pub(super) fn push(&mut self, next: Command, context: &Context, stream: &Stream) -> Result<()> {
+        self.pending.push(next);
+        let is_due = !self.replay || self.pending.len() == LONGEST_RUN;
+        if is_due { self.flush(context, stream) } else { Ok(()) }
+    }
+
+    pub(super) fn flush(&mut self, context: &Context, stream: &Stream) -> Result<()> {
+        let commands = std::mem::take(&mut self.pending);
+        context.bind()?;
+        let issue = || commands.iter().try_for_each(|command| command.issue(stream));
+        if commands.len() < SHORTEST_GRAPH {
+            return issue();
+        }
+        let Some(run) = self.runs.get_mut(&commands) else {
+            issue()?;
+            if self.runs.len() == REMEMBERED_RUNS {
+                self.forget();
+            }
+            self.runs.insert(commands, Run { sightings: 1, graph: None });
+            return Ok(());
+        };
+        run.sightings = run.sightings.saturating_add(1);
+        if run.sightings == SIGHTINGS {
+            // A run that cannot be captured, for want of memory say, still works launch by launch.
+            run.graph = Graph::capture(stream, issue).ok();
+        }
+        match &run.graph {
+            // SAFETY: the graph does what `commands` would, and `Command::issue` holds for those.
+            Some(graph) => unsafe { graph.launch(stream) },
+            None => issue(),
+        }
+    }
+
+    /// Drops all graphs, which may name memory that is about to be freed.
+    pub(super) fn forget(&mut self) {
+        self.runs.clear();
+    }
+}
