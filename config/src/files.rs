@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Report, Result};
-use crate::limits;
 use crate::source::{Source, Span};
+use crate::{limits, yaml};
 
 const BUILTIN: &str = "builtin:";
 
@@ -96,7 +96,10 @@ impl<'a> Files<'a> {
         let text = str::from_utf8(bytes).map_err(|error| {
             Error::Read(unreadable(path, &error, asked_at).hint("save the file as UTF-8"))
         })?;
-        Ok(Source::file(name, text.trim_start_matches('\u{feff}').to_owned()))
+        Ok(Source::file(
+            name,
+            yaml::separate_comments(text.trim_start_matches('\u{feff}').to_owned()),
+        ))
     }
 
     fn bytes_of(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {

@@ -37,16 +37,18 @@ type Choices = IndexMap<String, (Node, bool)>;
 struct Plan<'p> {
     entry: &'p Path,
     choices: Choices,
+    /// The options that `~group=option` expects.
+    deleted_options: IndexMap<String, Span>,
     /// Every `group` or `group@package` that a list holds, with its package.
-    groups: Vec<(String, Vec<String>)>,
+    groups: IndexMap<String, Vec<String>>,
     /// Lists are read from their end, since an `override` acts on the lines before it.
     layers_last_first: Vec<Node>,
 }
 
 impl Composition<'_> {
     pub(super) fn add_hydra(&mut self, path: &Path, source: &Arc<Source>) -> Result<()> {
-        let (choices, groups, layers_last_first) = Default::default();
-        let mut plan = Plan { entry: path, choices, groups, layers_last_first };
+        let (choices, deleted_options, groups, layers_last_first) = Default::default();
+        let mut plan = Plan { entry: path, choices, deleted_options, groups, layers_last_first };
         let added = self.take_group_overrides(&mut plan)?;
         let position =
             Position { group: Vec::new(), package: header_package(source).unwrap_or_default() };
@@ -55,11 +57,11 @@ impl Composition<'_> {
         if let Some((key, (node, _))) = plan.choices.iter().find(|(_, (_, used))| !used) {
             let report =
                 node.report(format!("no `defaults` list holds the group `{key}`")).at_key();
-            let known = plan.groups.iter().map(|(key, _)| key.as_str());
+            let known = plan.groups.keys().map(String::as_str);
             return Err(Error::Override(report.suggest(key, known)));
         }
         for change in self.overrides.iter().filter(|change| change.action == Action::Set) {
-            let group = plan.groups.iter().find(|(_, package)| package == change.path.keys());
+            let group = plan.groups.iter().find(|&(_, package)| package == change.path.keys());
             if let Some((key, _)) = group.filter(|_| !change.value.text().starts_with('{')) {
                 let warning = change.report("this replaces a whole group with one value");
                 let hint = format!("to choose an option, write `{key}={}`", change.value.text());
@@ -92,6 +94,9 @@ impl Composition<'_> {
                 name => Node::new(Value::text(name), change.value.clone()),
             };
             let options = Node { key: Some(change.key.clone()), ..options };
+            if change.action == Action::Delete && !change.value.text().is_empty() {
+                plan.deleted_options.insert(key.to_owned(), change.value.clone());
+            }
             if change.action == Action::Add {
                 added.push(Entry::new(key, Some(options), &change.key));
             } else {
@@ -150,7 +155,19 @@ impl Composition<'_> {
                     *used = true;
                     chosen.clone()
                 });
-                plan.groups.push((key, position.package.clone()));
+                if plan.groups.insert(key.clone(), position.package.clone()).is_some() {
+                    let report =
+                        Report::at(&entry.span, format!("the group `{key}` is listed twice"));
+                    return Err(Error::Include(
+                        report.hint(format!("to change it, write `{key}=OPTION`")),
+                    ));
+                }
+                if let Some(deleted) = plan.deleted_options.get(&key)
+                    && written.as_text() != Some(deleted.text())
+                {
+                    let message = format!("`{key}` is not deleted, as it has another option");
+                    return Err(Error::Override(Report::at(deleted, message)));
+                }
                 chosen.unwrap_or_else(|| written.clone())
             }
         };

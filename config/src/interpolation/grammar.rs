@@ -97,6 +97,9 @@ impl Cursor<'_> {
             if !items.is_empty() && !self.eat(',') {
                 return Err(format!("expected `{}`", close.unwrap_or(',')));
             }
+            if close.is_some_and(|close| self.eat(close)) {
+                break;
+            }
             if items.len() == limits::VALUES {
                 return Err(format!("more than {} values", limits::VALUES));
             }
@@ -168,9 +171,9 @@ fn primitive(text: &str) -> Value {
     let lower = text.to_ascii_lowercase();
     let body = lower.strip_prefix(['+', '-']).unwrap_or(&lower);
     let is_padded = matches!(body.as_bytes(), [b'0', b'0'..=b'9' | b'_', ..]);
-    let is_grouped_well = body.split('_').enumerate().all(|(position, group)| {
-        position == 0 && !group.is_empty() || group.starts_with(|c: char| c.is_ascii_digit())
-    });
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_grouped_well = (body.match_indices('_'))
+        .all(|(at, _)| body[..at].ends_with(is_digit) && body[at + 1..].starts_with(is_digit));
     let digits = lower.replace('_', "");
     match lower.as_str() {
         "null" => Value::Null,

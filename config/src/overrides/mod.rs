@@ -53,6 +53,11 @@ impl Override {
         };
         let report = match (self.action, root.find(path.keys())) {
             (Action::Set, None) if dialect == Dialect::Hydra => absent(),
+            (Action::Set, Some(node)) if dialect == Dialect::Hydra => match new_key(node, value) {
+                Some((key, child)) => (child.report(format!("`{path}` has no key `{key}`")))
+                    .hint(format!("to add it, write `+{path}=...`")),
+                None => return Ok(()),
+            },
             (Action::Delete | Action::Append, None) => absent(),
             (Action::Delete, Some(node)) if !self.value.text().is_empty() && node != value => {
                 self.report(format!("`{path}` is not deleted, as it holds {}", yaml::inline(node)))
@@ -109,6 +114,15 @@ impl Override {
         }
         Ok(values.pop().unwrap_or_else(|| Node::new(Value::text(""), span.clone())))
     }
+}
+
+/// A key that merging `newer` would add to a map of `older`.
+fn new_key<'a>(older: &Node, newer: &'a Node) -> Option<(&'a str, &'a Node)> {
+    let (older, newer) = (older.as_map()?, newer.as_map()?);
+    newer.iter().find_map(|(key, child)| match older.get(key) {
+        Some(present) => new_key(present, child),
+        None => Some((key, child)),
+    })
 }
 
 /// A list adds its items; any other value adds itself.

@@ -1,10 +1,12 @@
 //! YAML 1.1 text to trees and back.
 
+mod comments;
 mod parse;
 mod scalar;
 mod survey;
 mod write;
 
+pub(crate) use comments::separate_comments;
 pub(crate) use parse::Parser;
 pub(crate) use scalar::{plain_scalar, python_float, quoted_scalar};
 pub(crate) use survey::Survey;

@@ -98,7 +98,7 @@ fn float(body: &str, signed: bool, reader: Reader) -> Option<f64> {
         Some(fraction) => {
             decimal(whole) && only_digits(fraction, 10) && (signed_exponent || lenient)
         }
-        None => decimal(whole) && exponent.is_some() && lenient,
+        None => lenient && exponent.is_some() && whole.split('_').all(decimal),
     };
     let spelt_right = spelt_right && exponent.is_none_or(|exponent| !exponent.contains('_'));
     spelt_right.then(|| body.replace('_', "").parse().ok())?

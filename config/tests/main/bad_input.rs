@@ -125,6 +125,14 @@ fn unreadable_files_are_named_with_the_cause() {
 }
 
 #[test]
+fn a_comment_may_touch_a_bracket_or_a_quote() {
+    let text = "é: 'x'#one\nb: [#two\n 1,#three\n 2]#four\nc: '[1]#kept'\nd: x]#kept\n_BASE_: []";
+    let config = with_files(&[("f", text)]).load("builtin:f").unwrap();
+    let expected = json!({"é": "x", "b": [1, 2], "c": "[1]#kept", "d": "x]#kept", "filename": "f"});
+    assert_eq!(config.to_value(), expected);
+}
+
+#[test]
 fn a_repeated_key_is_never_silent() {
     let text = "a: 1\nb: 2\na: 3";
     let config = load(Dialect::RtDetr, text, &[]).unwrap();

@@ -144,12 +144,23 @@ fn hydra_composes_groups_and_packages() {
 }
 
 #[test]
+fn hydra_values_have_their_own_grammar() {
+    let values = hydra(&[r"name=[1_000, 1._5, 017, 1e-3, TRUE, no, None, 'a,b', a\,b, {k:null},]"]);
+    let expected =
+        json!([1000, "1._5", "017", 0.001, true, "no", "None", "a,b", "a,b", {"k": null}]);
+    assert_eq!(values.unwrap()["name"], expected);
+}
+
+#[test]
 fn hydra_refuses_overrides_that_do_not_fit() {
     for (word, part) in [
         ("sise=2", "did you mean `size`?"),
         ("fresh=2", "write `+fresh=...`"),
         ("+size=2", "exists already"),
         ("~size=2", "it holds 1"),
+        ("db={nam: x}", "`db` has no key `nam`"),
+        ("+db=b", "listed twice"),
+        ("~db=b", "another option"),
         ("size=0,5", "sweep"),
         ("trial=t", "no `defaults` list holds the group `trial`"),
         ("db/engine=slw", "did you mean `slow`?"),
