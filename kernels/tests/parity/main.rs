@@ -3,5 +3,6 @@
 mod conv;
 mod elementwise;
 mod harness;
+mod loss;
 mod norm;
 mod pool;
