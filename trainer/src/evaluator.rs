@@ -17,6 +17,12 @@ pub trait Evaluator<T: ?Sized> {
     /// Runs on every rank, with the averaged weights in place if the run keeps any. Each rank
     /// predicts its shard and calls [`Evaluation::gather`]; rank 0's result counts.
     fn evaluate(&mut self, task: &mut T, evaluation: &Evaluation<'_>) -> Result<Metrics, BoxError>;
+
+    /// The names that `evaluate` will return, if they are known. With them, a misspelt
+    /// `best_metric` is refused before the first step instead of after the first epoch.
+    fn metric_names(&self) -> Option<Vec<String>> {
+        None
+    }
 }
 
 impl<T: ?Sized, F> Evaluator<T> for F

@@ -4,14 +4,12 @@ use std::time::Instant;
 
 use railkit_checkpoint::Weights;
 
-use crate::collective::gather;
 use crate::folder::{MODEL_BEST, MODEL_LAST};
 use crate::run::Run;
 use crate::start::broadcast;
 use crate::weights::borrow;
 use crate::{
-    DETAILS, Ending, Event, IMPORTANT, Outcome, Result, Role, Row, Task, export_weights,
-    import_weights,
+    DETAILS, Ending, IMPORTANT, Outcome, Result, Role, Row, Task, export_weights, import_weights,
 };
 
 impl<T: Task + ?Sized> Run<'_, '_, T> {
@@ -74,9 +72,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         }
         let skipped_steps = self.state.tally.skipped;
         let outcome = Outcome { ending, step, skipped_steps, best, evaluations };
-        self.audience.tell(Event::Finished { outcome: &outcome, folder: self.folder.path() })?;
-        // A launcher may kill the job as soon as one rank leaves it, so all wait for rank 0's hooks.
-        gather(&*self.folder.collective, &())?;
+        self.audience.finish(&outcome, &self.folder)?;
         Ok(outcome)
     }
 

@@ -7,10 +7,13 @@ use std::path::Path;
 use railkit_checkpoint::{Goal, Retention, Store, Weights};
 use serde_json::Value;
 
+use crate::collective::gather;
 use crate::folder::CHECKPOINTS;
 use crate::journal::{Bookmark, Journal};
 use crate::state::RunState;
-use crate::{DETAILS, Error, Event, Flow, Hook, IMPORTANT, Result, Row, RunFolder, Settings};
+use crate::{
+    DETAILS, Error, Event, Flow, Hook, IMPORTANT, Outcome, Result, Row, RunFolder, Settings,
+};
 
 const WANDB_SCRIPT: &str = "wandb_upload.py";
 
@@ -45,6 +48,12 @@ impl<'a> Audience<'a> {
         tracing::info!(target: DETAILS, "{line}");
         self.journal.iter_mut().try_for_each(|journal| journal.write(row))?;
         self.tell(Event::Logged(row))
+    }
+
+    /// A launcher may kill the job as soon as one rank leaves it, so all wait for rank 0's hooks.
+    pub fn finish(&mut self, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
+        self.tell(Event::Finished { outcome, folder: folder.path() })?;
+        gather(&*folder.collective, &()).map(drop)
     }
 
     pub fn bookmark(&mut self) -> Result<Bookmark> {

@@ -14,6 +14,18 @@ impl<'a, T: ?Sized> Split<'a, T> {
         Self { name, is_test, evaluator }
     }
 
+    /// Refuses a `metric` that the evaluator is known not to report.
+    pub fn check_reports(&self, metric: &String) -> Result<()> {
+        match self.evaluator.metric_names() {
+            Some(known) if !known.contains(metric) => Err(Error::UnknownMetric {
+                metric: metric.clone(),
+                split: self.name.clone(),
+                known,
+            }),
+            _ => Ok(()),
+        }
+    }
+
     /// Evaluates the task as it is, and logs rank 0's row on every rank.
     pub fn evaluate(
         &mut self,

@@ -37,10 +37,14 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
             }
             let mut problems = [settings.problems(), optimizer_settings.problems()].concat();
             let watches = settings.early_stopping.is_some() || settings.best_metric.is_some();
-            if watches && splits.iter().all(|split| split.is_test) {
+            let watched = splits.iter().find(|split| !split.is_test);
+            if watches && watched.is_none() {
                 problems.push("`early_stopping` and `best_metric` need a validation split".into());
             }
             Error::unless_empty(problems)?;
+            if let Some((split, metric)) = watched.zip(settings.best_metric.as_ref()) {
+                split.check_reports(metric)?;
+            }
             let timeline = Timeline::new(&settings, data.batches_per_epoch())?;
             let layouts = weights::layouts(task)?;
             let optimizer =

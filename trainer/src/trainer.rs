@@ -9,7 +9,7 @@ use crate::record::Audience;
 use crate::run::Run;
 use crate::splits::Split;
 use crate::{
-    Collective, Ending, Error, Evaluator, Event, Hook, Model, OptimizerSettings, Outcome, Result,
+    Collective, Ending, Error, Evaluator, Hook, Model, OptimizerSettings, Outcome, Result,
     RunFolder, Settings, Task, TrainData, collective, import_weights, start, weights,
 };
 
@@ -114,7 +114,7 @@ impl<'a, T: Model + ?Sized> Trainer<'a, T> {
             let evaluations = self.splits.iter_mut().map(evaluate).collect::<Result<_>>()?;
             let ending = Ending::Completed;
             let outcome = Outcome { ending, step, skipped_steps: 0, best: None, evaluations };
-            audience.tell(Event::Finished { outcome: &outcome, folder: self.folder.path() })?;
+            audience.finish(&outcome, &self.folder)?;
             Ok(outcome)
         })
     }

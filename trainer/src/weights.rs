@@ -107,9 +107,9 @@ impl Layout {
         let Some(strides) = &self.strides else {
             return Ok(Tensor::from_f32(&self.shape, memory)?);
         };
-        let mut values = Vec::with_capacity(memory.len());
-        for_each_offset(&self.shape, strides, |offset| values.push(memory[offset]));
-        Ok(Tensor::from_f32(&self.shape, &values)?)
+        Ok(Tensor::filled_f32(&self.shape, |values| {
+            for_each_element(&self.shape, strides, |index, offset| values[index] = memory[offset]);
+        })?)
     }
 
     /// The inverse of [`Self::read`].
@@ -119,11 +119,8 @@ impl Layout {
         }
         let values = tensor.to_f32()?;
         let Some(strides) = &self.strides else { return Ok(device.copy(&values[..], span)?) };
-        let (mut memory, mut next) = (vec![0.0; values.len()], 0);
-        for_each_offset(&self.shape, strides, |offset| {
-            memory[offset] = values[next];
-            next += 1;
-        });
+        let mut memory = vec![0.0; values.len()];
+        for_each_element(&self.shape, strides, |index, offset| memory[offset] = values[index]);
         Ok(device.copy(&memory[..], span)?)
     }
 
@@ -132,15 +129,17 @@ impl Layout {
     }
 }
 
-/// Visits the memory offset of each element, in row-major order of `shape`.
-fn for_each_offset(shape: &[usize], strides: &[usize], mut visit: impl FnMut(usize)) {
+/// Visits each element's row-major index and its offset in memory.
+fn for_each_element(shape: &[usize], strides: &[usize], mut visit: impl FnMut(usize, usize)) {
     // The offsets within one index of the first axis are worked out once.
     let mut inner = vec![0];
     for (&size, &stride) in shape.iter().zip(strides).skip(1) {
         inner = inner.iter().flat_map(|start| (0..size).map(move |i| start + i * stride)).collect();
     }
     for outer in 0..shape[0] {
-        inner.iter().for_each(|offset| visit(outer * strides[0] + offset));
+        for (index, offset) in inner.iter().enumerate() {
+            visit(outer * inner.len() + index, outer * strides[0] + offset);
+        }
     }
 }
 

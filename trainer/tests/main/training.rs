@@ -190,3 +190,24 @@ fn all_bad_settings_are_named_at_once_before_anything_is_written() {
     }
     assert!(!folder.path().join("metrics.jsonl").exists());
 }
+
+#[test]
+fn a_misspelt_best_metric_is_refused_before_the_first_step() {
+    struct Declared;
+    impl Evaluator<Toy> for Declared {
+        fn evaluate(&mut self, toy: &mut Toy, occasion: &Evaluation) -> Result<Metrics, BoxError> {
+            toy.score(occasion)
+        }
+
+        fn metric_names(&self) -> Option<Vec<String>> {
+            Some(vec!["loss".into(), "bias".into()])
+        }
+    }
+    let (folder, (mut settings, optimizer)) = (tempdir().unwrap(), every_feature());
+    settings.best_metric = Some("los".into());
+    let trainer = Trainer::new(settings, RunFolder::open_alone(&folder, Start::Fresh).unwrap());
+    let mut data = Samples::new(8);
+    let error = trainer.valid("val", Declared).fit(&mut Toy::new(), &mut data, &optimizer);
+    assert!(error.unwrap_err().to_string().ends_with("no metric `los`; it has: loss, bias"));
+    assert!(data.seen.lock().unwrap().is_empty());
+}
