@@ -4,6 +4,7 @@
 use half::bf16;
 
 use super::Cpu;
+use super::ahead::Ahead;
 use super::patch::{Patch, Tiling, flat};
 use super::simd::{Float, MAX_LANES, Simd};
 use super::sink::{Epilogue, Results, Sink};
@@ -29,12 +30,12 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn new(dims: Dims) -> Self {
         let (dims, pitch) = (flat(dims), dims.c.next_multiple_of(MAX_LANES));
-        let tiling = Tiling::new(dims, 1, 2048 / pitch, usize::MAX);
-        Self { dims, tiling, groups: tiling.len().div_ceil(8).min(256), pitch }
+        let tiling = Tiling::new(dims, 1, (2048 / pitch).max(16), usize::MAX);
+        Self { dims, tiling, groups: tiling.len().div_ceil(4).min(256), pitch }
     }
 
-    pub(super) fn patches(&self, group: usize) -> impl Iterator<Item = Patch> + use<> {
-        self.tiling.group(self.groups, group)
+    pub(super) fn patches(&self, group: usize) -> impl Iterator<Item = (Patch, Patch)> + use<> {
+        self.tiling.with_next(self.groups, group)
     }
 
     /// Floats in a patch.
@@ -69,7 +70,14 @@ impl ElementwiseKernels for Cpu {
             Epilogue { residual, activation: operation.activation, ..Epilogue::default() };
         let sink = Sink::forward(&self.workers, (dims, 0), operation.output, epilogue, None)?;
         self.workers.run_with(stream.groups, [stream.room(); 2], |group, [values, term]| {
-            with_simd!(self, |simd| for patch in stream.patches(group) {
+            with_simd!(self, |simd| for (patch, next) in stream.patches(group) {
+                Ahead::next(|ahead| {
+                    sink.request(ahead, next, &(0..dims.c));
+                    pending
+                        .iter()
+                        .chain([&input])
+                        .for_each(|term| term.request(ahead, next, &(0..dims.c)));
+                });
                 input.read(simd, patch, 0..dims.c, values, pitch);
                 if let Some(pending) = pending {
                     pending.read(simd, patch, 0..dims.c, term, pitch);

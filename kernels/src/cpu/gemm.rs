@@ -5,7 +5,8 @@
 //! packed; its strides describe sliding windows or a transpose in place. Each result adds its
 //! products in order, so how a product is cut into blocks does not change its bits.
 
-use super::simd::Simd;
+use super::ahead::{Ahead, Lines};
+use super::simd::{Dot, Simd, Singles};
 
 const TILE_ROWS: usize = 6;
 
@@ -77,7 +78,15 @@ pub(super) const fn panel<S: Simd>() -> usize {
 }
 
 impl Product<'_> {
-    pub(super) fn run<S: Simd>(mut self, simd: S) {
+    /// With `pairs`, the left and right matrices hold words.
+    pub(super) fn run<S: Simd>(self, simd: S, pairs: Option<S::Pairs>) {
+        match pairs {
+            Some(pairs) => self.panels(simd, pairs),
+            None => self.panels(simd, Singles),
+        }
+    }
+
+    fn panels<S: Simd>(mut self, simd: S, dot: impl Dot<S>) {
         let (vectors, rows) = (self.columns.div_ceil(S::LANES), self.rows.len());
         if rows == 0 || vectors == 0 {
             return;
@@ -95,10 +104,10 @@ impl Product<'_> {
             // SAFETY: the assertions cover every offset, and the panel lies within `width`.
             unsafe {
                 match panel.len() {
-                    4 if S::TILE_VECTORS >= 4 => self.panel::<S, 4>(simd, column),
-                    3 if S::TILE_VECTORS >= 3 => self.panel::<S, 3>(simd, column),
-                    2 if S::TILE_VECTORS >= 2 => self.panel::<S, 2>(simd, column),
-                    _ => self.panel::<S, 1>(simd, column),
+                    4 if S::TILE_VECTORS >= 4 => self.panel::<S, 4>(simd, dot, column),
+                    3 if S::TILE_VECTORS >= 3 => self.panel::<S, 3>(simd, dot, column),
+                    2 if S::TILE_VECTORS >= 2 => self.panel::<S, 2>(simd, dot, column),
+                    _ => self.panel::<S, 1>(simd, dot, column),
                 }
             }
         }
@@ -106,25 +115,63 @@ impl Product<'_> {
 
     /// # Safety
     /// The matrices must have been checked, and have `N` vectors from `column` on.
-    unsafe fn panel<S: Simd, const N: usize>(&mut self, simd: S, column: usize) {
-        vectorised!(simd, {
-            let mut cursors = (self.rows.cursor(), self.result_rows.cursor());
-            let mut left = self.rows.len();
-            while left > 0 {
-                // A tile of few rows would wait on its own sums, so the last two share what is left.
-                let rows = if left < 2 * TILE_ROWS && left > TILE_ROWS { left / 2 } else { left };
-                // SAFETY: the caller's guarantee, and the cursors have this many rows left.
-                left -= unsafe {
-                    match rows {
-                        1 => self.tile::<S, 1, N>(simd, &mut cursors, column),
-                        2 | 3 => self.tile::<S, 2, N>(simd, &mut cursors, column),
-                        4 => self.tile::<S, 4, N>(simd, &mut cursors, column),
-                        5 => self.tile::<S, 5, N>(simd, &mut cursors, column),
-                        _ => self.tile::<S, TILE_ROWS, N>(simd, &mut cursors, column),
-                    }
-                };
-            }
-        });
+    unsafe fn panel<S: Simd, const N: usize>(&mut self, simd: S, dot: impl Dot<S>, column: usize) {
+        dot.enter(
+            simd,
+            #[inline(always)]
+            || {
+                Ahead::during(
+                    #[inline(always)]
+                    |lines| {
+                        let mut cursors = (self.rows.cursor(), self.result_rows.cursor());
+                        let mut left = self.rows.len();
+                        while left > 0 {
+                            // A tile of few rows would wait on its own sums, so the last two share what is left.
+                            let rows = if left < 2 * TILE_ROWS && left > TILE_ROWS {
+                                left / 2
+                            } else {
+                                left
+                            };
+                            // SAFETY: the caller's guarantee, and the cursors have this many rows left.
+                            left -= unsafe {
+                                match rows {
+                                    1 => self.tile::<S, 1, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    ),
+                                    2 | 3 => self.tile::<S, 2, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    ),
+                                    4 => self.tile::<S, 4, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    ),
+                                    5 => self.tile::<S, 5, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    ),
+                                    _ => self.tile::<S, TILE_ROWS, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    ),
+                                }
+                            };
+                        }
+                    },
+                )
+            },
+        );
     }
 
     /// Computes the next `M` rows and returns `M`.
@@ -135,7 +182,8 @@ impl Product<'_> {
     #[allow(clippy::needless_range_loop, reason = "indices keep the tile in registers")]
     unsafe fn tile<S: Simd, const M: usize, const N: usize>(
         &mut self,
-        simd: S,
+        (simd, dot): (S, impl Dot<S>),
+        lines: &mut Lines,
         cursors: &mut (Cursor, Cursor),
         column: usize,
     ) -> usize {
@@ -145,7 +193,8 @@ impl Product<'_> {
             left[m] = left[m].wrapping_add(cursors.0.next());
             result[m] = result[m].wrapping_add(cursors.1.next() + column);
         }
-        let (mut right, depth) = (self.right.as_ptr().wrapping_add(column), self.depth);
+        let Self { depth, pitch, .. } = *self;
+        let mut right = self.right.as_ptr().wrapping_add(column);
         // SAFETY: every offset is one that `run` has checked.
         unsafe {
             if self.accumulate {
@@ -165,10 +214,11 @@ impl Product<'_> {
                     for m in 0..M {
                         let element = simd.splat(*left[m].add(k));
                         for n in 0..N {
-                            sums[m][n] = simd.fma(element, row[n], sums[m][n]);
+                            sums[m][n] = dot.dot(simd, element, row[n], sums[m][n]);
                         }
                     }
-                    (k, right) = (k + depth.inner, right.wrapping_add(self.pitch));
+                    lines.step();
+                    (k, right) = (k + depth.inner, right.wrapping_add(pitch));
                 }
             }
             for m in 0..M {

@@ -1,5 +1,6 @@
 //! Max pooling. Winners are tap numbers, held as floats while in registers.
 
+use super::ahead::Ahead;
 use super::conv::sweep::Sweep;
 use super::patch::{Blocks, Patch, Tiling};
 use super::simd::Simd;
@@ -33,8 +34,12 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
         let (band, len) = (sweep.band(patch), channels.len());
         let pitch = len.next_multiple_of(S::LANES);
         let taps = tap_offsets(window, band.w, pitch);
+        Ahead::next(|ahead| {
+            source.request(ahead, sweep.band(tiling.after(task / blocks.len())), &channels);
+            sink.request(ahead, patch, &channels);
+        });
         source.read(simd, band, channels.clone(), pixels, pitch);
-        vectorised!(simd, {
+        prefetching!(simd, |lines| {
             for (y, row) in results.chunks_exact_mut(patch.w * pitch).take(patch.h).enumerate() {
                 for (x, result) in row.chunks_exact_mut(pitch).enumerate() {
                     let pixels = &pixels[(y * band.w + x) * window.stride * pitch..];
@@ -47,6 +52,7 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
                         let (mut best, mut tap) =
                             ([simd.get(pixels, c), simd.splat(0.0)], simd.splat(0.0));
                         for offset in &taps[1..] {
+                            lines.step();
                             tap = simd.add(tap, simd.splat(1.0));
                             best = simd.larger(best, [simd.get(pixels, offset + c), tap]);
                         }
@@ -85,6 +91,10 @@ pub(super) fn backward<S: Simd>(
         let (band, width, pitch) =
             (sweep.band(patch), canvas(patch).w, len.next_multiple_of(S::LANES));
         let (taps, inside) = (tap_offsets(window, width, pitch), (margin * width + margin) * pitch);
+        Ahead::next(|ahead| {
+            grad.request(ahead, sweep.band(tiling.after(slot)), &channels);
+            sink.request(ahead, patch, &channels);
+        });
         grad.read(simd, band, channels.clone(), grads, pitch);
         results[inside..][..patch.h * width * pitch].fill(0.0);
         // The windows along one axis that exist, and where each starts on the canvas.
@@ -96,7 +106,7 @@ pub(super) fn backward<S: Simd>(
                 (i as usize, (i - first) as usize, (start(i) + margin as isize) as usize)
             })
         };
-        vectorised!(simd, {
+        prefetching!(simd, |lines| {
             for (y, band_y, top) in windows(band.y, band.h, output.h, patch.y) {
                 for (x, band_x, left) in windows(band.x, band.w, output.w, patch.x) {
                     let winners =
@@ -107,6 +117,7 @@ pub(super) fn backward<S: Simd>(
                         let (grad, mut distance) =
                             (simd.get(grads, c), simd.load_u8(&winners[c..]));
                         for offset in &taps {
+                            lines.step();
                             let share =
                                 simd.gate(distance, simd.splat(-0.5), simd.splat(0.5), grad);
                             simd.put(

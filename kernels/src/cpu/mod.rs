@@ -6,6 +6,7 @@
 #[macro_use]
 mod simd;
 
+mod ahead;
 mod conv;
 mod elementwise;
 mod gemm;
@@ -17,6 +18,7 @@ mod pool;
 mod sink;
 mod source;
 mod sums;
+mod transfer;
 mod transpose;
 mod update;
 mod workers;
@@ -43,9 +45,6 @@ impl Cpu {
 }
 
 impl Kernels for Cpu {}
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
 
 impl Backend for Cpu {
     fn describe(&self) -> String {

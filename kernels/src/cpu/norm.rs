@@ -2,11 +2,12 @@
 //! small to tune, and run their references.
 
 use super::Cpu;
+use super::ahead::Ahead;
 use super::elementwise::Stream;
 use super::simd::Simd;
-use super::sink::{Results, Sink, add_to_sums};
+use super::sink::{Results, Sink};
 use super::source::Source;
-use super::sums::ChannelSums;
+use super::sums::{ChannelSums, add_to_sums};
 use crate::ops::{
     Convert, Dims, ElementwiseKernels, InputGradient, NormGate, NormKernels, NormSums, Operand,
 };
@@ -30,7 +31,8 @@ impl NormKernels for Cpu {
         let zeros = Results { values: &vec![0.0; stream.pitch], row: 0, pixel: 0 };
         with_simd!(self, |simd| {
             self.workers.run(stream.groups, |group| {
-                for patch in stream.patches(group) {
+                for (patch, next) in stream.patches(group) {
+                    Ahead::next(|ahead| sink.request(ahead, next, &(0..stream.dims.c)));
                     // SAFETY: each task has its own patches and slot.
                     unsafe { sink.write(simd, group, (patch, 0..stream.dims.c), zeros) };
                 }
@@ -61,15 +63,20 @@ impl Cpu {
         self.workers.run_with(stream.groups, [stream.room()], |group, [values]| {
             // SAFETY: each task has its own slot.
             let mut sums = Some(unsafe { total.slot(group, &(0..dims.c)) });
-            for patch in stream.patches(group) {
+            for (patch, next) in stream.patches(group) {
+                Ahead::next(|ahead| source.request(ahead, next, &(0..dims.c)));
                 source.read(simd, patch, 0..dims.c, values, stream.pitch);
-                vectorised!(simd, {
-                    for pixel in values.chunks_exact(stream.pitch).take(patch.w) {
-                        for_vectors!(S, dims.c, |c| {
-                            add_to_sums(simd, &mut sums, c, simd.get(pixel, c), simd.get(pixel, c));
-                        });
-                    }
-                });
+                vectorised!(
+                    simd,
+                    for_vectors!(S, dims.c, |c| {
+                        let mut sum = [simd.splat(0.0); 2];
+                        for pixel in values.chunks_exact(stream.pitch).take(patch.w) {
+                            let value = simd.get(pixel, c);
+                            sum = [simd.add(sum[0], value), simd.fma(value, value, sum[1])];
+                        }
+                        add_to_sums(simd, &mut sums, c, sum);
+                    })
+                );
             }
         })?;
         total.finish(simd);

@@ -15,6 +15,16 @@ pub(super) struct Patch {
 }
 
 impl Patch {
+    /// The part that is not padding.
+    pub(super) fn within(self, dims: Dims) -> Self {
+        let clip = |start: isize, len: usize, end: usize| {
+            let [first, last] = [start, start + len as isize].map(|i| i.clamp(0, end as isize));
+            (first, (last - first) as usize)
+        };
+        let ((y, h), (x, w)) = (clip(self.y, self.h, dims.h), clip(self.x, self.w, dims.w));
+        Self { y, x, h, w, ..self }
+    }
+
     pub(super) fn pixels(&self) -> usize {
         self.h * self.w
     }
@@ -64,6 +74,20 @@ impl Tiling {
         let (y, h) = side(self.dims.h, self.down, index / self.across % self.down);
         let (x, w) = side(self.dims.w, self.across, index % self.across);
         Patch { image: index / (self.down * self.across), y, x, h, w }
+    }
+
+    /// The patch that the thread will most likely take after this one.
+    pub(super) fn after(&self, index: usize) -> Patch {
+        self.patch((index + 1) % self.len())
+    }
+
+    /// As [`Self::group`], each patch with the one [`after`](Self::after) it.
+    pub(super) fn with_next(
+        self,
+        groups: usize,
+        group: usize,
+    ) -> impl Iterator<Item = (Patch, Patch)> {
+        share(self.len(), groups, group).map(move |index| (self.patch(index), self.after(index)))
     }
 
     /// The patches of one of `groups` nearly equal runs.

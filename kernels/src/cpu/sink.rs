@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use half::bf16;
 
+use super::ahead::Ahead;
 use super::patch::Patch;
 use super::simd::{Float, Simd};
-use super::source::rows;
-use super::sums::ChannelSums;
+use super::sums::{ChannelSums, add_to_sums};
+use super::transfer::{Side, Spot, Strides, Transfer};
 use super::workers::{Shared, Workers};
 use crate::ops::{Activation, Dims, InputGradient};
 use crate::{DType, Result, Span, SpanMut};
@@ -96,6 +97,18 @@ impl<'a> Sink<'a> {
         Ok(Self { dims, target, sums })
     }
 
+    /// Requests what [`Self::write`] will need.
+    pub(super) fn request(&self, ahead: &mut Ahead, patch: Patch, channels: &Range<usize>) {
+        match &self.target {
+            Typed::F32(target) => {
+                target.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
+            }
+            Typed::Bf16(target) => {
+                target.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
+            }
+        }
+    }
+
     /// Writes a patch that lies within the image.
     ///
     /// # Safety
@@ -108,24 +121,15 @@ impl<'a> Sink<'a> {
         results: Results,
     ) {
         // SAFETY: the caller has this slot's channels to itself.
-        let mut sums = self.sums.as_ref().map(|sums| unsafe { sums.slot(slot, &channels) });
-        for y in 0..patch.h {
-            let pixel = self.dims.pixel(patch.image, patch.y as usize + y, patch.x as usize);
-            let run = Run {
-                first: pixel * self.dims.c,
-                pixels: patch.w,
-                stride: self.dims.c,
-                channels: channels.clone(),
-                results: &results.values[y * results.row..],
-                pitch: results.pixel,
-                sums: sums.as_mut().map(|[first, second]| [&mut **first, &mut **second]),
-            };
-            // SAFETY: the caller has these elements to itself.
-            unsafe {
-                match &self.target {
-                    Typed::F32(target) => target.write(simd, run),
-                    Typed::Bf16(target) => target.write(simd, run),
-                }
+        let sums = self.sums.as_ref().map(|sums| unsafe { sums.slot(slot, &channels) });
+        let scratch = Strides { first: 0, row: results.row, pixel: results.pixel };
+        let transfer = Transfer::new(self.dims, patch, &channels, scratch);
+        let part = Part { transfer, results: transfer.scratch(results.values), channels, sums };
+        // SAFETY: the caller has these elements to itself.
+        unsafe {
+            match &self.target {
+                Typed::F32(target) => target.write(simd, part),
+                Typed::Bf16(target) => target.write(simd, part),
             }
         }
     }
@@ -138,14 +142,11 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// Neighbouring pixels of one row.
-struct Run<'a> {
-    first: usize,
-    pixels: usize,
-    stride: usize,
+/// What one call writes.
+struct Part<'a> {
+    transfer: Transfer,
+    results: Side<'a, f32>,
     channels: Range<usize>,
-    results: &'a [f32],
-    pitch: usize,
     sums: Option<[&'a mut [f32]; 2]>,
 }
 
@@ -179,104 +180,131 @@ impl<'a, T: Float> Target<'a, T> {
         Ok((Self { values, step, bounds: gate.activation.bounds() }, Some(gate.sums)))
     }
 
+    fn maps(&self) -> impl Iterator<Item = *const T> {
+        let read = match self.step {
+            Step::Store | Step::Add => [None, None],
+            Step::Finish { residual, .. } => [residual, None],
+            Step::Gate { input, output, .. } => [Some(input), output],
+        };
+        read.into_iter().flatten().map(<[T]>::as_ptr).chain([self.values.as_ptr().cast_const()])
+    }
+
     /// # Safety
-    /// No other task may write the run's elements.
-    unsafe fn write<S: Simd>(&self, simd: S, run: Run) {
-        let Run { first, pixels, stride, channels, results, pitch, sums } = run;
-        vectorised!(simd, {
-            let len = channels.len();
-            let (low, high) = (simd.splat(self.bounds.0), simd.splat(self.bounds.1));
-            let mut sums = sums.map(|[first, second]| [&mut first[..len], &mut second[..len]]);
-            // Binds each pixel's offset, target and results in turn.
-            macro_rules! for_pixels {
-                (|$at:pat, $to:ident, $from:ident| $body:block) => {
-                    for pixel in 0..pixels {
-                        let at = first + pixel * stride + channels.start;
-                        // SAFETY: the caller has these elements to itself.
-                        let $to = &mut unsafe { self.values.part(at..at + len) }[..len];
-                        let ($at, $from) = (at, &results[pixel * pitch..][..len]);
-                        $body
-                    }
-                };
-            }
+    /// No other task may touch the part's elements.
+    unsafe fn write<S: Simd>(&self, simd: S, part: Part) {
+        let (transfer, (low, high)) = (part.transfer, self.bounds);
+        let to = transfer.maps_mut(self.values);
+        // SAFETY: all sides come from this transfer, which the caller has to itself.
+        unsafe {
             match self.step {
-                Step::Store => for_pixels!(|_, to, from| {
-                    for_vectors!(S, len, |c| {
-                        let value = simd.load(&from[c..]);
-                        T::store(simd, &mut to[c..], value);
-                        add_to_sums(simd, &mut sums, c, value, value);
-                    });
-                }),
-                Step::Add => for_pixels!(|_, to, from| {
-                    for_vectors!(S, len, |c| {
-                        let value = simd.add(simd.load(&from[c..]), T::load(simd, &to[c..]));
-                        T::store(simd, &mut to[c..], value);
-                    });
-                }),
+                Step::Store => part.write::<S, T, _, 1>(
+                    simd,
+                    to,
+                    [],
+                    #[inline(always)]
+                    |_, result, []| [result; 2],
+                ),
+                Step::Add => part.write::<S, T, _, 1>(
+                    simd,
+                    to,
+                    [],
+                    #[inline(always)]
+                    move |spot, result, []| [simd.add(result, spot.load(simd, to)); 2],
+                ),
                 Step::Finish { scale, bias, residual } => {
-                    let [scale, bias] =
-                        [scale, bias].map(|all| all.map(|all| &all[channels.start..][..len]));
-                    for_pixels!(|at, to, from| {
-                        let residual = residual.map(|all| &all[at..][..len]);
-                        for_vectors!(S, len, |c| {
-                            let mut value = simd.load(&from[c..]);
-                            if let Some(scale) = scale {
-                                value = simd.mul(value, simd.load(&scale[c..]));
-                            }
-                            if let Some(bias) = bias {
-                                value = simd.add(value, simd.load(&bias[c..]));
-                            }
+                    let residual = residual.map(|maps| transfer.maps(maps));
+                    let rows = [
+                        scale.map_or(Row::All(1.0), Row::Each),
+                        bias.map_or(Row::All(0.0), Row::Each),
+                    ];
+                    part.write::<S, T, _, 2>(
+                        simd,
+                        to,
+                        rows,
+                        #[inline(always)]
+                        move |spot, result, [scale, bias]| {
+                            let mut value = simd.fma(result, scale, bias);
                             if let Some(residual) = residual {
-                                value = simd.add(value, T::load(simd, &residual[c..]));
+                                value = simd.add(value, spot.load(simd, residual));
                             }
-                            value = simd.clamp(value, low, high);
-                            T::store(simd, &mut to[c..], value);
-                            add_to_sums(simd, &mut sums, c, value, value);
-                        });
-                    });
+                            [simd.clamp(value, simd.splat(low), simd.splat(high)); 2]
+                        },
+                    );
                 }
                 Step::Gate { accumulate, input, output, affine } => {
-                    let [scale, shift, mean] = rows(affine, stride, &channels);
-                    for_pixels!(|at, to, from| {
-                        let (input, output) =
-                            (&input[at..][..len], output.map(|all| &all[at..][..len]));
-                        for_vectors!(S, len, |c| {
-                            let (mut grad, x) = (simd.load(&from[c..]), T::load(simd, &input[c..]));
-                            if accumulate {
-                                grad = simd.add(grad, T::load(simd, &to[c..]));
-                            }
-                            let value = match output {
-                                Some(output) => T::load(simd, &output[c..]),
-                                None => simd.fma(simd.load(&scale[c..]), x, simd.load(&shift[c..])),
+                    let (input, output) =
+                        (transfer.maps(input), output.map(|maps| transfer.maps(maps)));
+                    let rows = [0, 1, 2].map(|row| Row::Each(&affine[row * transfer.maps.pixel..]));
+                    part.write::<S, T, _, 2>(
+                        simd,
+                        to,
+                        rows,
+                        #[inline(always)]
+                        move |spot, result, [scale, shift, mean]| {
+                            let x = spot.load(simd, input);
+                            let grad = if accumulate {
+                                simd.add(result, spot.load(simd, to))
+                            } else {
+                                result
                             };
-                            grad = simd.gate(value, low, high, grad);
-                            T::store(simd, &mut to[c..], grad);
-                            add_to_sums(
-                                simd,
-                                &mut sums,
-                                c,
-                                grad,
-                                simd.sub(x, simd.load(&mean[c..])),
-                            );
-                        });
-                    });
+                            let value = match output {
+                                Some(output) => spot.load(simd, output),
+                                None => simd.fma(scale, x, shift),
+                            };
+                            [
+                                simd.gate(value, simd.splat(low), simd.splat(high), grad),
+                                simd.sub(x, mean),
+                            ]
+                        },
+                    );
                 }
             }
-        });
+        }
     }
 }
 
-#[inline(always)]
-pub(super) fn add_to_sums<S: Simd>(
-    simd: S,
-    sums: &mut Option<[&mut [f32]; 2]>,
-    c: usize,
-    value: S::V,
-    factor: S::V,
-) {
-    if let Some([plain, weighted]) = sums {
-        let (plain, weighted) = (&mut plain[c..], &mut weighted[c..]);
-        simd.store(plain, simd.add(simd.load(plain), value));
-        simd.store(weighted, simd.fma(value, factor, simd.load(weighted)));
+/// A factor for each channel, or one for all.
+#[derive(Clone, Copy)]
+enum Row<'a> {
+    Each(&'a [f32]),
+    All(f32),
+}
+
+impl Part<'_> {
+    /// Stores the first vector that `step` makes of each result and its factors, and sums it and its
+    /// product with the second. It fetches `PACE` lines ahead for each.
+    ///
+    /// # Safety
+    /// `to` must come from this part's transfer, and no other task may touch the part's elements.
+    unsafe fn write<S: Simd, T: Float, const N: usize, const PACE: usize>(
+        self,
+        simd: S,
+        to: Side<T>,
+        rows: [Row; N],
+        step: impl Fn(Spot, S::V, [S::V; N]) -> [S::V; 2] + Copy,
+    ) {
+        let Self { transfer, results, channels, mut sums } = self;
+        prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
+            let (mut factors, mut sum) = ([simd.splat(0.0); N], [simd.splat(0.0); 2]);
+            for (factor, row) in factors.iter_mut().zip(rows) {
+                *factor = match row {
+                    Row::Each(row) => simd.load(&row[channels.start + c..channels.end]),
+                    Row::All(value) => simd.splat(value),
+                };
+            }
+            transfer.each::<S>(
+                c,
+                (lines, PACE),
+                #[inline(always)]
+                |spot| {
+                    // SAFETY: both sides come from this transfer, which the caller has to itself.
+                    let [value, factor] = step(spot, unsafe { spot.take(simd, results) }, factors);
+                    // SAFETY: as above.
+                    unsafe { spot.store(simd, to, value) };
+                    sum = [simd.add(sum[0], value), simd.fma(value, factor, sum[1])];
+                },
+            );
+            add_to_sums(simd, &mut sums, c, sum);
+        }));
     }
 }

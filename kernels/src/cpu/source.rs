@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use half::bf16;
 
+use super::ahead::Ahead;
 use super::patch::Patch;
 use super::simd::{Float, Simd};
+use super::transfer::{Strides, Transfer};
 use crate::ops::{Dims, Operand};
 use crate::{DType, Result};
 
@@ -46,6 +48,18 @@ impl<'a> Source<'a> {
         Self { padding, ..self }
     }
 
+    /// Requests what [`Self::read`] will need.
+    pub(super) fn request(&self, ahead: &mut Ahead, patch: Patch, channels: &Range<usize>) {
+        match self.terms {
+            Typed::F32(terms) => {
+                terms.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
+            }
+            Typed::Bf16(terms) => {
+                terms.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
+            }
+        }
+    }
+
     /// Writes the patch's pixels one after the other, `pitch` floats apart. Lanes that fill up a
     /// pixel's last vector are zero.
     pub(super) fn read<S: Simd>(
@@ -56,34 +70,27 @@ impl<'a> Source<'a> {
         to: &mut [f32],
         pitch: usize,
     ) {
-        let left = patch.x.clamp(0, self.dims.w as isize);
-        let right = (patch.x + patch.w as isize).clamp(0, self.dims.w as isize);
-        let rows = to[..patch.pixels() * pitch].chunks_exact_mut(patch.w * pitch);
-        for (y, row) in (patch.y..).zip(rows) {
-            if y < 0 || y >= self.dims.h as isize || left == right {
-                row.fill(self.padding);
-                continue;
+        let (inside, row) = (patch.within(self.dims), patch.w * pitch);
+        let to = &mut to[..patch.h * row];
+        if inside.pixels() == 0 {
+            return to.fill(self.padding);
+        }
+        let first = (inside.y - patch.y) as usize * row + (inside.x - patch.x) as usize * pitch;
+        if inside.pixels() < patch.pixels() {
+            let mut gap = 0;
+            for start in (first..).step_by(row).take(inside.h) {
+                to[gap..start].fill(self.padding);
+                gap = start + inside.w * pitch;
             }
-            let (before, row) = row.split_at_mut((left - patch.x) as usize * pitch);
-            let (inside, after) = row.split_at_mut((right - left) as usize * pitch);
-            before.fill(self.padding);
-            after.fill(self.padding);
-            let first = self.dims.pixel(patch.image, y as usize, left as usize) * self.dims.c;
-            let run = Run { first, stride: self.dims.c, channels: channels.clone(), pitch };
-            match self.terms {
-                Typed::F32(terms) => terms.read(simd, run, inside),
-                Typed::Bf16(terms) => terms.read(simd, run, inside),
-            }
+            to[gap..].fill(self.padding);
+        }
+        let transfer =
+            Transfer::new(self.dims, inside, &channels, Strides { first, row, pixel: pitch });
+        match self.terms {
+            Typed::F32(terms) => terms.read(simd, transfer, channels, to),
+            Typed::Bf16(terms) => terms.read(simd, transfer, channels, to),
         }
     }
-}
-
-/// Neighbouring pixels of one row.
-struct Run {
-    first: usize,
-    stride: usize,
-    channels: Range<usize>,
-    pitch: usize,
 }
 
 impl<'a, T: Float> Terms<'a, T> {
@@ -103,62 +110,100 @@ impl<'a, T: Float> Terms<'a, T> {
         })
     }
 
-    fn read<S: Simd>(self, simd: S, run: Run, to: &mut [f32]) {
-        let Run { first, stride, channels, pitch } = run;
-        vectorised!(simd, {
-            let (start, len) = (channels.start, channels.len());
-            let pixels = (first + start..).step_by(stride);
-            match self {
-                Self::Plain(values) => {
-                    // Dense rows are one long pixel, which matters for an image's three channels.
-                    let dense = len == stride && pitch == stride;
-                    let (len, pitch) = if dense { (to.len(), to.len()) } else { (len, pitch) };
-                    for (at, to) in pixels.zip(to.chunks_exact_mut(pitch)) {
-                        let values = &values[at..][..len];
-                        for_vectors!(S, len, |c| {
-                            simd.store(&mut to[c..], T::load(simd, &values[c..]));
-                        });
-                    }
-                }
-                Self::Normalised { input, affine, bounds } => {
-                    let (low, high) = (simd.splat(bounds.0), simd.splat(bounds.1));
-                    let [scale, shift] = rows(affine, stride, &channels);
-                    for (at, to) in pixels.zip(to.chunks_exact_mut(pitch)) {
-                        let input = &input[at..][..len];
-                        for_vectors!(S, len, |c| {
-                            let (scale, shift) = (simd.load(&scale[c..]), simd.load(&shift[c..]));
-                            let value = simd.fma(scale, T::load(simd, &input[c..]), shift);
-                            simd.store(&mut to[c..], simd.clamp(value, low, high));
-                        });
-                    }
-                }
-                Self::NormGradient { grad, input, slopes } => {
-                    let [by_grad, by_input, constant] = rows(slopes, stride, &channels);
-                    for (at, to) in pixels.zip(to.chunks_exact_mut(pitch)) {
-                        let (grad, input) = (&grad[at..][..len], &input[at..][..len]);
-                        for_vectors!(S, len, |c| {
-                            let (x, g) = (T::load(simd, &input[c..]), T::load(simd, &grad[c..]));
-                            let rest =
-                                simd.fma(simd.load(&by_input[c..]), x, simd.load(&constant[c..]));
-                            simd.store(&mut to[c..], simd.fma(simd.load(&by_grad[c..]), g, rest));
-                        });
-                    }
-                }
+    fn maps(self) -> impl Iterator<Item = *const T> {
+        let (input, grad) = match self {
+            Self::Plain(input) | Self::Normalised { input, .. } => (input, None),
+            Self::NormGradient { grad, input, .. } => (input, Some(grad)),
+        };
+        grad.into_iter().chain([input]).map(<[T]>::as_ptr)
+    }
+
+    fn read<S: Simd>(
+        self,
+        simd: S,
+        mut transfer: Transfer,
+        channels: Range<usize>,
+        to: &mut [f32],
+    ) {
+        let (stride, pitch) = (transfer.maps.pixel, transfer.scratch.pixel);
+        let mut width = pitch.min(channels.len().next_multiple_of(S::LANES));
+        if matches!(self, Self::Plain(_))
+            && [stride, pitch] == [channels.len(); 2]
+            && pitch < S::LANES
+        {
+            // Dense rows are one long pixel, which matters for an image's three channels.
+            width *= transfer.columns;
+            (transfer.columns, transfer.channels) = (1, width);
+        }
+        let to = transfer.scratch_mut(to, width);
+        match self {
+            Self::Plain(values) => {
+                let values = transfer.maps(values);
+                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
+                    transfer.each::<S>(
+                        c,
+                        (lines, 1),
+                        #[inline(always)]
+                        |spot| {
+                            // SAFETY: both sides come from this transfer.
+                            unsafe { spot.put(simd, (to, width - c), spot.load(simd, values)) };
+                        },
+                    );
+                }));
             }
-        });
+            Self::Normalised { input, affine, bounds } => {
+                let input = transfer.maps(input);
+                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
+                    let (low, high) = (simd.splat(bounds.0), simd.splat(bounds.1));
+                    let [scale, shift] = factors(simd, (affine, stride), &channels, c);
+                    // SAFETY: both sides come from this transfer.
+                    transfer.each::<S>(
+                        c,
+                        (lines, 1),
+                        #[inline(always)]
+                        |spot| unsafe {
+                            let value = simd.fma(scale, spot.load(simd, input), shift);
+                            spot.put(simd, (to, width - c), simd.clamp(value, low, high));
+                        },
+                    );
+                }));
+            }
+            Self::NormGradient { grad, input, slopes } => {
+                let (grad, input) = (transfer.maps(grad), transfer.maps(input));
+                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
+                    let [by_grad, by_input, constant] =
+                        factors(simd, (slopes, stride), &channels, c);
+                    // SAFETY: all sides come from this transfer.
+                    transfer.each::<S>(
+                        c,
+                        (lines, 2),
+                        #[inline(always)]
+                        |spot| unsafe {
+                            let rest = simd.fma(by_input, spot.load(simd, input), constant);
+                            spot.put(
+                                simd,
+                                (to, width - c),
+                                simd.fma(by_grad, spot.load(simd, grad), rest),
+                            );
+                        },
+                    );
+                }));
+            }
+        }
     }
 }
 
-/// The given channels of the first `N` rows of a per-channel table.
+/// The vector at `c` within `channels`, of each of the first `N` rows of a per-channel table.
 #[inline(always)]
-pub(super) fn rows<'a, const N: usize>(
-    table: &'a [f32],
-    stride: usize,
+fn factors<S: Simd, const N: usize>(
+    simd: S,
+    (table, stride): (&[f32], usize),
     channels: &Range<usize>,
-) -> [&'a [f32]; N] {
-    let mut rows = [table; N];
+    c: usize,
+) -> [S::V; N] {
+    let mut rows = [simd.splat(0.0); N];
     for (index, row) in rows.iter_mut().enumerate() {
-        *row = &table[index * stride + channels.start..][..channels.len()];
+        *row = simd.load(&table[index * stride..][channels.start + c..channels.end]);
     }
     rows
 }

@@ -111,3 +111,19 @@ pub(super) fn add<S: Simd>(simd: S, to: &mut [f32], from: &[f32]) {
         });
     });
 }
+
+/// Adds a vector to each row of a slot, from channel `c` on.
+#[inline(always)]
+pub(super) fn add_to_sums<S: Simd>(
+    simd: S,
+    slot: &mut Option<[&mut [f32]; 2]>,
+    c: usize,
+    sums: [S::V; 2],
+) {
+    if let Some(rows) = slot {
+        for (row, sum) in rows.iter_mut().zip(sums) {
+            let total = simd.add(simd.load(&row[c..]), sum);
+            simd.store(&mut row[c..], total);
+        }
+    }
+}

@@ -222,6 +222,10 @@ impl<'a, T> Shared<'a, T> {
         self.narrow(count..len)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
     pub(super) fn as_ptr(&self) -> *mut T {
         self.start
     }

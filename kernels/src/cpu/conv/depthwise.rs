@@ -3,8 +3,11 @@
 //! The backward pass computes both gradients in one sweep over the input's pixels, because each of
 //! them meets the same output gradients in both.
 
-use super::sweep::{Phase, Places, Sweep};
+use std::array::from_fn;
+
+use super::sweep::{Phase, Sweep};
 use crate::Result;
+use crate::cpu::ahead::Ahead;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
 use crate::cpu::simd::Simd;
 use crate::cpu::sink::{Results, Sink};
@@ -13,6 +16,9 @@ use crate::cpu::sums::WeightSums;
 use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::Workers;
 use crate::ops::{ConvShape, Dims};
+
+/// The most cells in a patch.
+const AREA: usize = 112;
 
 pub(super) struct Depthwise {
     sweep: Sweep,
@@ -33,8 +39,8 @@ impl Depthwise {
     }
 
     fn new(shape: ConvShape, sweep: Sweep, target: Dims) -> Self {
-        let area = if shape.window.stride == 1 { 224 } else { 64 };
-        let tiling = Tiling::new(target, sweep.target_step, area, 28);
+        let area = if shape.window.stride == 1 { AREA } else { AREA / 4 };
+        let tiling = Tiling::new(target, sweep.target_step, area, 14);
         let (taps, groups) = (shape.window.size.pow(2), tiling.len().min(128));
         Self { sweep, tiling, channels: target.c, taps, groups }
     }
@@ -59,23 +65,26 @@ impl Depthwise {
             self.groups * blocks.len(),
             lengths,
             |task, [band, input, results, filters, sums]| {
-                let (group, channels) = (task / blocks.len(), blocks.block(task % blocks.len()));
+                let (group, channels) = (task % self.groups, blocks.block(task / self.groups));
                 let (rows, pitch) = (channels.len(), channels.len().next_multiple_of(S::LANES));
                 let values = &weights[channels.start * self.taps..];
                 Matrix { values, rows, columns: self.taps, pitch: self.taps }
                     .transpose(simd, filters, pitch, pitch);
                 sums.fill(0.0);
-                for patch in self.tiling.group(self.groups, group) {
+                for (patch, next) in self.tiling.with_next(self.groups, group) {
+                    Ahead::next(|ahead| {
+                        learn.iter().for_each(|(input, _)| input.request(ahead, next, &channels));
+                        source.request(ahead, self.sweep.band(next), &channels);
+                        sink.iter().for_each(|sink| sink.request(ahead, patch, &channels));
+                    });
                     source.read(simd, self.sweep.band(patch), channels.clone(), band, pitch);
                     if let Some((source, _)) = &learn {
                         source.read(simd, patch, channels.clone(), input, pitch);
                     }
+                    let (input, band) = (learn.is_some().then_some(&*input), &*band);
                     let mut pass = Pass { band, input, results, filters, sums, pitch };
                     for phase in &self.sweep.phases {
-                        match learn {
-                            Some(_) => pass.phase::<S, true>(simd, &self.sweep, phase, patch),
-                            None => pass.phase::<S, false>(simd, &self.sweep, phase, patch),
-                        }
+                        pass.phase(simd, &self.sweep, phase, patch);
                     }
                     if let Some(sink) = &sink {
                         let results = Results::new(results, patch.w, pitch);
@@ -101,7 +110,8 @@ impl Depthwise {
 /// One patch in scratch memory; pixels and taps are all `pitch` apart.
 struct Pass<'a> {
     band: &'a [f32],
-    input: &'a [f32],
+    /// The forward pass's input, if the weights' gradient is wanted.
+    input: Option<&'a [f32]>,
     results: &'a mut [f32],
     filters: &'a [f32],
     sums: &'a mut [f32],
@@ -110,26 +120,30 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     /// Takes the phase's taps in batches of the sizes that a 3x3 kernel has at strides 1 and 2.
-    fn phase<S: Simd, const LEARN: bool>(
-        &mut self,
-        simd: S,
-        sweep: &Sweep,
-        phase: &Phase,
-        patch: Patch,
-    ) {
-        let places =
-            (sweep.sources(phase, patch, self.pitch), sweep.targets(phase, patch, self.pitch));
+    fn phase<S: Simd>(&mut self, simd: S, sweep: &Sweep, phase: &Phase, patch: Patch) {
         let (width, columns, pitch) = (sweep.band(patch).w, phase.size[1], self.pitch);
-        let tap = |i: usize| ((i / columns * width + i % columns) * pitch, phase.taps[i] * pitch);
+        let ((source, from), (target, to)) =
+            (sweep.sources(phase, patch, pitch), sweep.targets(phase, patch, pitch));
+        let mut pixels = [[0; 2]; AREA];
+        for (y, row) in pixels.chunks_mut(to.run.max(1)).take(to.runs).enumerate() {
+            for (x, pixel) in row.iter_mut().enumerate() {
+                *pixel = [
+                    source + y * from.outer + x * from.inner,
+                    target + y * to.outer + x * to.inner,
+                ];
+            }
+        }
+        let pixels = &pixels[..to.runs * to.run];
+        let tap = |i: usize| [(i / columns * width + i % columns) * pitch, phase.taps[i] * pitch];
         let mut done = 0;
         loop {
             let (next, add) = (|i| tap(done + i), done > 0);
             done += match phase.taps.len() - done {
-                0 => self.taps::<S, 0, LEARN>(simd, places, [], add),
-                1 => self.taps::<S, 1, LEARN>(simd, places, std::array::from_fn(next), add),
-                2..4 => self.taps::<S, 2, LEARN>(simd, places, std::array::from_fn(next), add),
-                4..9 => self.taps::<S, 4, LEARN>(simd, places, std::array::from_fn(next), add),
-                _ => self.taps::<S, 9, LEARN>(simd, places, std::array::from_fn(next), add),
+                0 => self.taps::<S, 0>(simd, pixels, [], add),
+                1 => self.taps::<S, 1>(simd, pixels, from_fn(next), add),
+                2..4 => self.taps::<S, 2>(simd, pixels, from_fn(next), add),
+                4..9 => self.taps::<S, 4>(simd, pixels, from_fn(next), add),
+                _ => self.taps::<S, 9>(simd, pixels, from_fn(next), add),
             };
             if done == phase.taps.len() {
                 return;
@@ -137,44 +151,72 @@ impl Pass<'_> {
         }
     }
 
-    /// Applies `N` taps, each an offset in the band and one in the filters, and returns `N`.
+    /// Applies `N` taps, each an offset in the band and one in the filters, and returns `N`. Each
+    /// pixel is an offset in the band and one in the patch; both rise from pixel to pixel.
     #[allow(clippy::needless_range_loop, reason = "indices keep the taps in registers")]
-    fn taps<S: Simd, const N: usize, const LEARN: bool>(
+    fn taps<S: Simd, const N: usize>(
         &mut self,
         simd: S,
-        ((source, from), (target, to)): (Places, Places),
-        taps: [(usize, usize); N],
+        pixels: &[[usize; 2]],
+        taps: [[usize; 2]; N],
         add: bool,
     ) -> usize {
-        let reach = taps.iter().map(|tap| tap.0 + S::LANES).max().unwrap_or(0);
-        let (band, input, results) = (self.band, self.input, &mut *self.results);
-        vectorised!(simd, {
-            for c in (0..self.pitch).step_by(S::LANES) {
-                let (mut weights, mut sums) = ([simd.splat(0.0); N], [simd.splat(0.0); N]);
-                for t in 0..N {
-                    weights[t] = simd.get(self.filters, taps[t].1 + c);
-                    sums[t] = simd.get(self.sums, taps[t].1 + c);
-                }
-                for y in 0..to.runs {
-                    for x in 0..to.run {
-                        let window = &band[source + y * from.outer + x * from.inner + c..][..reach];
-                        let at = target + y * to.outer + x * to.inner + c;
-                        let mut result = if add { simd.get(results, at) } else { simd.splat(0.0) };
-                        let input = if LEARN { simd.get(input, at) } else { result };
-                        for t in 0..N {
-                            // SAFETY: `reach` covers a vector at every tap's offset.
-                            let value = unsafe { simd.read(window.as_ptr().add(taps[t].0)) };
-                            result = simd.fma(weights[t], value, result);
-                            if LEARN {
-                                sums[t] = simd.fma(input, value, sums[t]);
+        let Some(last) = pixels.last() else { return N };
+        assert!(taps.iter().all(|tap| last[0] + tap[0] + self.pitch <= self.band.len()));
+        assert!(last[1] + self.pitch <= self.results.len());
+        let (band, results) = (self.band.as_ptr(), self.results.as_mut_ptr());
+        prefetching!(simd, move |lines| for c in (0..self.pitch).step_by(S::LANES) {
+            let mut registers = [simd.splat(0.0); N];
+            for t in 0..N {
+                registers[t] = simd.get(self.filters, taps[t][1] + c);
+            }
+            // Several pixels at once, since each one's products wait on one another.
+            macro_rules! apply {
+                ($pixels:expr, $count:literal) => {
+                    // SAFETY: the assertions cover every vector of the last pixel.
+                    unsafe {
+                        let mut result = [simd.splat(0.0); $count];
+                        for p in 0..result.len() {
+                            lines.step();
+                            if add {
+                                result[p] = simd.read(results.add($pixels[p][1] + c));
                             }
                         }
-                        simd.put(results, at, result);
+                        for t in 0..N {
+                            for p in 0..result.len() {
+                                let value = simd.read(band.add($pixels[p][0] + c + taps[t][0]));
+                                result[p] = simd.fma(registers[t], value, result[p]);
+                            }
+                        }
+                        for p in 0..result.len() {
+                            simd.write(results.add($pixels[p][1] + c), result[p]);
+                        }
                     }
-                }
+                };
+            }
+            let (fours, rest) = pixels.as_chunks::<4>();
+            for &four in fours {
+                apply!(four, 4);
+            }
+            for &one in rest {
+                apply!([one], 1);
+            }
+
+            let Some(input) = self.input else { continue };
+            for t in 0..N {
+                registers[t] = simd.get(self.sums, taps[t][1] + c);
+            }
+            for &[source, target] in pixels {
+                lines.step();
+                let x = simd.get(input, target + c);
                 for t in 0..N {
-                    simd.put(self.sums, taps[t].1 + c, sums[t]);
+                    // SAFETY: as above.
+                    let value = unsafe { simd.read(band.add(source + c + taps[t][0])) };
+                    registers[t] = simd.fma(x, value, registers[t]);
                 }
+            }
+            for t in 0..N {
+                simd.put(self.sums, taps[t][1] + c, registers[t]);
             }
         });
         N

@@ -8,13 +8,18 @@ use std::ops::Range;
 use super::filters::Filters;
 use super::sweep::Sweep;
 use crate::Result;
+use crate::cpu::ahead::Ahead;
 use crate::cpu::gemm::{Product, Walk, panel};
 use crate::cpu::patch::{Blocks, Patch, Tiling};
-use crate::cpu::simd::Simd;
+use crate::cpu::simd::{Pairs, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
+use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::{Scratch, Workers};
 use crate::ops::Dims;
+
+/// The most weights in a task's block, so that they stay in cache from one patch to the next.
+const CACHED_WEIGHTS: usize = 160 << 10;
 
 /// Patches whose pixels, with `floats` of band and results each, stay in cache beside the weights.
 pub(super) fn tiling(target: Dims, unit: usize, floats: usize) -> Tiling {
@@ -26,18 +31,21 @@ pub(super) fn tiling(target: Dims, unit: usize, floats: usize) -> Tiling {
 }
 
 /// Weights as `[panel][phase][tap][source channel][panel's target channel]`.
-pub(super) struct Panels<'a> {
+pub(super) struct Panels<'a, S: Simd> {
     values: Scratch<'a>,
     sweep: &'a Sweep,
+    pairs: Option<S::Pairs>,
     sources: usize,
+    /// Rows per tap: a source channel each, or with `pairs` two.
+    rows: usize,
     /// Floats in one panel.
     size: usize,
     columns: Blocks,
 }
 
-impl<'a> Panels<'a> {
-    pub(super) fn pack<S: Simd>(
-        simd: S,
+impl<'a, S: Simd> Panels<'a, S> {
+    pub(super) fn pack(
+        (simd, pairs): (S, Option<S::Pairs>),
         workers: &'a Workers,
         filters: Filters,
         sweep: &'a Sweep,
@@ -46,24 +54,47 @@ impl<'a> Panels<'a> {
         let (sources, targets) = if filters.backward { (n, c) } else { (c, n) };
         let taps: Vec<_> = sweep.phases.iter().flat_map(|phase| &phase.taps).collect();
         let columns = Blocks::split(targets, targets.div_ceil(panel::<S>()), S::LANES);
-        let matrix = sources * columns.size;
-        let mut values = workers.scratch(columns.len() * taps.len() * matrix)?;
-        workers.for_each(values.chunks_exact_mut(matrix), |index, to| {
-            let block = (0..sources, columns.block(index / taps.len()));
-            filters.pack(simd, *taps[index % taps.len()], block, to, columns.size);
-        });
-        Ok(Self { values, sweep, sources, size: taps.len() * matrix, columns })
+        let (rows, pitch) =
+            (if pairs.is_some() { sources.div_ceil(2) } else { sources }, columns.size);
+        let values = workers.scratch(columns.len() * taps.len() * rows * pitch)?;
+        workers.run_with(columns.len() * taps.len(), [sources * pitch], |task, [floats]| {
+            let (tap, targets) = (*taps[task % taps.len()], columns.block(task / taps.len()));
+            // SAFETY: each task has its own matrix.
+            let to =
+                unsafe { values.shared().part(task * rows * pitch..(task + 1) * rows * pitch) };
+            let Some(pairs) = pairs else {
+                return filters.pack(simd, tap, (0..sources, targets), to, pitch);
+            };
+            filters.pack(simd, tap, (0..sources, targets.clone()), floats, pitch);
+            let matrix = Matrix { values: floats, rows: sources, columns: targets.len(), pitch };
+            pairs.pair_rows(simd, (to, pitch), matrix);
+        })?;
+        Ok(Self { values, sweep, pairs, sources, rows, size: taps.len() * rows * pitch, columns })
     }
 
-    /// Computes the `targets` channels, which start on a panel, of a patch from its band.
-    pub(super) fn multiply<S: Simd>(
+    /// Computes the `targets` channels, which start on a panel, of a patch from its band. A kernel
+    /// wider than a pixel needs a dense band. `words` has room for the band in pairs.
+    pub(super) fn multiply(
         &self,
         simd: S,
         (patch, targets): (Patch, Range<usize>),
-        (band, band_pitch): (&[f32], usize),
+        (mut band, mut band_pitch): (&[f32], usize),
+        words: &mut [f32],
         (results, pitch): (&mut [f32], usize),
     ) {
-        let band_row = self.sweep.band(patch).w * band_pitch;
+        let window = self.sweep.band(patch);
+        if let Some(pairs) = self.pairs {
+            let (rows, columns) = match band_pitch == 2 * self.rows {
+                true => (1, window.pixels() * band_pitch),
+                false => (window.pixels(), self.sources),
+            };
+            pairs.pair_columns(
+                simd,
+                words,
+                Matrix { values: band, rows, columns, pitch: band_pitch },
+            );
+            (band, band_pitch) = (words, self.rows);
+        }
         for column in targets.clone().step_by(self.columns.size) {
             let mut right = &self.values[column / self.columns.size * self.size..];
             for phase in &self.sweep.phases {
@@ -73,7 +104,12 @@ impl<'a> Panels<'a> {
                 let product = Product {
                     left: band.get(source..).unwrap_or_default(),
                     rows,
-                    depth: Walk { runs, outer: band_row, run: width * self.sources, inner: 1 },
+                    depth: Walk {
+                        runs,
+                        outer: window.w * band_pitch,
+                        run: width * self.rows,
+                        inner: 1,
+                    },
                     right,
                     pitch: self.columns.size,
                     columns: self.columns.size.min(targets.end - column),
@@ -81,8 +117,8 @@ impl<'a> Panels<'a> {
                     result_rows,
                     accumulate: false,
                 };
-                product.run(simd);
-                right = &right[phase.taps.len() * self.sources * self.columns.size..];
+                product.run(simd, self.pairs);
+                right = &right[phase.taps.len() * self.rows * self.columns.size..];
             }
         }
     }
@@ -92,26 +128,28 @@ impl<'a> Panels<'a> {
 pub(super) fn convolve<S: Simd>(
     simd: S,
     workers: &Workers,
-    (source, panels): (Source, &Panels),
+    (source, panels): (Source, &Panels<S>),
     tiling: Tiling,
     sink: Sink,
 ) -> Result<()> {
     let (channels, largest) = (source.dims.c, tiling.largest());
-    // A block's weights should stay in cache from one patch to the next.
     let cached = panels.columns.len().div_ceil((CACHED_WEIGHTS / panels.size).max(1));
     let parts = cached.max(workers.parts_wanted(tiling.len()));
     let blocks = Blocks::split(sink.dims.c, parts, panels.columns.size);
-    let lengths = [panels.sweep.band(largest).pixels() * channels, largest.pixels() * blocks.size];
-    workers.run_with(blocks.len() * tiling.len(), lengths, |task, [band, results]| {
+    let pixels = panels.sweep.band(largest).pixels();
+    let lengths = [pixels * channels, pixels * panels.rows, largest.pixels() * blocks.size];
+    workers.run_with(blocks.len() * tiling.len(), lengths, |task, [band, words, results]| {
         let (slot, targets) = (task % tiling.len(), blocks.block(task / tiling.len()));
         let (patch, pitch) = (tiling.patch(slot), targets.len().next_multiple_of(S::LANES));
         source.read(simd, panels.sweep.band(patch), 0..channels, band, channels);
-        panels.multiply(simd, (patch, targets.clone()), (band, channels), (results, pitch));
+        Ahead::next(|ahead| {
+            source.request(ahead, panels.sweep.band(tiling.after(slot)), &(0..channels));
+            sink.request(ahead, patch, &targets);
+        });
+        panels.multiply(simd, (patch, targets.clone()), (band, channels), words, (results, pitch));
         // SAFETY: each task has its own pair of a patch, which is also its slot, and a block.
         unsafe { sink.write(simd, slot, (patch, targets), Results::new(results, patch.w, pitch)) };
     })?;
     sink.finish(simd);
     Ok(())
 }
-
-const CACHED_WEIGHTS: usize = 160 << 10;

@@ -8,9 +8,10 @@ use std::ops::Range;
 use super::direct::{self, Panels};
 use super::sweep::Sweep;
 use crate::Result;
+use crate::cpu::ahead::Ahead;
 use crate::cpu::gemm::{Product, Walk, panel};
-use crate::cpu::patch::{Blocks, Tiling};
-use crate::cpu::simd::Simd;
+use crate::cpu::patch::{Blocks, Patch, Tiling};
+use crate::cpu::simd::{Pairs, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
 use crate::cpu::sums::WeightSums;
@@ -25,6 +26,7 @@ const GROUP_PIXELS: usize = 384;
 
 pub(super) struct WeightGradient {
     shape: ConvShape,
+    sweep: Sweep,
     tiling: Tiling,
     pub groups: usize,
 }
@@ -36,7 +38,7 @@ impl WeightGradient {
         let tiling = direct::tiling(output, 1, floats);
         let copies = (1 << 20) / shape.weights().elements();
         let groups = (output.pixels() / GROUP_PIXELS).min(copies).min(tiling.len()).clamp(1, 128);
-        Self { shape, tiling, groups: 1 << groups.ilog2() }
+        Self { shape, sweep: Sweep::forward(shape.window), tiling, groups: 1 << groups.ilog2() }
     }
 
     /// Whether a task can compute the input's gradient too, from what it has already read. That
@@ -51,50 +53,43 @@ impl WeightGradient {
     /// With `fused`, which needs [`Self::can_fuse`], also fills that sink, using a slot per group.
     pub(super) fn run<S: Simd>(
         &self,
-        simd: S,
+        (simd, pairs): (S, Option<S::Pairs>),
         workers: &Workers,
         (input, grad): (Source, Source),
         sums: WeightSums,
-        fused: Option<(&Panels, &Sink)>,
+        fused: Option<(&Panels<S>, &Sink)>,
     ) -> Result<()> {
-        let (sweep, size) = (Sweep::forward(self.shape.window), self.shape.window.size);
         let (inputs, outputs) = self.blocks::<S>(workers, fused.is_some());
         let (largest, blocks) = (self.tiling.largest(), inputs.len() * outputs.len());
-        let lengths = [
-            sweep.band(largest).pixels() * inputs.size,
-            largest.pixels() * outputs.size,
-            size * size * inputs.size * outputs.size,
-        ];
-        workers.run_with(self.groups * blocks, lengths, |task, [band, grads, block]| {
+        let maps =
+            [self.sweep.band(largest).pixels() * inputs.size, largest.pixels() * outputs.size];
+        let block = self.shape.window.size.pow(2) * inputs.size * outputs.size;
+        let lengths = [maps[0], maps[1], maps[0] + maps[1], block];
+        workers.run_with(self.groups * blocks, lengths, |task, [band, grads, words, block]| {
             let (group, index) = (task / blocks, task % blocks);
             let (inputs, outputs) =
                 (inputs.block(index / outputs.len()), outputs.block(index % outputs.len()));
             let (channels, pitch) = (inputs.len(), outputs.len().next_multiple_of(S::LANES));
-            for (index, patch) in self.tiling.group(self.groups, group).enumerate() {
-                let window = sweep.band(patch);
-                input.read(simd, window, inputs.clone(), band, channels);
+            for (index, (patch, next)) in self.tiling.with_next(self.groups, group).enumerate() {
+                input.read(simd, self.sweep.band(patch), inputs.clone(), band, channels);
                 grad.read(simd, patch, outputs.clone(), grads, pitch);
-                let product = Product {
-                    left: band,
-                    rows: Walk {
-                        runs: size,
-                        outer: window.w * channels,
-                        run: size * channels,
-                        inner: 1,
-                    },
-                    depth: sweep.sources(&sweep.phases[0], patch, channels).1,
-                    right: grads,
-                    pitch,
-                    columns: outputs.len(),
-                    result: block,
-                    result_rows: Walk::even(size * size * channels, pitch),
-                    accumulate: index > 0,
-                };
-                product.run(simd);
+                Ahead::next(|ahead| {
+                    grad.request(ahead, next, &outputs);
+                    input.request(ahead, self.sweep.band(next), &inputs);
+                    fused.iter().for_each(|(_, sink)| sink.request(ahead, patch, &inputs));
+                });
+                let sum = (&mut *block, index > 0);
+                self.add_patch(
+                    (simd, pairs),
+                    patch,
+                    [(band, channels), (grads, pitch)],
+                    words,
+                    sum,
+                );
                 if let Some((panels, sink)) = fused {
                     let (target, padded) =
                         ((patch, inputs.clone()), channels.next_multiple_of(S::LANES));
-                    panels.multiply(simd, target.clone(), (grads, pitch), (band, padded));
+                    panels.multiply(simd, target.clone(), (grads, pitch), words, (band, padded));
                     // SAFETY: there is one block, so a task is a group, with its own patches.
                     unsafe { sink.write(simd, group, target, Results::new(band, patch.w, padded)) };
                 }
@@ -104,6 +99,45 @@ impl WeightGradient {
         })?;
         sums.finish(simd, workers);
         Ok(())
+    }
+
+    /// Multiplies a patch's band and gradients, each given with its pitch, into `block`.
+    fn add_patch<S: Simd>(
+        &self,
+        (simd, pairs): (S, Option<S::Pairs>),
+        patch: Patch,
+        [(mut band, channels), (mut grads, pitch)]: [(&[f32], usize); 2],
+        words: &mut [f32],
+        (block, accumulate): (&mut [f32], bool),
+    ) {
+        let (size, window) = (self.shape.window.size, self.sweep.band(patch));
+        let (_, mut depth) = self.sweep.sources(&self.sweep.phases[0], patch, channels);
+        if let Some(pairs) = pairs {
+            // Each pixel in the first half of the patch shares its words with one in the second.
+            let (count, step) = match depth.runs {
+                1 => (&mut depth.run, depth.inner),
+                _ => (&mut depth.runs, depth.outer),
+            };
+            let (offset, second) = (count.div_ceil(2) * step, *count / 2 * step);
+            *count = count.div_ceil(2);
+            let (len, half) = (window.pixels() * channels, depth.runs * depth.run * pitch);
+            let (left, right) = words.split_at_mut((len - second).next_multiple_of(S::LANES));
+            pairs.fold(simd, left, &band[..len], offset);
+            pairs.fold(simd, &mut right[..half], &grads[..patch.pixels() * pitch], half);
+            (band, grads) = (left, right);
+        }
+        let product = Product {
+            left: band,
+            rows: Walk { runs: size, outer: window.w * channels, run: size * channels, inner: 1 },
+            depth,
+            right: grads,
+            pitch,
+            columns: pitch,
+            result: block,
+            result_rows: Walk::even(size * size * channels, pitch),
+            accumulate,
+        };
+        product.run(simd, pairs);
     }
 
     /// Halves the longer side until a block fits the cache and every thread has work.

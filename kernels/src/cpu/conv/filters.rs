@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::cpu::ahead::Ahead;
+use crate::cpu::gemm::Walk;
 use crate::cpu::simd::Simd;
 use crate::cpu::transpose::Matrix;
 use crate::ops::Dims;
@@ -15,7 +17,25 @@ pub(super) struct Filters<'a> {
     pub backward: bool,
 }
 
+/// Requests all taps of some filters and channels, of weights or of their gradient.
+pub(super) fn request_block(
+    ahead: &mut Ahead,
+    weights: *const f32,
+    dims: Dims,
+    (filters, channels): (Range<usize>, Range<usize>),
+) {
+    let taps = dims.h * dims.w;
+    let start = weights.wrapping_add(filters.start * taps * dims.c + channels.start);
+    ahead.request(start, Walk::even(filters.len() * taps, dims.c), channels.len());
+}
+
 impl Filters<'_> {
+    /// Requests what [`Self::pack`] will need for all taps.
+    pub(super) fn request(&self, ahead: &mut Ahead, sources: Range<usize>, targets: Range<usize>) {
+        let block = if self.backward { (sources, targets) } else { (targets, sources) };
+        request_block(ahead, self.values.as_ptr(), self.dims, block);
+    }
+
     /// Writes one tap's matrix: a row of target channels, padded with zeros to whole vectors, for
     /// each source channel.
     pub(super) fn pack<S: Simd>(

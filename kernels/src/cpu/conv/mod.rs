@@ -21,8 +21,8 @@ use super::sink::{Epilogue, Sink};
 use super::source::Source;
 use super::sums::WeightSums;
 use super::workers::Workers;
-use crate::ops::{ConvBackward, ConvForward, ConvKernels, ConvShape, Window};
-use crate::{Result, SpanMut};
+use crate::ops::{ConvBackward, ConvForward, ConvKernels, ConvShape, Operand, Window};
+use crate::{DType, Result, SpanMut};
 
 impl ConvKernels for Cpu {
     fn conv_forward(&self, operation: ConvForward) -> Result<()> {
@@ -49,9 +49,15 @@ fn flattened(mut shape: ConvShape) -> ConvShape {
     shape
 }
 
+/// bf16 activations are multiplied as bf16 where the processor can, except by Winograd,
+/// whose points would round five times worse than the pixels do.
+fn pairs<S: Simd>(simd: S, input: Operand) -> Option<S::Pairs> {
+    simd.pairs().filter(|_| input.dtype() == DType::Bf16)
+}
+
 fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Result<()> {
     let ConvForward { scale, bias, residual, activation, output, sums, .. } = operation;
-    let shape = flattened(operation.shape);
+    let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let (source, target) = (Source::new(operation.input, shape.input)?, shape.output());
     let filters =
         Filters { values: operation.weights.host()?, dims: shape.weights(), backward: false };
@@ -67,14 +73,14 @@ fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Resul
         let sweep = Sweep::forward(shape.window);
         let tiling =
             direct::tiling(target, 1, source.dims.c * shape.window.stride.pow(2) + target.c);
-        let panels = Panels::pack(simd, workers, filters, &sweep)?;
+        let panels = Panels::pack((simd, pairs), workers, filters, &sweep)?;
         direct::convolve(simd, workers, (source, &panels), tiling, sink(tiling.len())?)
     }
 }
 
 fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Result<()> {
     let ConvBackward { grad_input, grad_weights, accumulate, .. } = operation;
-    let shape = flattened(operation.shape);
+    let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let input = Source::new(operation.input, shape.input)?;
     let grad = Source::new(operation.grad_output, shape.output())?;
     let filters =
@@ -102,10 +108,11 @@ fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Res
     let tiling =
         direct::tiling(shape.input, stride, shape.input.c * stride * stride + shape.filters);
     let sink = sink(if fuse { plan.groups } else { tiling.len() })?;
-    let panels = sink.as_ref().map(|_| Panels::pack(simd, workers, filters, &sweep)).transpose()?;
+    let panels =
+        sink.as_ref().map(|_| Panels::pack((simd, pairs), workers, filters, &sweep)).transpose()?;
     if let Some(sums) = sums(plan.groups)? {
         let fused = panels.as_ref().zip(sink.as_ref()).filter(|_| fuse);
-        plan.run(simd, workers, (input, grad), sums, fused)?;
+        plan.run((simd, pairs), workers, (input, grad), sums, fused)?;
     }
     match panels.zip(sink) {
         Some((_, sink)) if fuse => sink.finish(simd),

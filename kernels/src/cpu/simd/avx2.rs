@@ -21,6 +21,7 @@ type V = __m256;
 
 impl Simd for Avx2 {
     type V = V;
+    type Pairs = super::pairs::NoPairs;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
 

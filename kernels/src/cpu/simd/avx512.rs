@@ -1,10 +1,11 @@
 //! Sixteen lanes in 32 registers, with masks for short slices.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use half::bf16;
 
-use super::Simd;
+use super::{Dot, Pairs, Simd};
 
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct Avx512(());
@@ -27,8 +28,13 @@ fn first(len: usize) -> __mmask16 {
 
 impl Simd for Avx512 {
     type V = V;
+    type Pairs = Bf16Dots;
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
+
+    fn pairs(self) -> Option<Bf16Dots> {
+        super::Level::Avx512.has_bf16().then_some(Bf16Dots(()))
+    }
 
     x86_methods! {
         "avx512f,avx512bw,avx512dq,avx512vl", _mm512_loadu_ps, _mm512_storeu_ps;
@@ -102,5 +108,44 @@ impl Simd for Avx512 {
             let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
             [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]
         }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Bf16Dots(());
+
+impl Dot<Avx512> for Bf16Dots {
+    #[inline(always)]
+    fn enter<R>(self, _: Avx512, body: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
+        fn with_features<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: `self` and the level prove that the processor has the features.
+        unsafe { with_features(body) }
+    }
+
+    #[inline(always)]
+    fn dot(self, _: Avx512, a: V, b: V, sum: V) -> V {
+        // SAFETY: `self` proves the feature, and the vector types differ only in name.
+        unsafe { _mm512_dpbf16_ps(sum, transmute::<V, __m512bh>(a), transmute::<V, __m512bh>(b)) }
+    }
+}
+
+impl Pairs<Avx512> for Bf16Dots {
+    #[inline(always)]
+    fn beside(self, a: V, b: V) -> V {
+        let order: [i16; 32] = std::array::from_fn(|i| (i / 2 + i % 2 * 16) as i16);
+        // SAFETY: `self` proves the features, and `order` is one vector long.
+        unsafe {
+            let words = _mm512_castps_si512(self.in_turn(a, b));
+            _mm512_castsi512_ps(_mm512_permutexvar_epi16(_mm512_loadu_epi16(order.as_ptr()), words))
+        }
+    }
+
+    #[inline(always)]
+    fn in_turn(self, a: V, b: V) -> V {
+        // SAFETY: `self` proves the feature, and the vector types differ only in name.
+        unsafe { transmute::<__m512bh, V>(_mm512_cvtne2ps_pbh(b, a)) }
     }
 }

@@ -44,16 +44,6 @@ macro_rules! x86_methods {
     };
 }
 
-#[cfg(target_arch = "x86_64")]
-pub(super) mod avx2;
-#[cfg(target_arch = "x86_64")]
-pub(super) mod avx512;
-mod level;
-pub(super) mod portable;
-
-use half::bf16;
-pub use level::Level;
-
 /// Evaluates `$body` with `$simd` bound to the [`Simd`] value of `$cpu`'s level.
 macro_rules! with_simd {
     ($cpu:expr, |$simd:ident| $body:expr) => {
@@ -88,6 +78,22 @@ macro_rules! vectorised {
     };
 }
 
+/// As [`vectorised!`], for inner loops that fetch `$lines` ahead as they go.
+/// With `move`, the loops hold their variables in registers rather than behind references.
+macro_rules! prefetching {
+    ($simd:expr, $($move:ident)? |$lines:ident| $body:expr) => {
+        $simd.enter(
+            #[inline(always)]
+            $($move)? || {
+                $crate::cpu::ahead::Ahead::during(
+                    #[inline(always)]
+                    $($move)? |$lines| $body,
+                )
+            },
+        )
+    };
+}
+
 /// Runs `$body` with `$i` at the start of each vector of `$len` elements. The last, short one has
 /// its own copy of the body, so that the compiler drops the length checks from the loop.
 macro_rules! for_vectors {
@@ -102,17 +108,35 @@ macro_rules! for_vectors {
     }};
 }
 
+#[cfg(target_arch = "x86_64")]
+pub(super) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod avx512;
+mod level;
+mod pairs;
+pub(super) mod portable;
+
+use half::bf16;
+pub use level::Level;
+pub(super) use pairs::{Dot, Pairs, Singles};
+
 /// The most lanes of any level. Scratch rows are padded to a multiple of it.
 pub(super) const MAX_LANES: usize = 16;
 
 pub(super) trait Simd: Copy + Send + Sync {
     /// `LANES` floats.
     type V: Copy;
+    type Pairs: Pairs<Self>;
     const LANES: usize;
     /// Vectors per row of the matrix product's tile: as many as the registers hold.
     const TILE_VECTORS: usize;
 
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
+
+    /// The bf16 dot products, if the processor has them.
+    fn pairs(self) -> Option<Self::Pairs> {
+        None
+    }
 
     fn splat(self, value: f32) -> Self::V;
     /// # Safety

@@ -28,6 +28,7 @@ macro_rules! lanewise {
 
 impl Simd for Portable {
     type V = V;
+    type Pairs = super::pairs::NoPairs;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
 

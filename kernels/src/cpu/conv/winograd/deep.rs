@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::Winograd;
 use super::stages::{self, CHUNK, Planes, Products, Spread, TAP_ROWS};
 use crate::Result;
-use crate::cpu::conv::filters::Filters;
+use crate::cpu::ahead::Ahead;
+use crate::cpu::conv::filters::{Filters, request_block};
 use crate::cpu::patch::Blocks;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::Sink;
@@ -78,6 +79,10 @@ impl<'a, S: Simd> Wave<'a, S> {
             |task, [pixels]| {
                 let ((bundle, (row, patch)), chunk) =
                     (patches[task / chunks.len()], chunks.block(task % chunks.len()));
+                if let Some(&(_, (_, next))) = patches.get((task + 1) / chunks.len()) {
+                    let channels = chunks.block((task + 1) % chunks.len());
+                    Ahead::next(|ahead| source.request(ahead, stages::band(next, 1), &channels));
+                }
                 let to = points
                     .values
                     .shared()
@@ -101,11 +106,9 @@ impl<'a, S: Simd> Wave<'a, S> {
 
     fn convolve(&self, windows: &Points, filters: Filters, sink: &Sink) -> Result<()> {
         let Self { simd, plan, .. } = *self;
-        let blocks = self.blocks(plan.targets, crate::cpu::knob("DN", 64), self.bundles.len());
-        let depth = Blocks::of_size(
-            if filters.backward { filters.dims.n } else { filters.dims.c },
-            crate::cpu::knob("DK", 32),
-        );
+        let blocks = self.blocks(plan.targets, 32, self.bundles.len());
+        let all_sources = if filters.backward { filters.dims.n } else { filters.dims.c };
+        let depth = Blocks::of_size(all_sources, CHUNK);
         let by_tap = Planes::new(depth.size, blocks.size);
         let by_target = Planes::new(plan.most_tiles(), blocks.size);
         let room = plan.pixel_room(blocks.size).max(9 * TAP_ROWS * blocks.size);
@@ -121,12 +124,26 @@ impl<'a, S: Simd> Wave<'a, S> {
                 // SAFETY: `weights` is this task's own.
                 unsafe { stages::spread_filters(simd, filters, block, pixels, to) };
                 let (depth, accumulate) = (sources.len(), sources.start > 0);
-                Products { rows, depth, columns, transposed: false, accumulate }.run(
-                    simd,
-                    windows.at(index, sources.start),
-                    (weights, by_tap),
-                    (points, by_target),
-                );
+                Ahead::next(|ahead| match sources.end < all_sources {
+                    true => filters.request(
+                        ahead,
+                        sources.end..all_sources.min(sources.end + CHUNK),
+                        targets.clone(),
+                    ),
+                    false => {
+                        plan.patches(bundle).for_each(|patch| sink.request(ahead, patch, &targets))
+                    }
+                });
+                let factors = [windows.at(index, sources.start), (weights, by_tap)];
+                Products {
+                    rows,
+                    depth,
+                    columns,
+                    transposed: false,
+                    accumulate,
+                    cold: [true, false],
+                }
+                .run(simd, factors, (points, by_target));
             }
             let part = (plan.patches(bundle), targets);
             // SAFETY: each task has its own pair of a bundle, which is its slot, and a block.
@@ -142,24 +159,29 @@ impl<'a, S: Simd> Wave<'a, S> {
         total: &WeightSums,
     ) -> Result<()> {
         let (simd, columns) = (self.simd, tiles.chunks);
-        let rows = self.blocks(filters.dims.n, crate::cpu::knob("DR", 64), columns.len());
+        let rows = self.blocks(filters.dims.n, CHUNK, columns.len());
         let by_tap = Planes::new(rows.size, CHUNK);
         self.workers.run_with(
             rows.len() * columns.len(),
             [9 * CHUNK, by_tap.len()],
             |task, [taps, sums]| {
                 let block = (rows.block(task / columns.len()), columns.block(task % columns.len()));
+                let weights = total.group(0).as_ptr();
+                Ahead::next(|ahead| request_block(ahead, weights, filters.dims, block.clone()));
                 for (index, bundle) in self.bundles.clone().enumerate() {
                     let (rows, depth, columns) =
                         (block.0.len(), self.plan.tiles(bundle), block.1.len());
                     let (left, right) =
                         (windows.at(index, block.0.start), tiles.at(index, block.1.start));
-                    Products { rows, depth, columns, transposed: true, accumulate: index > 0 }.run(
-                        simd,
-                        left,
-                        right,
-                        (sums, by_tap),
-                    );
+                    Products {
+                        rows,
+                        depth,
+                        columns,
+                        transposed: true,
+                        accumulate: index > 0,
+                        cold: [true; 2],
+                    }
+                    .run(simd, [left, right], (sums, by_tap));
                 }
                 let to = (total.group(0), filters.dims, self.bundles.start > 0);
                 // SAFETY: each task has its own block.

@@ -42,10 +42,9 @@ impl Winograd {
         if shape.window != Window::new(3, 1, 1) || !gains {
             return None;
         }
-        let is_wide = dims.c * filters <= crate::cpu::knob("WIDE", 128 * 128)
-            && all_tiles > dims.c.max(filters);
-        let bundle = if is_wide { crate::cpu::knob("WB", 32) } else { crate::cpu::knob("DB", 64) };
-        let tiling = Tiling::new(dims, 4, bundle.min(crate::cpu::knob("PT", 32)), 10);
+        let is_wide = dims.c * filters <= 128 * 128 && all_tiles > dims.c.max(filters);
+        let bundle = if is_wide { 32 } else { 64 };
+        let tiling = Tiling::new(dims, 4, 32, 10);
         let bundles = tiling.len().div_ceil(bundle / tiles(tiling.largest()));
         Some(Self { tiling, bundles, targets: if backward { dims.c } else { filters }, is_wide })
     }

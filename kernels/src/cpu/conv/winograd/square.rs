@@ -54,7 +54,7 @@ pub(super) unsafe fn transform<
     let width = channels.next_multiple_of(S::LANES);
     let from = from[..source.end(count, IN, width)].as_ptr();
     let to = to.narrow(0..target.end(count, OUT, width)).as_ptr();
-    vectorised!(simd, {
+    prefetching!(simd, move |lines| {
         for square in 0..count {
             for c in (0..width).step_by(S::LANES) {
                 let mut columns = [[simd.splat(0.0); OUT]; IN];
@@ -66,6 +66,7 @@ pub(super) unsafe fn transform<
                         column[y] = unsafe { simd.read(from.add(at)) };
                     }
                     columns[x] = T::line(simd, column);
+                    lines.step();
                 }
                 for y in 0..OUT {
                     let mut row = [simd.splat(0.0); IN];

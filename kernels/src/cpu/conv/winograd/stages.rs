@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::square::{Squares, transform};
 use super::transform::{Taps, Tile, Window};
+use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::Filters;
 use crate::cpu::gemm::{Product, Walk};
 use crate::cpu::patch::Patch;
@@ -196,30 +197,38 @@ pub(super) struct Products {
     /// Whether `left` holds a row per step of depth, as the weights' gradient needs.
     pub transposed: bool,
     pub accumulate: bool,
+    /// Which of `left` and `right` come from beyond this core's cache.
+    pub cold: [bool; 2],
 }
 
 impl Products {
     pub(super) fn run<S: Simd>(
         self,
         simd: S,
-        left: (&[f32], Planes),
-        right: (&[f32], Planes),
+        factors: [(&[f32], Planes); 2],
         result: (&mut [f32], Planes),
     ) {
-        let (row, step) = if self.transposed { (1, left.1.pitch) } else { (left.1.pitch, 1) };
+        let (Self { rows, depth, columns, transposed, .. }, [left, right]) = (self, factors);
+        let sizes = [if transposed { (depth, rows) } else { (rows, depth) }, (depth, columns)];
+        let (row, step) = if transposed { (1, left.1.pitch) } else { (left.1.pitch, 1) };
         for point in 0..POINTS {
+            for side in (0..2).filter(|&side| self.cold[side] && point + 1 < POINTS) {
+                let ((values, planes), (rows, columns)) = (factors[side], sizes[side]);
+                let next = values[(point + 1) * planes.plane..].as_ptr();
+                Ahead::resume().request(next, Walk::even(rows, planes.pitch), columns);
+            }
             let product = Product {
                 left: &left.0[point * left.1.plane..],
-                rows: Walk::even(self.rows, row),
-                depth: Walk::even(self.depth, step),
+                rows: Walk::even(rows, row),
+                depth: Walk::even(depth, step),
                 right: &right.0[point * right.1.plane..],
                 pitch: right.1.pitch,
-                columns: self.columns,
+                columns,
                 result: &mut result.0[point * result.1.plane..],
-                result_rows: Walk::even(self.rows, result.1.pitch),
+                result_rows: Walk::even(rows, result.1.pitch),
                 accumulate: self.accumulate,
             };
-            product.run(simd);
+            product.run(simd, None);
         }
     }
 }

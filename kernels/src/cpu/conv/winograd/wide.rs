@@ -4,6 +4,7 @@
 use super::Winograd;
 use super::stages::{self, Planes, Products, Spread, TAP_ROWS};
 use crate::Result;
+use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::Filters;
 use crate::cpu::patch::{Blocks, share};
 use crate::cpu::simd::{MAX_LANES, Simd};
@@ -23,8 +24,7 @@ pub(super) fn run<S: Simd>(
     let sources = source.dims.c;
     let groups = if learn.is_some() { plan.groups() } else { plan.bundles };
     // Each further block transforms the source again, so there are no more than the threads need.
-    let parts =
-        (workers.threads() / groups).max(plan.targets.div_ceil(crate::cpu::knob("WN", 128)));
+    let parts = (workers.threads() / groups).max(plan.targets.div_ceil(128));
     let blocks = Blocks::split(plan.targets, parts, MAX_LANES);
     let by_tap = Planes::new(sources, blocks.size);
     let by_source = Planes::new(plan.most_tiles(), sources);
@@ -61,9 +61,31 @@ pub(super) fn run<S: Simd>(
                     // SAFETY: `points` is this task's own.
                     unsafe { stages::spread(simd, (input, Spread::Tiles), part, pixels, to) };
                 }
+            }
+            Ahead::next(|ahead| {
+                for next in plan.patches((bundle + 1) % plan.bundles) {
+                    learn.iter().for_each(|(input, _)| input.request(ahead, next, &targets));
+                    source.request(ahead, stages::band(next, 1), &(0..sources));
+                }
+                sink.iter().for_each(|sink| {
+                    plan.patches(bundle).for_each(|patch| sink.request(ahead, patch, &targets))
+                });
+            });
+            if learn.is_some() {
                 let accumulate = bundle > bundles.start;
-                Products { rows: sources, depth: tiles, columns, transposed: true, accumulate }
-                    .run(simd, (windows, by_source), (points, by_target), (sums, by_tap));
+                Products {
+                    rows: sources,
+                    depth: tiles,
+                    columns,
+                    transposed: true,
+                    accumulate,
+                    cold: [false; 2],
+                }
+                .run(
+                    simd,
+                    [(windows, by_source), (points, by_target)],
+                    (sums, by_tap),
+                );
             }
             if let Some(sink) = sink {
                 let weights = (&weights[block * by_tap.len()..], by_tap);
@@ -73,8 +95,9 @@ pub(super) fn run<S: Simd>(
                     columns,
                     transposed: false,
                     accumulate: false,
+                    cold: [false; 2],
                 }
-                .run(simd, (windows, by_source), weights, (points, by_target));
+                .run(simd, [(windows, by_source), weights], (points, by_target));
                 let part = (plan.patches(bundle), targets.clone());
                 // SAFETY: only this task has this block of this bundle, which is also the slot.
                 unsafe { stages::gather(simd, (points, by_target), part, pixels, (sink, bundle)) };
