@@ -67,6 +67,7 @@ const CHECKPOINT: Target = Target { package: "railkit-checkpoint", bench: "check
 const CONFIG: Target = Target { package: "railkit-config", bench: "config" };
 const KERNELS: Target = Target { package: "railkit-kernels", bench: "layers" };
 const MODELS: Target = Target { package: "railkit-models", bench: "models" };
+const LOADER: Target = Target { package: "railkit-vision", bench: "loader" };
 const UPDATE: Target = Target { package: "railkit-kernels", bench: "update" };
 
 pub const BENCHMARKS: &[Benchmark] = &[
@@ -103,6 +104,12 @@ pub const BENCHMARKS: &[Benchmark] = &[
         .against("config", "rtdetr-libyaml")
         .shared(),
     criterion("config/lavis", CONFIG, "config/lavis").against("config", "lavis").goal(20.).shared(),
+    criterion("loader/bccd", LOADER, "loader/bccd").against("loader", "bccd").goal(2.5).shared(),
+    criterion("loader/cached", LOADER, "loader/cached").against("loader", "bccd").goal(8.).shared(),
+    criterion("loader/both-cached", LOADER, "loader/cached").against("loader", "cached").shared(),
+    criterion("loader/annotations", LOADER, "loader/annotations")
+        .against("loader", "annotations")
+        .goal(1.),
     criterion("config/keys-10k", CONFIG, "config/keys-10k"),
     criterion("config/keys-100k", CONFIG, "config/keys-100k"),
 ];

@@ -65,15 +65,21 @@ impl ProblemKind {
 }
 
 /// One thing that is wrong with one file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
     /// The image or label file.
+    #[serde(serialize_with = "as_shown")]
     pub path: PathBuf,
     /// The kind of fault.
     pub kind: ProblemKind,
     /// The particulars.
     pub detail: String,
+}
+
+/// JSON cannot hold a name that is not Unicode.
+fn as_shown<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Problem {

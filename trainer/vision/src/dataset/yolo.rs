@@ -202,12 +202,13 @@ impl<'de> Deserialize<'de> for Words {
                 Vec::deserialize(SeqAccessDeserializer::new(list))
             }
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-                let words =
-                    BTreeMap::<usize, String>::deserialize(MapAccessDeserializer::new(map))?;
-                match (0..words.len()).find(|index| !words.contains_key(index)) {
-                    Some(gap) => Err(serde::de::Error::custom(format!("index {gap} is missing"))),
-                    None => Ok(words.into_values().collect()),
-                }
+                let mut words =
+                    BTreeMap::<String, String>::deserialize(MapAccessDeserializer::new(map))?;
+                let count = words.len();
+                let gap = |index| serde::de::Error::custom(format!("index {index} is missing"));
+                let word =
+                    |index: usize| words.remove(&index.to_string()).ok_or_else(|| gap(index));
+                (0..count).map(word).collect()
             }
         }
         deserializer.deserialize_any(Forms).map(Self)

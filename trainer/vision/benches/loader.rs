@@ -1,0 +1,98 @@
+//! Our side of `cargo xtask bench loader`. `xtask/peers/bench_loader.py` does the same work.
+#![allow(missing_docs, reason = "criterion's macros make public items")]
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use criterion::{Bencher, Criterion, SamplingMode, criterion_group, criterion_main};
+use railkit_sampler::{BatchSize, BoxError, Collate, Order, Settings, Tail};
+use railkit_vision::dataset::Coco;
+use railkit_vision::transform::{ConvertPILImage, Normalize, RandomHorizontalFlip, Resize};
+use railkit_vision::{Batch, Loading, Pipeline, Sample, Size, Target};
+
+const IMAGES: usize = 118_000;
+const BOXES: usize = 860_000;
+
+/// Finishes the floats on the workers, as the peer does. Training leaves that to the device.
+struct Floats;
+
+impl Collate<Sample> for Floats {
+    type Output = (Vec<f32>, Vec<Target>);
+
+    fn collate(&self, samples: Vec<Sample>) -> Result<Self::Output, BoxError> {
+        let batch = Batch::stack(samples);
+        Ok((batch.pixels.to_f32(), batch.targets))
+    }
+
+    fn bytes(&self, (values, _): &Self::Output) -> usize {
+        size_of_val(values.as_slice())
+    }
+}
+
+/// One epoch of BCCD's training images.
+fn epoch(bencher: &mut Bencher, cache_bytes: usize) {
+    let shared = PathBuf::from(std::env::var_os("RAILKIT_SHARED").expect("RAILKIT_SHARED is set"));
+    let dataset = Coco::new(shared.join("data/bccd/train.json")).open().unwrap();
+    let pipeline = Pipeline::default()
+        .then(Resize::new(Size::new(320, 320)))
+        .then(RandomHorizontalFlip::default())
+        .then(ConvertPILImage::default())
+        .then(Normalize::default());
+    let mut settings = Settings::new(BatchSize::Total(8));
+    (settings.order, settings.tail) = (Order::Shuffled, Tail::Exact);
+    settings.workers = std::thread::available_parallelism().unwrap().get();
+    let mut loading = Loading::default();
+    loading.cache_bytes = cache_bytes;
+    let reader = pipeline.reader_into(Floats, dataset, loading, &settings).unwrap();
+    // Each epoch starts and ends its workers, so no batch is made outside the measurement.
+    let read = |epoch| reader.epoch(epoch).map(|batch| batch.unwrap().data.1.len()).sum::<usize>();
+    assert_eq!(read(0), 205);
+    let mut epochs = 1..;
+    bencher.iter(|| epochs.next().map(read));
+}
+
+/// As many images and boxes as COCO train2017 has, each box with a polygon of eight corners.
+fn write_annotations(path: &Path) -> std::io::Result<()> {
+    let mut file = BufWriter::new(std::fs::File::create(path)?);
+    let comma = |number: usize| if number > 0 { "," } else { "" };
+    write!(file, r#"{{"images":["#)?;
+    for id in 0..IMAGES {
+        let lead = comma(id);
+        write!(file, r#"{lead}{{"id":{id},"file_name":"{id:012}.jpg","width":640,"height":480}}"#)?;
+    }
+    write!(file, r#"],"annotations":["#)?;
+    for id in 0..BOXES {
+        let (lead, image, category) = (comma(id), id * 7919 % IMAGES, id % 80);
+        let numbers: Vec<_> = (1..=16).map(|n| format!("{}.25", id * n % 200)).collect();
+        let (polygon, bbox) = (numbers.join(","), numbers[..4].join(","));
+        write!(file, r#"{lead}{{"id":{id},"image_id":{image},"category_id":{category},"#)?;
+        write!(
+            file,
+            r#""segmentation":[[{polygon}]],"bbox":[{bbox}],"area":702.15,"iscrowd":0}}"#
+        )?;
+    }
+    let categories: Vec<_> = (0..80).map(|id| format!(r#"{{"id":{id},"name":"{id}"}}"#)).collect();
+    write!(file, r#"],"categories":[{}]}}"#, categories.join(","))?;
+    file.flush()
+}
+
+fn loader(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("loader");
+    group.sampling_mode(SamplingMode::Flat).sample_size(10).warm_up_time(Duration::from_secs(1));
+    group.bench_function("bccd", |bencher| epoch(bencher, 0));
+    group.bench_function("cached", |bencher| epoch(bencher, 1 << 30));
+    let file = LazyLock::new(|| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write_annotations(file.path()).unwrap();
+        file
+    });
+    group.bench_function("annotations", |bencher| {
+        let coco = Coco::new(file.path());
+        bencher.iter(|| assert_eq!(coco.open().unwrap().len(), IMAGES));
+    });
+}
+
+criterion_group!(benches, loader);
+criterion_main!(benches);

@@ -1,0 +1,96 @@
+//! Scores of small cases that can be worked out on paper.
+
+use railkit_vision::dataset::{Annotation, Record};
+use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow};
+use railkit_vision::transform::Letterbox;
+use railkit_vision::{BBox, Category, Dataset, Detection, Image, Pipeline, Size};
+
+const NEAR: [f64; 4] = [0.0, 0.0, 50.0, 50.0];
+const FAR: [f64; 4] = [100.0, 0.0, 50.0, 50.0];
+const NOWHERE: [f64; 4] = [300.0, 0.0, 50.0, 50.0];
+
+/// Image 0 with two boxes of category 90, and an unused category 0.
+fn truth(second_is_difficult: bool) -> Dataset {
+    let mut record = Record::new(0, "a.jpg".into());
+    record.annotations = vec![Annotation::new(NEAR, 1), Annotation::new(FAR, 1)];
+    record.annotations[1].difficult = second_is_difficult;
+    let categories = [0, 90].map(|id| Category { id, name: id.to_string() });
+    Dataset::new("truth", categories.into(), vec![record]).unwrap()
+}
+
+fn rows(found: &[([f64; 4], f64)]) -> Vec<ResultRow> {
+    found
+        .iter()
+        .map(|&(bbox, score)| ResultRow { image_id: 0, category_id: 90, bbox, score })
+        .collect()
+}
+
+#[test]
+fn a_false_positive_between_two_hits() {
+    let mut results = rows(&[(NEAR, 0.9), (NOWHERE, 0.8), (FAR, 0.7), (NOWHERE, 0.1), (NEAR, 1.0)]);
+    results[4].category_id = 5;
+    let scores = BoxScores::new(&truth(false), &results).unwrap();
+    let ap = (51.0 + 50.0 * 2.0 / 3.0) / 101.0;
+    let wanted = [ap, ap, ap, -1.0, ap, -1.0, 0.5, 1.0, 1.0, -1.0, 1.0, -1.0];
+    assert!(
+        scores.stats.iter().zip(wanted).all(|(found, wanted)| (found.1 - wanted).abs() < 1e-12),
+        "{scores:?}"
+    );
+    assert!(scores.classes[0].ap == -1.0 && (scores.classes[1].ap50 - ap).abs() < 1e-12);
+    let at = scores.suggested.unwrap();
+    assert_eq!((at.threshold, at.precision, at.recall), (0.7, 2.0 / 3.0, 1.0));
+    assert_eq!(
+        (scores.classes[1].boxes, scores.classes[1].suggested, scores.unknown_categories),
+        (2, Some(at), 1)
+    );
+}
+
+#[test]
+fn a_difficult_box_is_neither_missed_nor_a_false_positive() {
+    for results in [rows(&[(NEAR, 0.5)]), rows(&[(FAR, 0.9), (NEAR, 0.5)])] {
+        let scores = BoxScores::new(&truth(true), &results).unwrap();
+        assert!((scores.stats[0].1 - 1.0).abs() < 1e-12, "{scores:?}");
+    }
+}
+
+#[test]
+fn no_results_score_zero_and_foreign_images_are_refused() {
+    let scores = BoxScores::new(&truth(false), &[]).unwrap();
+    assert_eq!((scores.stats[0], scores.suggested), (("AP", 0.0), None));
+    let foreign = ResultRow { image_id: 4, ..rows(&[(NEAR, 1.0)])[0] };
+    assert!(
+        BoxScores::new(&truth(false), &[foreign]).unwrap_err().to_string().contains("no image 4")
+    );
+    let nothing = Dataset::new("nothing", Vec::new(), Vec::new()).unwrap();
+    assert_eq!(BoxScores::new(&nothing, &[]).unwrap().stats[0].1, -1.0);
+}
+
+#[test]
+fn detections_return_to_the_data_sets_ids_and_pixels() {
+    let mut letterbox = Letterbox::new(Size::new(100, 100));
+    letterbox.center = true;
+    let image = Image::filled(Size::new(400, 200), [0; 3]).unwrap();
+    let info = Pipeline::default().then(letterbox).apply_to([image]).unwrap().images[0];
+    let row = |bbox, class| {
+        ResultRow::new(&Detection { bbox, class, score: 0.5 }, &info, truth(false).categories())
+    };
+    assert_eq!(row(BBox::new(25.0, 20.0, 37.5, 37.5), 1), Some(rows(&[(FAR, 0.5)])[0]));
+    assert_eq!(row(BBox::new(25.0, 0.0, 50.0, 20.0), 1), None, "wholly in the border");
+    assert_eq!(row(BBox::new(25.0, 20.0, 37.5, 37.5), 2), None, "a spare output of the model");
+}
+
+#[test]
+fn accuracy_counts_places_and_gives_ties_and_nans_no_credit() {
+    let guesses = [
+        Guess::new(0, &[0.9, 0.1]),
+        Guess::new(1, &[0.5, 0.5]),
+        Guess::new(1, &[f32::NAN, f32::NAN]),
+        Guess::new(0, &[0.0, 1.0, 1.0, 1.0, 1.0, 1.0]),
+    ];
+    let accuracy = Accuracy::new(truth(false).categories(), &guesses);
+    assert_eq!((accuracy.top1, accuracy.top5), (0.25, 0.5));
+    assert_eq!(
+        accuracy.classes.iter().map(|c| (c.images, c.right)).collect::<Vec<_>>(),
+        [(2, 1), (2, 0)]
+    );
+}

@@ -1,0 +1,125 @@
+//! Recognising folders, and holding images out.
+
+use std::collections::BTreeSet;
+
+use railkit_vision::dataset::{DataFolder, Layout, Split};
+
+use crate::folder::{Folder, problems};
+use crate::voc::xml;
+
+const COCO: &str = r#"{"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "dog"}],
+    "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5]}]}"#;
+
+/// Fills each named file with what its extension calls for.
+fn folder_of(files: &str) -> Folder {
+    let folder = Folder::new();
+    for name in files.split(' ') {
+        match name.rsplit('.').next().unwrap() {
+            "json" => drop(folder.write(name, COCO)),
+            "xml" => drop(folder.write(name, xml("a.jpg", "dog", "1"))),
+            "yaml" => drop(folder.write(
+                name,
+                "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [dog]",
+            )),
+            "txt" if name.contains("ImageSets") || name.contains("classes") => {
+                drop(folder.write(name, "a"))
+            }
+            "txt" => drop(folder.write(name, "0 0.5 0.5 0.2 0.2")),
+            _ => folder.images(&[name]),
+        }
+    }
+    folder
+}
+
+#[test]
+fn the_usual_layouts_are_recognised_and_their_images_found() {
+    for (files, said) in [
+        (
+            "annotations/instances_train2017.json annotations/instances_val2017.json annotations/captions_val2017.json train2017/a.jpg val2017/a.jpg",
+            "COCO JSON with train in annotations/instances_train2017.json, val in annotations/instances_val2017.json",
+        ),
+        (
+            "train/_annotations.coco.json train/a.jpg valid/_annotations.coco.json valid/a.jpg",
+            "COCO JSON with train in train/_annotations.coco.json, val in valid/_annotations.coco.json",
+        ),
+        (
+            "annotations/instances_default.json images/default/a.jpg",
+            "COCO JSON with train in annotations/instances_default.json",
+        ),
+        (
+            "train.json test.json JPEGImages/a.jpg Annotations/a.xml",
+            "COCO JSON with train in train.json, test in test.json",
+        ),
+        (
+            "data.yaml train/images/a.jpg train/labels/a.txt valid/images/a.jpg valid/labels/a.txt",
+            "YOLO text with train in train/images, val in valid/images",
+        ),
+        ("classes.txt images/a.jpg labels/a.txt", "YOLO text with train in images"),
+        (
+            "VOCdevkit/VOC2007/Annotations/a.xml VOCdevkit/VOC2007/JPEGImages/a.jpg VOCdevkit/VOC2007/ImageSets/Main/train.txt VOCdevkit/VOC2007/ImageSets/Main/val.txt VOCdevkit/VOC2007/ImageSets/Main/trainval.txt VOCdevkit/VOC2007/ImageSets/Main/dog_val.txt",
+            "Pascal VOC with train in ImageSets/Main/train.txt, val in ImageSets/Main/val.txt",
+        ),
+        (
+            "Annotations/a.xml JPEGImages/a.jpg ImageSets/Main/trainval.txt ImageSets/Main/val.txt",
+            "Pascal VOC with train in ImageSets/Main/trainval.txt",
+        ),
+        (
+            "train/a.xml train/a.jpg valid/a.xml valid/a.jpg",
+            "Pascal VOC with train in train, val in valid",
+        ),
+        ("annotations/a.xml images/a.jpg", "Pascal VOC with train in DIR"),
+        ("a.xml a.jpg", "Pascal VOC with train in DIR"),
+        (
+            "Train/cat/a.jpg Train/dog/a.jpg Test/cat/a.jpg __MACOSX/Train/a.jpg",
+            "class folders with train in Train, test in Test",
+        ),
+        ("bus/a.jpg bus/._a.jpg train/a.jpg .cache/a.jpg", "class folders with train in DIR"),
+    ] {
+        let folder = folder_of(files);
+        let layout = Layout::detect(&folder.path("")).expect(files);
+        assert_eq!(layout.to_string().replace(folder.path("").to_str().unwrap(), "DIR"), said);
+        for split in Split::ALL.into_iter().filter(|&split| layout.has(split)) {
+            let dataset = layout.open(split).unwrap();
+            assert_eq!(problems(&dataset), [], "{files}");
+            let record = &dataset.records()[0];
+            assert_eq!(
+                record.annotations.len(),
+                usize::from(!layout.is_classification()),
+                "{files}"
+            );
+            assert!(
+                split == Split::Train || !record.path.to_string_lossy().contains("/train"),
+                "{files}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_folder_without_labels_says_what_was_expected() {
+    let message = Layout::detect(&folder_of("photos/a.jpg").path("")).unwrap_err().to_string();
+    assert!(message.contains("no labels found"), "{message}");
+}
+
+#[test]
+fn held_out_images_are_seeded_disjoint_and_spread_over_the_classes() {
+    let names = (0..20).map(|n| format!("{}/{n}.jpg", if n < 15 { "cat" } else { "dog" }));
+    let folder = folder_of(&names.collect::<Vec<_>>().join(" "));
+    let ids = |split, fold, seed| {
+        let mut settings = DataFolder::new(folder.path(""), split);
+        (settings.fold, settings.split_seed) = (fold, seed);
+        settings.open().unwrap().records().iter().map(|record| record.id).collect::<BTreeSet<_>>()
+    };
+    let mut validated = Vec::new();
+    for fold in (0..5).map(Some).chain([None]) {
+        let (train, val) = (ids(Split::Train, fold, 0), ids(Split::Val, fold, 0));
+        assert!(train.is_disjoint(&val));
+        assert_eq!((train.len(), val.range(..=15).count(), val.range(16..).count()), (16, 3, 1));
+        validated.extend(val.into_iter().filter(|_| fold.is_some()));
+    }
+    validated.sort_unstable();
+    assert_eq!(validated, Vec::from_iter(1..=20));
+    assert_ne!(ids(Split::Val, None, 0), ids(Split::Val, None, 1));
+    // Runs of different versions must validate on the same images.
+    assert_eq!(ids(Split::Val, None, 0), BTreeSet::from([8, 12, 13, 20]));
+}

@@ -1,0 +1,12 @@
+//! Everything that needs only Rust.
+
+mod coco;
+mod evaluation;
+mod fields;
+mod folder;
+mod images;
+mod layouts;
+mod reading;
+mod transforms;
+mod voc;
+mod yolo;
