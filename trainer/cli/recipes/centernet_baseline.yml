@@ -6,6 +6,7 @@ eval_freq: 4
 checkpoint_freq: 4
 image_size: [256, 320]
 
+CenterNet: {box_size: 32}
 optimizer: {no_decay: []}
 lr_scheduler: {type: CosineAnnealingLR, by_step: true}
 lr_warmup_scheduler: {warmup_duration: 25}

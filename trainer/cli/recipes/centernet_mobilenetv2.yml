@@ -2,4 +2,4 @@
 __include__: [include/detection.yml, include/optimizer.yml]
 
 model: CenterNet
-CenterNet: {backbone: MobileNetV2}
+CenterNet: {backbone: MobileNetV2, box_size: auto}

@@ -2,5 +2,5 @@
 __include__: [include/detection.yml, include/optimizer.yml]
 
 model: CenterNet
-CenterNet: {backbone: ResNet}
+CenterNet: {backbone: ResNet, box_size: auto}
 ResNet: {depth: 18}

@@ -17,6 +17,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 pub use railkit_registry::Registry;
+pub use {
+    railkit_kernels as kernels, railkit_models as models, railkit_nn as nn,
+    railkit_registry as registry, railkit_trainer as trainer, railkit_vision as vision,
+};
 
 /// Runs the command line with the built-in components and those that `register` adds.
 pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitCode {

@@ -56,6 +56,7 @@ pub fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>
         None => drop(fill(config, "num_classes", 80)?),
     }
     let size = input.unwrap_or_else(|| known.profile.input_size());
+    fill(config, "CenterNet.box_size", known.profile.box_size(size))?;
     let batch = known.profile.batch_size(size, known.ranks) as u64;
     let batch = match fill(config, &format!("{TRAIN_LOADER}.total_batch_size"), batch)? {
         Some(total) => total,
@@ -67,7 +68,10 @@ pub fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>
         fill(config, &format!("{loader}.batch_size"), each)?;
     }
     let max_iters = config.get::<u64>("max_iters").ok();
-    if max_iters.is_some() && config.get::<String>("epochs").is_ok_and(|text| text == AUTO) {
+    // A recipe's own length gives way to the user's count of batches.
+    let is_recipes =
+        |at: railkit_config::Location| at.file().is_some_and(|file| file.starts_with("builtin:"));
+    if max_iters.is_some() && config.location("epochs").is_some_and(is_recipes) {
         config.remove("epochs");
     }
     let per_epoch = (config.get::<u64>("iters_per_inner_epoch"))

@@ -101,7 +101,8 @@ fn is_typed(config: &Config, key: &str) -> bool {
     config.location(KeyPath::from_iter([key])).is_some_and(|location| location.file().is_none())
 }
 
-fn show(config: &Config, problem: &Problem) -> String {
+/// A problem with the line of the config that it is about.
+pub fn show(config: &Config, problem: &Problem) -> String {
     if problem.path.is_empty() {
         return problem.to_string();
     }
@@ -173,7 +174,8 @@ pub fn schema(registry: &Registry) -> Value {
 
 /// Lets the settings that can be derived from the data say `auto`.
 fn allow_auto(schema: &mut Value) {
-    const DERIVED: [&str; 9] = [
+    const DERIVED: [&str; 10] = [
+        "box_size",
         "epochs",
         "epoches",
         "num_classes",

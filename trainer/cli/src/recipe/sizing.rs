@@ -17,7 +17,7 @@ const SMALL_SHARE: f64 = 0.25;
 /// ImageNet backbones were trained at 224 pixels, and see too little below 64.
 const CLASSIFIER_SIDES: [f64; 2] = [64.0, 224.0];
 /// Fine-tuning wants this many steps however few the images.
-const MIN_STEPS: u64 = 600;
+const MIN_STEPS: u64 = 400;
 const MIN_EPOCHS: u64 = 12;
 
 /// What the choices depend on.
@@ -28,13 +28,20 @@ pub struct Profile {
     sides: [f64; 2],
     /// For detection, the side of a small object as a share of its image's mean side.
     small_object: Option<f64>,
+    /// The same for the median object.
+    usual_object: Option<f64>,
     classification: bool,
 }
 
 impl Profile {
     /// Stands in for the data while a config is only checked or shown.
-    pub const NOMINAL: Self =
-        Self { images: 1000, sides: [640.0, 480.0], small_object: None, classification: false };
+    pub const NOMINAL: Self = Self {
+        images: 1000,
+        sides: [640.0, 480.0],
+        small_object: None,
+        usual_object: None,
+        classification: false,
+    };
 
     pub fn of(dataset: &Dataset) -> Self {
         let (mut areas, mut aspects) = (Vec::new(), Vec::new());
@@ -57,6 +64,7 @@ impl Profile {
             images: dataset.len(),
             sides: [(area * aspect).sqrt(), (area / aspect).sqrt()],
             small_object: quantile(&mut small, SMALL_SHARE),
+            usual_object: quantile(&mut objects.concat(), 0.5),
             classification: dataset.is_classification(),
         }
     }
@@ -87,6 +95,12 @@ impl Profile {
     pub fn too_small_at(&self, input: Size) -> Option<f64> {
         let side = self.small_object? * (input.area() as f64).sqrt();
         (side < SMALL_OBJECT / 2.0).then_some(side)
+    }
+
+    /// The side of the median object in input pixels, with which predicted boxes start.
+    pub fn box_size(&self, input: Size) -> u64 {
+        let side = self.usual_object.unwrap_or(0.1) * (input.area() as f64).sqrt();
+        (side.round() as u64).max(1)
     }
 
     /// The batch size over all ranks: smaller for large inputs, larger for many small images.
@@ -152,7 +166,7 @@ mod tests {
     fn few_images_get_more_epochs_and_no_batch_beyond_them() {
         let [few, many] = [5, 4000].map(|images| profile(images, [320, 256], [0.2, 0.4]));
         let input = few.input_size();
-        assert_eq!((few.batch_size(input, 1), few.epochs(4)), (4, 600));
+        assert_eq!((few.batch_size(input, 1), few.epochs(4)), (4, 400));
         assert_eq!((many.batch_size(input, 1), many.epochs(8)), (8, 12));
         assert_eq!(many.batch_size(input, 3), 9);
     }

@@ -47,6 +47,18 @@ impl Inputs {
         for (name, loader) in LOADERS {
             if scope.has(loader) && !(only_tests && loader == TRAIN_LOADER) {
                 match scope.build::<LoaderSpec>(loader, &Arguments::new())?.read() {
+                    Ok(data)
+                        if config
+                            .get::<String>("task")
+                            .is_ok_and(|task| task == other_task(&data)) =>
+                    {
+                        let source = data.dataset().source().display();
+                        let (has, recipe) = match data.dataset().is_classification() {
+                            true => ("class folders", "classifier"),
+                            false => ("boxes", "detector"),
+                        };
+                        note(anyhow::anyhow!("{source} has {has}, which need a {recipe}'s recipe"));
+                    }
                     Ok(data) => splits.push(Split { name, loader, data }),
                     Err(error) => note(error),
                 }
@@ -77,6 +89,11 @@ impl Inputs {
         };
         carried.unwrap_or_else(|| self.splits[0].data.dataset().categories().to_vec())
     }
+}
+
+/// The built-in task that does not suit `data`.
+fn other_task(data: &Data) -> &'static str {
+    if data.dataset().is_classification() { "detection" } else { "classification" }
 }
 
 fn has_checkpoint(resume: &Resume, output: &Path) -> bool {

@@ -64,7 +64,7 @@ impl Profiled {
             format!("  {name:26}{each:9.2} ms {:5.1}%\n", 100.0 * share)
         };
         tracing::info!(
-            "profile, for each of {batches} batches:\n{}{}{}\nforward and backward, over all {batches}:\n{}",
+            "profile, for each of {batches} batches:\n{}{}{}\nforward and backward in detail:\n{:.12}",
             line("waiting for data", waited),
             line("forward and backward", in_task),
             line("update, reduction and log", total.saturating_sub(waited + in_task)),
