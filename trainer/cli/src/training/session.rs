@@ -88,6 +88,11 @@ impl Session<'_> {
             .metadata(weights::CATEGORIES, serde_json::to_string(&categories)?)
             .hook(save_config)
             .hook(console::Progress::new(ranks.owns_console()));
+        if ranks.writes_run() {
+            let validation = loaders.iter().rfind(|(name, _)| *name != "test");
+            trainer = trainer
+                .hook(crate::report::hook(validation.map(|(_, loader)| loader.dataset().clone())));
+        }
         for ((name, loader), scorer) in loaders.iter().zip(&scorers) {
             let evaluator =
                 |task: &mut Profiled, at: &Evaluation<'_>| self.evaluate(task, scorer, loader, at);

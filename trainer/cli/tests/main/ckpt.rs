@@ -1,1 +1,89 @@
 //! `railkit ckpt`.
+
+use std::fs;
+use std::path::Path;
+
+use railkit_checkpoint::{DType, Tensor, Weights};
+use serde_json::{Value, json};
+
+use crate::binary::{fails, succeeds};
+
+/// `{"model.module.bn.gamma": [value, value], "optimizer.step": 3}`.
+pub fn save(path: &Path, value: f32) {
+    let tensors = [
+        ("model.module.bn.gamma", Tensor::from_f32([2], &[value; 2])),
+        ("optimizer.step", Tensor::from_i64([], &[3])),
+    ];
+    let tensors = tensors.map(|(name, tensor)| (name.to_owned(), tensor.unwrap())).into();
+    Weights { tensors, metadata: [("note".into(), "a\x1b[2Jb".into())].into() }.save(path).unwrap();
+}
+
+#[test]
+fn inspect_lists_tensors_and_hashes_them_in_json() {
+    let folder = tempfile::tempdir().unwrap();
+    save(&folder.path().join("a.pth"), 0.0);
+    let table = succeeds(folder.path(), &["ckpt", "inspect", "a.pth"]);
+    assert!(
+        table.starts_with("model.module.bn.gamma  float32   [2]\n") && !table.contains('\x1b'),
+        "{table}"
+    );
+    assert!(table.contains("safetensors (railkit format 1): 2 tensors, 3 elements"), "{table}");
+
+    let json: Value =
+        serde_json::from_str(&succeeds(folder.path(), &["ckpt", "inspect", "a.pth", "--json"]))
+            .unwrap();
+    let eight_zero_bytes = "af5570f5a1810b7af78caf4bc70a660f0df51e42baf91d4de5b2328de0e83dfc";
+    assert_eq!(json["tensors"]["model.module.bn.gamma"], json!(["float32", [2], eight_zero_bytes]));
+    assert_eq!(json["metadata"], json!({"note": "a\x1b[2Jb"}));
+}
+
+#[test]
+fn convert_selects_renames_and_casts_but_spares_its_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    save(&folder.join("a.safetensors"), 1.5);
+    fs::write(
+        folder.join("rules.yml"),
+        "\u{feff}subtree: model\r\nrename:\r\n  - {prefix: bn., to: norm.}\r\n",
+    )
+    .unwrap();
+    let options = [
+        "--preset",
+        "wrappers",
+        "--preset",
+        "MindSpore",
+        "--rules",
+        "rules.yml",
+        "--dtype",
+        "bf16",
+    ];
+    succeeds(
+        folder,
+        &[&["ckpt", "convert", "a.safetensors", "b.safetensors"], &options[..]].concat(),
+    );
+    let expected = Tensor::from_f32([2], &[1.5; 2]).unwrap().cast(DType::BF16).unwrap();
+    assert_eq!(
+        Weights::load(folder.join("b.safetensors")).unwrap().tensors,
+        [("norm.weight".into(), expected)].into()
+    );
+
+    assert!(
+        fails(folder, &["ckpt", "convert", "a.safetensors", "./a.safetensors"])
+            .contains("would be lost")
+    );
+    assert!(fails(folder, &["ckpt", "convert", "a.safetensors", "c.pth"]).contains(".safetensors"));
+}
+
+#[test]
+fn average_writes_the_mean() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    [("a", 1.0), ("b", 4.0), ("expected", 2.5)]
+        .into_iter()
+        .for_each(|(name, value)| save(&folder.join(name), value));
+    succeeds(folder, &["ckpt", "average", "a", "b", "-o", "mean.safetensors"]);
+    assert_eq!(
+        fs::read(folder.join("mean.safetensors")).unwrap(),
+        fs::read(folder.join("expected")).unwrap()
+    );
+}

@@ -6,5 +6,6 @@ mod config;
 mod data;
 mod export;
 mod groups;
+mod hub;
 mod predict;
 mod shell;

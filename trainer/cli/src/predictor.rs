@@ -1,1 +1,0 @@
-//! Trained models, ready to predict.
