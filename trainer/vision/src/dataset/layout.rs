@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::files::{self, Finder, IMAGE_EXTENSIONS, has_extension, name_of, parent_of, subfolders};
+use super::files::{
+    self, Finder, IMAGE_EXTENSIONS, folded, has_extension, name_of, parent_of, subfolders,
+};
 use super::{ClassFolders, Coco, Dataset, Split, Voc, Yolo};
 use crate::{Error, Result};
 
@@ -136,22 +138,29 @@ fn by_name(dir: &Path, places: Vec<PathBuf>, labels: impl Fn(PathBuf) -> Labels)
     splits
 }
 
-/// Whether the start of a file has one of `marks`.
-fn mentions(file: &Path, marks: &[&str]) -> bool {
+/// Enough of a file's text to tell its kind; nothing if it cannot be read.
+fn start_of(file: &Path) -> String {
     let mut start = Vec::new();
     let read =
-        std::fs::File::open(file).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
-    let start = String::from_utf8_lossy(&start);
-    read.is_ok() && marks.iter().any(|mark| start.contains(mark))
+        std::fs::File::open(file).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+    read.map(|_| String::from_utf8_lossy(&start).into_owned()).unwrap_or_default()
+}
+
+fn mentions(text: &str, marks: &[&str]) -> bool {
+    marks.iter().any(|mark| text.contains(mark))
 }
 
 fn coco(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
+    // Results have some of the same keys, but are a list.
+    let has_coco_shape = |start: String| {
+        start.trim_start_matches('\u{feff}').trim_start().starts_with('{')
+            && mentions(&start, &["\"images\"", "\"image_id\""])
+            && mentions(&start, &["\"file_name\"", "\"annotations\"", "\"categories\""])
+    };
     let is_coco = |file: &&PathBuf| {
         has_extension(file, &["json"])
             && !OTHER_COCO_TASKS.iter().any(|task| name_of(file).starts_with(task))
-            && mentions(file, &["\"images\"", "\"image_id\""])
-            && mentions(file, &["\"file_name\"", "\"annotations\"", "\"categories\""])
-            && !mentions(file, &["\"score\""])
+            && has_coco_shape(start_of(file))
     };
     let found = files.iter().filter(is_coco).cloned().collect();
     Ok(by_name(dir, found, |file| Labels::Coco(Coco::new(file))))
@@ -165,7 +174,7 @@ fn yolo(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
     let is_data_yaml = |file: &&PathBuf| {
         has_extension(file, &["yaml", "yml"])
             && parent_of(file) == dir
-            && mentions(file, &["names", "nc:"])
+            && mentions(&start_of(file), &["names", "nc:"])
     };
     let usual_first = |file: &&PathBuf| !name_of(file).eq_ignore_ascii_case("data.yaml");
     if let Some(file) = files.iter().filter(is_data_yaml).min_by_key(usual_first) {
@@ -174,7 +183,8 @@ fn yolo(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
     // Labelling tools write the class names into a text file instead.
     let is_names =
         |file: &&PathBuf| name_of(file) == "classes.txt" || has_extension(file, &["names"]);
-    let is_labels = |file: &PathBuf| has_extension(file, &["txt"]) && mentions(file, &[" 0."]);
+    let is_labels =
+        |file: &PathBuf| has_extension(file, &["txt"]) && start_of(file).contains(" 0.");
     let Some(names) = files.iter().find(is_names).filter(|_| files.iter().any(is_labels)) else {
         return Ok(Splits::new());
     };
@@ -186,8 +196,9 @@ fn yolo(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
 
 fn voc(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
     let mut finder = Finder::default();
-    let is_voc =
-        |file: &&PathBuf| has_extension(file, &["xml"]) && mentions(file, &["<annotation"]);
+    let is_voc = |file: &&PathBuf| {
+        has_extension(file, &["xml"]) && folded(&start_of(file)).contains("<annotation")
+    };
     let Some(first) = files.iter().find(is_voc) else { return Ok(Splits::new()) };
     if let Some(lists) = finder.find(dir, "ImageSets/Main") {
         // The other lists there are for single classes, as in `cat_train.txt`.

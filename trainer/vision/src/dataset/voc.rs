@@ -12,9 +12,6 @@ use super::files::{self, Finder, IMAGE_EXTENSIONS, name_of, parent_of};
 use super::{Annotation, Dataset, Problem, ProblemKind, Record};
 use crate::{Error, Result, Size};
 
-/// The parser recurses, so its stack is bounded through the number of open tags. Real files have 5.
-const MAX_DEPTH: usize = 64;
-
 /// A folder of Pascal VOC labels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -152,9 +149,6 @@ fn image_of(xml: &Path, labels: &Labels, dir: &Path, finder: &mut Finder) -> Pat
 }
 
 fn parse(text: &str) -> Result<Labels, String> {
-    if nesting(text) > MAX_DEPTH {
-        return Err(format!("elements are nested over the limit of {MAX_DEPTH} deep"));
-    }
     let document = Document::parse(text.trim_start()).map_err(|e| format!("bad XML: {e}"))?;
     let root = document.root_element();
     if !is_named(root, "annotation") {
@@ -186,19 +180,6 @@ fn object(node: Node) -> Result<(String, Annotation), String> {
     let difficult = flag == "1" || flag.eq_ignore_ascii_case("true");
     let annotation = Annotation { difficult, ..Annotation::new([x0, y0, x1? - x0, y1? - y0], 0) };
     Ok((name.nfc().collect(), annotation))
-}
-
-/// The most elements that are open at once.
-fn nesting(text: &str) -> usize {
-    let depths = text.split('<').skip(1).scan(0usize, |depth, tag| {
-        if tag.starts_with('/') {
-            *depth = depth.saturating_sub(1);
-        } else if !tag.starts_with(['?', '!']) && !tag.trim_end().ends_with("/>") {
-            *depth += 1;
-        }
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
 }
 
 fn is_named(node: Node, name: &str) -> bool {

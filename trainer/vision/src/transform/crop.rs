@@ -171,7 +171,12 @@ impl Transform for RandomCrop {
                 let meeting =
                     objects.iter().filter(|object| object.bbox.iou(crop.frame()) >= least).count();
                 let needed = if self.cover_all_box { objects.len() } else { 1 };
-                if meeting >= needed && objects.iter().any(|object| crop.holds_center(object)) {
+                let aspect = size.width as f32 / size.height as f32;
+                let is_shapely = self.aspect_ratio.is_some() || (0.5..=2.0).contains(&aspect);
+                if is_shapely
+                    && meeting >= needed
+                    && objects.iter().any(|object| crop.holds_center(object))
+                {
                     return crop.cut(sample);
                 }
             }

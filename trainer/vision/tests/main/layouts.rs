@@ -7,8 +7,8 @@ use railkit_vision::dataset::{DataFolder, Layout, Split};
 use crate::folder::{Folder, problems};
 use crate::voc::xml;
 
-const COCO: &str = r#"{"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "dog"}],
-    "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5]}]}"#;
+pub const COCO: &str = r#"{"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "dog"}],
+    "annotations": [{"image_id": 1, "category_id": 1, "score": 1, "bbox": [1, 1, 5, 5]}]}"#;
 
 /// Fills each named file with what its extension calls for.
 fn folder_of(files: &str) -> Folder {

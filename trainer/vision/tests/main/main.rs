@@ -1,6 +1,7 @@
 //! Everything that needs only Rust.
 
 mod coco;
+mod damage;
 mod evaluation;
 mod fields;
 mod folder;

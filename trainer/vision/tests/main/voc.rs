@@ -70,7 +70,7 @@ fn a_bad_file_is_named_with_its_line_and_cause() {
         (xml("a.jpg", "", "1"), "no <name>"),
         (xml("a.jpg", "dog", "1")[..90].into(), "bad XML"),
         (String::new(), "bad XML"),
-        ("<a>".repeat(100_000), "nested over the limit"),
+        ("<a>".repeat(100_000), "bad XML"),
     ] {
         let folder = Folder::new();
         folder.write("a.xml", text);
