@@ -13,6 +13,7 @@ mod transforms;
 
 pub use datasets::{Data, DatasetSpec};
 pub use loader::{Feed, Loader};
+pub(crate) use paddle::READER_BLOCKS;
 use railkit_registry::Registry;
 pub use scorer::Scorer;
 pub use spec::LoaderSpec;

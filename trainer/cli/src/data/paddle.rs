@@ -15,6 +15,10 @@ use super::spec::{Bytes, Files};
 use super::transforms::{Op, Ops, build_all};
 use super::{DatasetSpec, LoaderSpec};
 
+/// The blocks for training, validation and test. As components' names they need no `type`, so
+/// `train_dataloader: TrainReader` uses one as it is written.
+pub(crate) const READER_BLOCKS: [&str; 3] = ["TrainReader", "EvalReader", "TestReader"];
+
 const YOLO_TARGET: &str = "Gt2YoloTarget";
 
 const VOC_CLASSES: &str = "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable \
@@ -24,7 +28,9 @@ const VOC_CLASSES: &str = "aeroplane bicycle bird boat bottle bus car cat chair 
 struct ClassCount(usize);
 
 pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
-    registry.add("Reader", Reader::build)?.share(["num_classes", "use_fine_grained_loss"]);
+    for name in READER_BLOCKS.into_iter().chain(["Reader"]) {
+        registry.add(name, Reader::build)?.share(["num_classes", "use_fine_grained_loss"]);
+    }
     registry.add("COCODataSet", |block: CocoDataSet, _| Ok(block.spec()))?;
     registry.add("VOCDataSet", |block: VocDataSet, _| Ok(block.spec()))?;
     registry.add("ImageFolder", |block: ImageFolder, _| Ok(block.spec()))?;
