@@ -71,21 +71,16 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
         let key = problem.path[0].clone();
         let is_component = registry.component(&key).is_some();
         let names = known.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-        match closest(&key, names) {
-            // A target that this purpose leaves out, or a plain setting.
-            Some(name) if name == key && !is_component => {}
-            // A block may belong to a part that was replaced; a value like this one is a slip.
-            Some(name) if name != key && (!tree[&key].is_object() || tree.get(name).is_none()) => {
-                problem.message = format!("unknown key `{key}`");
-                problem.suggestion = Some(format!("did you mean `{name}`?"));
-                errors.push(problem);
-            }
-            _ if is_typed(&config, &key) => {
-                problem.message += ", which the command line sets";
-                errors.push(problem);
-            }
-            _ => warnings.push(problem),
+        let near = closest(&key, names);
+        if near == Some(&key) && !is_component {
+            // A plain setting, or a target that this purpose leaves out.
+            continue;
         }
+        let meant = near.filter(|near| *near != key);
+        problem.suggestion = meant.map(|meant| format!("did you mean `{meant}`?"));
+        // A block may belong to a part that was replaced; a single value like this is a slip.
+        let is_slip = meant.is_some() && !tree[&key].is_object();
+        if is_slip || is_typed(&config, &key) { &mut errors } else { &mut warnings }.push(problem);
     }
     let show = |problem: &Problem| show(&config, problem);
     Ok(Findings {
@@ -98,7 +93,8 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
 /// Whether an override brought this key in. A file may carry keys for other tools; a typed one
 /// is meant for this run.
 fn is_typed(config: &Config, key: &str) -> bool {
-    config.location(KeyPath::from_iter([key])).is_some_and(|location| location.file().is_none())
+    let location = config.location(KeyPath::from_iter([key]));
+    location.is_some_and(|at| at.file().is_none() && at.to_string().starts_with("command line"))
 }
 
 /// A problem with the line of the config that it is about.

@@ -11,6 +11,8 @@ mod settings;
 mod shortcuts;
 mod sizing;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use auto::{Known, settle, settle_nominally};
 pub use builtin::{loader, locate, recipes};

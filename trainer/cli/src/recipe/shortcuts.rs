@@ -23,7 +23,10 @@ pub(super) fn respell_epochs(config: &mut Config) -> anyhow::Result<()> {
 
 /// Where `key` was written, for values that are made from it.
 pub(super) fn origin(config: &Config, key: &str) -> String {
-    config.location(key).map_or_else(|| key.to_owned(), |location| location.to_string())
+    match config.location(key) {
+        Some(location) if location.file().is_some() => location.to_string(),
+        _ => format!("the value of `{key}`"),
+    }
 }
 
 /// `data: DIR` puts the folder's splits in place of the loaders' data sets, and keeps their transforms.

@@ -9,3 +9,4 @@ mod groups;
 mod hub;
 mod predict;
 mod shell;
+mod train;

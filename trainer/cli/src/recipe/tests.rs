@@ -1,0 +1,115 @@
+use std::sync::{Arc, Mutex};
+
+use railkit_kernels::Device;
+use railkit_models::Runtime;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::components::{self, Assemble, Parts};
+
+const LAVIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lavis.yaml");
+
+fn source(config: &str, update: &[&str]) -> Source {
+    let update = update.iter().map(|word| word.to_string()).collect();
+    Source { config: Some(config.into()), update, ..Source::default() }
+}
+
+fn resolve(config: &str, update: &[&str]) -> anyhow::Result<Value> {
+    source(config, update).resolve(&components::builtin()?)
+}
+
+#[test]
+fn every_recipe_is_sound_and_builds_its_model() {
+    let registry = components::builtin().unwrap();
+    for (name, _) in recipes() {
+        let source = source(name, &[]);
+        let findings = check(&source.load().unwrap(), &registry, Purpose::Inspect).unwrap();
+        assert_eq!([findings.errors, findings.warnings].concat(), [""; 0], "{name}");
+        let config = source.resolve(&registry).unwrap();
+        assert!(!config.to_string().contains("\"auto\""), "{name}: {config}");
+        if !name.contains("_r") {
+            components::task(&registry, &config, &Runtime::new(Device::reference())).unwrap();
+        }
+    }
+}
+
+#[test]
+fn image_size_reaches_every_resize_and_keeps_the_spread_of_scales() {
+    let sizes = |config: &Value| {
+        let size = |loader: &str| config[loader]["dataset"]["transforms"]["ops"][0]["size"].clone();
+        json!([size("train_dataloader"), size("val_dataloader"), config["eval_spatial_size"]])
+    };
+    let exact = resolve("centernet_r18", &["image_size=[96, 160]"]).unwrap();
+    assert_eq!(sizes(&exact), json!([[96, 160], [96, 160], [96, 160]]));
+    let words = [
+        "val_dataloader.dataset.transforms.ops.0.size=[320, 640]",
+        "train_dataloader.collate_fn={type: BatchImageCollateFunction, scales: [512, 640, 768]}",
+        "image_size=320",
+    ];
+    let halved = resolve("centernet_r18", &words).unwrap();
+    assert_eq!(sizes(&halved), json!([[160, 320], [160, 320], [160, 320]]));
+    assert_eq!(halved["train_dataloader"]["collate_fn"]["scales"], json!([256, 320, 384]));
+    assert!(resolve("shapes", &["image_size=0"]).is_err());
+}
+
+#[test]
+fn either_spelling_of_epochs_overrides_the_other() {
+    assert_eq!(resolve("shapes", &["epoches=7"]).unwrap()["epochs"], 7);
+    let config = loader().overrides(["epochs=3"]).load_str("epoches: 72").unwrap();
+    assert_eq!(normalise(&config).unwrap().to_value(), json!({"epochs": 3}));
+    let by_iteration = resolve("shapes", &["max_iters=5"]).unwrap();
+    assert_eq!((&by_iteration["max_iters"], &by_iteration["epochs"]), (&json!(5), &Value::Null));
+}
+
+#[test]
+fn unused_keys_in_a_file_only_warn_unless_they_are_slips() {
+    let registry = components::builtin().unwrap();
+    let findings = |text: &str| {
+        let config = loader().load_str(&format!("__include__: ['builtin:shapes.yml']\n{text}"));
+        let found =
+            check(&normalise(&config.unwrap()).unwrap(), &registry, Purpose::Train).unwrap();
+        (found.errors.len(), found.warnings.len())
+    };
+    assert_eq!(findings("PResNet: {depth: 18}\nuse_focal_loss: true"), (0, 2));
+    assert_eq!(findings("use_emma: true"), (1, 0));
+    assert!(resolve(LAVIS, &["run.num_beams=5"]).is_ok());
+}
+
+#[test]
+fn lavis_becomes_the_one_shape() {
+    let config = resolve(LAVIS, &["run.beta2=0.98"]).unwrap();
+    assert_eq!(config["model"], json!({"type": "CenterNet", "model_type": "tiny", "neck": 32}));
+    assert_eq!((&config["max_iters"], &config["epochs"]), (&json!(300), &Value::Null));
+    assert_eq!(config["optimizer"]["betas"], json!([0.9, 0.98]));
+    assert_eq!(config["lr_scheduler"]["type"], "linear_warmup_cosine_lr");
+    assert_eq!(config["train_dataloader"]["dataset"]["ratios"], json!([2, 1]));
+    assert_eq!(config["train_dataloader"]["batch_size"], 16);
+    assert_eq!(config["val_dataloader"]["dataset"]["seed"], 1);
+    assert!(config["test_dataloader"].is_null());
+
+    let refusal = |word| format!("{:#}", resolve(LAVIS, &[word]).unwrap_err());
+    assert!(refusal("run.num_beams=many").contains("num_beams"));
+    assert!(refusal("run.lr_sched=linear_warmup_cosin_lr").contains("`linear_warmup_cosine_lr`?"));
+    assert!(refusal("run.train_dataset_ratios.other=1").contains("must name each data set"));
+}
+
+#[test]
+fn generation_and_retrieval_keys_reach_a_task_that_shares_them() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Captioning {
+        max_len: u32,
+        num_beams: u32,
+        k_test: u32,
+    }
+    let (mut registry, seen) = (components::builtin().unwrap(), Arc::new(Mutex::new(None)));
+    let record = seen.clone();
+    let task = registry.add("captioning", move |s: Captioning, _| {
+        *record.lock().unwrap() = Some([s.max_len, s.num_beams, s.k_test]);
+        Ok(Box::new(Parts::assemble) as Assemble)
+    });
+    task.unwrap().share(["max_len", "num_beams", "k_test"]);
+    let words = ["run.task=captioning", "run.max_len=30", "run.num_beams=5", "run.k_test=128"];
+    let config = source(LAVIS, &words).resolve(&registry).unwrap();
+    components::task(&registry, &config, &Runtime::new(Device::reference())).unwrap();
+    assert_eq!(*seen.lock().unwrap(), Some([30, 5, 128]));
+}
