@@ -33,9 +33,9 @@ pub enum Error {
     #[error("there is no split to evaluate")]
     NothingToEvaluate,
     #[error(
-        "the gradients of the {steps} steps up to step {step} were not finite; those steps were \
-         skipped, so the checkpoints are sound. Lower the learning rate (it was {lr:.3e}), lengthen \
-         the warm-up, set `clip_max_norm`, turn mixed precision off, or look for bad labels"
+        "the gradients were not finite in {steps} steps in a row, up to step {step}. Lower the \
+         learning rate (it was {lr:.3e}), lengthen the warm-up, set `clip_max_norm`, turn mixed \
+         precision off, or look for bad labels"
     )]
     NonFinite { steps: u64, step: u64, lr: f64 },
 

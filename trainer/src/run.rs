@@ -158,7 +158,9 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
             } else if status.skipped {
                 tracing::warn!("step {step} was skipped: its gradients are not finite");
             }
-            if tally.skipped_in_a_row >= self.settings.max_non_finite_steps {
+            // A short run in which no step was taken is no success either.
+            let limit = self.settings.max_non_finite_steps.min(job.timeline.steps());
+            if tally.skipped_in_a_row >= limit {
                 let lr = self.optimizer.lr(index, &job.timeline);
                 return Err(Error::NonFinite { steps: tally.skipped_in_a_row, step, lr });
             }

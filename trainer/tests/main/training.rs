@@ -97,6 +97,11 @@ fn a_streak_of_non_finite_steps_ends_the_run_with_advice() {
     let error = error.unwrap_err();
     assert!(matches!(error, Error::NonFinite { steps: 3, step: 6, .. }));
     assert!(error.to_string().contains("Lower the learning rate"));
+
+    let folder = tempdir().unwrap();
+    let all_skipped = trainer(&Settings::iterations(2), folder.path());
+    let error = all_skipped.fit(&mut toy, &mut Samples::new(8), &optimizer).unwrap_err();
+    assert!(matches!(error, Error::NonFinite { steps: 2, .. }));
 }
 
 #[test]
