@@ -31,8 +31,8 @@ struct Convolve {
     int images, source_channels, target_channels, transposed;
 
     template <class T, int N> DEVICE void run() const {
-        const Plane& from = transposed ? window.output : window.input;
-        const Plane& to = transposed ? window.input : window.output;
+        const Plane from = transposed ? window.output : window.input;
+        const Plane to = transposed ? window.input : window.output;
         const int phases_across = min(window.stride, to.width());
         const Axis down = transposed ? Axis::backward(window, to.height(), blockIdx.z / phases_across)
                                      : Axis::forward(window, to.height());
@@ -82,8 +82,11 @@ struct Convolve {
 
         product.for_each_row([&](int row) {
             const bool real = first_row + row < rows;
-            const Position at = locate(real ? first_row + row : 0);
-            const u64 pixel = to.pixel(at.image, down.phase + at.y * down.spacing, across.phase + at.x * across.spacing);
+            u64 pixel = first_row + row;
+            if (real && down.spacing > 1) {
+                const Position at = locate(first_row + row);
+                pixel = to.pixel(at.image, down.phase + at.y * down.spacing, across.phase + at.x * across.spacing);
+            }
             return [&, real, pixel](int column, Floats<2> pair) {
                 column += first_column;
                 if (real && column < target_channels) store<T, 2>(target, pixel * target_channels + column, pair);

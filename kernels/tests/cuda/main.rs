@@ -4,6 +4,7 @@
 mod cudnn;
 mod layouts;
 mod nccl;
+mod not_numbers;
 mod runtime;
 mod update;
 
@@ -44,7 +45,8 @@ fn assert_close(what: &str, actual: &[f32], expected: &[f32], tolerance: f32) {
     let largest = expected.iter().fold(0.0f32, |most, value| most.max(value.abs()));
     assert_eq!(actual.len(), expected.len(), "{what}");
     for (at, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let agrees = actual == expected || (actual - expected).abs() <= tolerance * largest;
+        let is_same = actual == expected || actual.is_nan() && expected.is_nan();
+        let agrees = is_same || (actual - expected).abs() <= tolerance * largest;
         assert!(agrees, "{what}[{at}] is {actual}, not {expected}");
     }
 }

@@ -46,11 +46,11 @@ fn a_replayed_step_sees_new_data_and_a_changed_step_is_not_replayed() {
         [9; 3].map(|len| device.zeros(DType::F32, len).unwrap());
     for step in 0..8 {
         device.copy(&[step as f32; 9][..], &mut input).unwrap();
-        for launch in 0..6 {
+        for launch in 0..10 {
             add(&device, &input, if (step, launch) == (5, 3) { &mut other } else { &mut usual });
         }
     }
-    assert_eq!(download(&device, &usual), [6.0 * 28.0 - 5.0; 9]);
+    assert_eq!(download(&device, &usual), [10.0 * 28.0 - 5.0; 9]);
     assert_eq!(download(&device, &other), [5.0; 9]);
 }
 

@@ -6,12 +6,17 @@ use railkit_kernels::ops::{
 
 use crate::harness::agree;
 
-const SIZES: [Dims; 3] = [Dims::new(1, 5, 5, 1), Dims::new(2, 19, 71, 19), Dims::new(2, 6, 7, 133)];
+const SIZES: [Dims; 4] = [
+    Dims::new(1, 5, 5, 1),
+    Dims::new(2, 19, 71, 19),
+    Dims::new(2, 6, 7, 133),
+    Dims::new(3, 9, 5, 24),
+];
 
 #[test]
 fn max_pool() {
     let windows = [(3, 2, 1), (2, 2, 0), (3, 1, 1), (5, 3, 2), (2, 3, 0), (1, 2, 0), (4, 2, 3)];
-    for variant in 0..21 {
+    for variant in 0..28 {
         let (dims, (size, stride, padding)) = (SIZES[variant / 7], windows[variant % 7]);
         let window = Window::new(size, stride, padding);
         agree(&format!("{dims}, {window:?}"), |case| {
@@ -41,7 +46,7 @@ fn max_pool() {
 
 #[test]
 fn average_pool() {
-    for variant in 0..6 {
+    for variant in 0..8 {
         let dims = SIZES[variant / 2];
         agree(&format!("variant {variant}"), |case| {
             let (input, mut gradient) = (case.operands(dims), case.gradient(dims));
@@ -60,7 +65,7 @@ fn average_pool() {
 
 #[test]
 fn upsample() {
-    for variant in 0..6 {
+    for variant in 0..8 {
         let from = SIZES[variant / 2];
         let to = Dims { h: 2 * from.h - variant % 2, w: 2 * from.w + variant % 3, ..from };
         agree(&format!("{from} to {to}"), |case| {

@@ -48,7 +48,10 @@ impl LossKernels for Cuda {
         let maps = arguments![op.logits, op.sides, op.grad_logits, op.grad_sides];
         self.summed(blocks, &op.losses, |partials| {
             self.gpu.launch(kernel, [blocks, 1, 1], arguments![labels, maps, *partials, weights])
-        })
+        })?;
+        // The table's length changes from step to step, which must not keep the backward pass from
+        // being replayed.
+        self.gpu.flush()
     }
 
     fn cross_entropy(&self, op: CrossEntropy) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::cuda::cudnn;
 
 /// Short enough that the GPU starts on a step while the host still describes the rest.
 const LONGEST_RUN: usize = 96;
-const SHORTEST_GRAPH: usize = 4;
+const SHORTEST_GRAPH: usize = 8;
 /// A run is captured when it comes for this time, because that costs more than a few launches.
 const SIGHTINGS: u8 = 2;
 const REMEMBERED_RUNS: usize = 2048;
@@ -87,8 +87,16 @@ impl Queue {
     }
 
     pub(super) fn flush(&mut self, context: &Context, stream: &Stream) -> Result<()> {
-        let commands = std::mem::take(&mut self.pending);
+        let mut commands = std::mem::take(&mut self.pending);
         context.bind()?;
+        // The copies at the end of a step put its losses in a new place each time.
+        let copies = commands.iter().rev().take_while(|last| matches!(last, Command::Copy { .. }));
+        let copies = commands.split_off(commands.len() - copies.count());
+        self.run(commands, stream)?;
+        copies.iter().try_for_each(|copy| copy.issue(stream))
+    }
+
+    fn run(&mut self, commands: Vec<Command>, stream: &Stream) -> Result<()> {
         let issue = || commands.iter().try_for_each(|command| command.issue(stream));
         if commands.len() < SHORTEST_GRAPH {
             return issue();
