@@ -2,10 +2,15 @@
 
 mod bench;
 mod conformance;
+mod emulate;
+mod gpu_check;
+mod gpu_tests;
 mod independence;
 mod package;
+mod ptx;
 mod python;
 mod semver;
+mod toolkit;
 mod workspace;
 
 use clap::Parser;
@@ -18,6 +23,12 @@ enum Task {
     Conformance(conformance::Args),
     /// Time railkit and its Python peers, interleaved
     Bench(bench::Args),
+    /// Compile the CUDA sources to the committed PTX, and check that nothing spills
+    Ptx(ptx::Args),
+    /// Test the CUDA path on an emulated GPU, under AddressSanitizer
+    Emulate(emulate::Args),
+    /// Pack a folder that tests and times the CUDA path on a machine with a GPU
+    GpuCheck(gpu_check::Args),
     /// Check that the six small crates stand alone and build with no features and with all
     Independence,
     /// Check the metadata of every crate, pack it and build it from its package
@@ -32,6 +43,9 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Conformance(args) => conformance::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Ptx(args) => ptx::run(args),
+        Task::Emulate(args) => emulate::run(args),
+        Task::GpuCheck(args) => gpu_check::run(args),
         Task::Independence => independence::run(),
         Task::Package => package::run(),
         Task::Semver(args) => semver::run(args),
