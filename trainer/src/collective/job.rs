@@ -89,6 +89,28 @@ impl Job {
         Err(missing("mpi", launch, launcher))
     }
 
+    #[cfg(feature = "cuda")]
+    fn over_nccl(
+        launch: &Launch,
+        launcher: Launcher,
+        device: &Device,
+        folder: &Path,
+    ) -> Result<Self, LaunchError> {
+        let has_mpi = launcher == Launcher::Mpirun && cfg!(feature = "mpi");
+        let carrier = has_mpi.then(|| Self::over_mpi(launch, launcher)).transpose()?;
+        let over = carrier.as_ref().map(|job| &*job.collective);
+        let nccl = super::nccl::Nccl::connect(device, launch.ranks(), over, folder);
+        let collective = Arc::new(nccl.map_err(LaunchError::Connect)?);
+        match carrier {
+            Some(mut job) => {
+                job.collective = collective;
+                Ok(job)
+            }
+            None => Self::over(collective),
+        }
+    }
+
+    #[cfg(not(feature = "cuda"))]
     fn over_nccl(
         launch: &Launch,
         launcher: Launcher,
@@ -99,6 +121,7 @@ impl Job {
     }
 }
 
+#[cfg(not(all(feature = "mpi", feature = "cuda")))]
 fn missing(feature: &'static str, launch: &Launch, launcher: Launcher) -> LaunchError {
     LaunchError::Feature { launcher: launcher.name(), ranks: launch.ranks().world_size, feature }
 }

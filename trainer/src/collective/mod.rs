@@ -8,6 +8,10 @@ mod job;
 mod launch;
 #[cfg(feature = "mpi")]
 mod mpi;
+#[cfg(feature = "cuda")]
+mod nccl;
+#[cfg(feature = "cuda")]
+mod rendezvous;
 
 pub use interface::{Collective, Ranks, SingleProcess};
 pub(crate) use interface::{all_succeed, gather};
