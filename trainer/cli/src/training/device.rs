@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::Context;
 use railkit_kernels::Device;
 use railkit_models::Precision;
+use railkit_trainer::Ranks;
 use railkit_trainer::collective::{Job, Launch};
 
 use super::Request;
@@ -35,6 +36,13 @@ impl FromStr for DeviceChoice {
     }
 }
 
+impl DeviceChoice {
+    /// The device of a lone process. `threads` is 0 for all cores.
+    pub fn open(self, threads: usize) -> anyhow::Result<Device> {
+        Ok(self.gpu(Ranks::ALONE)?.map_or_else(|| Device::cpu(threads), Ok)?)
+    }
+}
+
 /// The device of this rank.
 pub struct Machine {
     pub device: Device,
@@ -42,6 +50,16 @@ pub struct Machine {
     /// Whether `auto` chose a GPU.
     pub chose_gpu: bool,
     pub threads: usize,
+}
+
+impl Machine {
+    /// Lets a GPU use cuDNN, with the choices kept in the run's folder.
+    #[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+    pub fn tune(&self, folder: &Path, ranks: Ranks) -> anyhow::Result<()> {
+        #[cfg(feature = "cuda")]
+        self.device.use_cudnn(&folder.join(format!("cudnn-rank{}.txt", ranks.rank)))?;
+        Ok(())
+    }
 }
 
 /// Opens the device and meets the other ranks; those on GPUs meet in `folder`.
@@ -58,13 +76,7 @@ pub fn join(
         })?,
         (None, None) => DeviceChoice::Auto,
     };
-    let own = launch.ranks().local_rank;
-    let ordinal = match choice {
-        DeviceChoice::Cuda(ordinal) => Some(ordinal.unwrap_or(own)),
-        DeviceChoice::Auto if gpu_count() > 0 => Some(own),
-        _ => None,
-    };
-    let gpu = ordinal.map(gpu).transpose().context("cannot use CUDA (`-d cpu` needs none)")?;
+    let gpu = choice.gpu(launch.ranks())?;
     let job = match &gpu {
         Some(gpu) => Job::on_gpu(launch, gpu, folder)?,
         None => Job::on_cpus(launch)?,
@@ -86,21 +98,34 @@ pub fn join(
 }
 
 #[cfg(feature = "cuda")]
-fn gpu_count() -> usize {
-    Device::cuda_count()
-}
-
-#[cfg(feature = "cuda")]
-fn gpu(ordinal: usize) -> anyhow::Result<Device> {
-    Ok(Device::cuda(ordinal)?)
+impl DeviceChoice {
+    /// The GPU of this rank, or `None` for the CPU.
+    fn gpu(self, ranks: Ranks) -> anyhow::Result<Option<Device>> {
+        // A scheduler may show each rank only its own GPU.
+        let own = || match (Device::cuda_count(), std::env::var_os("CUDA_VISIBLE_DEVICES")) {
+            (1, Some(_)) => 0,
+            _ => ranks.local_rank,
+        };
+        let gpu = match self {
+            Self::Cuda(ordinal) => Device::cuda(ordinal.unwrap_or_else(own)),
+            Self::Auto if Device::cuda_count() > 0 => Device::cuda(own()),
+            _ => return Ok(None),
+        };
+        match gpu {
+            // The ranks of a job must all be of one kind, so only a lone process may give way.
+            Err(error) if self == Self::Auto && ranks.world_size == 1 => {
+                tracing::warn!("using the CPU, because the GPU cannot be used: {error}");
+                Ok(None)
+            }
+            gpu => Ok(Some(gpu.context("cannot use CUDA (`-d cpu` needs none)")?)),
+        }
+    }
 }
 
 #[cfg(not(feature = "cuda"))]
-fn gpu_count() -> usize {
-    0
-}
-
-#[cfg(not(feature = "cuda"))]
-fn gpu(_: usize) -> anyhow::Result<Device> {
-    anyhow::bail!("this build lacks the feature `cuda`")
+impl DeviceChoice {
+    fn gpu(self, _: Ranks) -> anyhow::Result<Option<Device>> {
+        let is_wanted = matches!(self, Self::Cuda(_));
+        (!is_wanted).then_some(None).context("cannot use CUDA: this build lacks the feature `cuda`")
+    }
 }

@@ -1,6 +1,7 @@
 //! A config becomes a run: devices and ranks, then the checks, then the loop.
 
 mod device;
+mod first_step;
 mod folder;
 mod inputs;
 mod profile;

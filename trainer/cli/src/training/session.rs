@@ -44,6 +44,7 @@ impl Session<'_> {
         let inputs = Inputs::open(self, &config, output)?;
         let folder = RunFolder::open(output, self.start(), self.collective.clone())?;
         console::log_to(folder.open_log()?)?;
+        self.machine.tune(output, ranks)?;
         let categories = inputs.categories();
         let input = self.settle(&mut config, &inputs, categories.len(), &folder)?;
         let tree = config.to_value();
@@ -181,7 +182,11 @@ impl Session<'_> {
         let mut runtime = Runtime::new(self.machine.device.clone());
         (runtime.precision, runtime.sync_bn) = (self.machine.precision, self.settings.sync_bn);
         runtime.seed = self.settings.seed.unwrap_or(0);
-        let mut task = components::task(self.registry, config, &runtime)?;
+        let build = |runtime: &Runtime| components::task(self.registry, config, runtime);
+        if self.machine.chose_gpu {
+            super::first_step::check(&runtime, build)?;
+        }
+        let mut task = build(&runtime)?;
         let origin = match weights {
             Weights::ToTrain(initial) => initial.apply(&mut task)?,
             Weights::ToEvaluate(file) => {

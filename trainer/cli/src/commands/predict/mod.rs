@@ -16,9 +16,8 @@ use rayon::prelude::*;
 
 use self::inputs::Input;
 use self::rows::Rows;
-use crate::predictor::{
-    Detection, Device, Image, Mode, Prediction, Predictor, Selection, most_likely,
-};
+use crate::predictor::{Detection, Image, Mode, Prediction, Predictor, Selection, most_likely};
+use crate::training::DeviceChoice;
 
 const BOX_THRESHOLD: f32 = 0.3;
 /// Images that are decoded, and later drawn, side by side. It bounds the memory for large photos.
@@ -63,6 +62,9 @@ pub struct Args {
     /// Write detections.json alone
     #[arg(long)]
     no_pictures: bool,
+    /// Where to compute
+    #[arg(short, long, value_name = "cpu|cuda[:N]", default_value = "cpu")]
+    device: DeviceChoice,
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -79,8 +81,8 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let files = args.weights_files()?;
     let mut inputs = inputs::list(&args.images, folder, !args.no_pictures)?;
     let truth = args.gt.as_deref().map(|gt| inputs::keep_labelled(&mut inputs, gt)).transpose()?;
-    let mut predictor =
-        Predictor::new(registry, &files, &Device::cpu(args.threads.map_or(0, usize::from))?)?;
+    let device = args.device.open(args.threads.map_or(0, usize::from))?;
+    let mut predictor = Predictor::new(registry, &files, &device)?;
     let categories = predictor.categories().to_vec();
     let mut rows = Rows::new(&categories, truth.as_deref())?;
     fs::create_dir_all(folder)
