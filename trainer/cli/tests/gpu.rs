@@ -130,19 +130,22 @@ fn bf16_follows_the_cpu_and_resumes_to_the_bit_with_or_without_cudnn() {
     let folder = tempdir().unwrap();
     succeeded(train(folder.path(), "cpu", "-d cpu").output());
     for cudnn in ["0", "1"] {
-        let (name, run) = (format!("cudnn{cudnn}"), folder.path().join(format!("cudnn{cudnn}")));
-        let weights_after = |words: &str| {
-            succeeded(train(folder.path(), &name, words).env("RAILKIT_CUDNN", cudnn).output());
-            fs::read(run.join("model_last.safetensors")).unwrap()
+        let train = |name: &str, words: &str| {
+            let name = format!("{name}{cudnn}");
+            let mut command = train(folder.path(), &name, words);
+            let summary = succeeded(command.arg("--use-amp").env("RAILKIT_CUDNN", cudnn).output());
+            assert_eq!(summary.contains("with cuDNN"), cudnn == "1", "{summary}");
+            folder.path().join(name)
         };
-        let unbroken = weights_after("-d auto --use-amp");
+        let unbroken = train("unbroken", "-d auto");
         // `auto` has compared each gradient. Later weights say little: on so few pixels, the CPU's
         // own bf16 moves them by half as much as the steps do.
-        assert_losses_alike(&run, &folder.path().join("cpu"), 5e-2);
-        assert!(
-            weights_after(&format!("-d cuda --use-amp {}", from_first_checkpoint(&run)))
-                == unbroken
-        );
+        assert_losses_alike(&unbroken, &folder.path().join("cpu"), 5e-2);
+        let resumed = train("resumed", &format!("-d cuda {}", from_first_checkpoint(&unbroken)));
+        for file in ["model_last.safetensors", "cudnn-rank0.txt"] {
+            let [theirs, ours] = [&unbroken, &resumed].map(|run| fs::read(run.join(file)).ok());
+            assert!(ours == theirs, "{file} differs");
+        }
     }
 }
 

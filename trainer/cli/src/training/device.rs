@@ -9,7 +9,7 @@ use railkit_models::Precision;
 use railkit_trainer::Ranks;
 use railkit_trainer::collective::{Job, Launch};
 
-use super::Request;
+use super::{Request, Resume};
 use crate::recipe::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,11 +53,20 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Lets a GPU use cuDNN, with the choices kept in the run's folder.
-    #[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
-    pub fn tune(&self, folder: &Path, ranks: Ranks) -> anyhow::Result<()> {
+    /// Lets a GPU use cuDNN. Its choices are kept in `folder`, and follow a run that moves there.
+    pub fn tune(&self, folder: &Path, resume: &Resume, ranks: Ranks) -> anyhow::Result<()> {
+        let name = format!("cudnn-rank{}.txt", ranks.rank);
+        let choices = folder.join(&name);
+        if let Resume::From(checkpoint) = resume
+            && let Some(earlier) = super::run_folder_of(checkpoint).map(|run| run.join(&name))
+            && earlier.exists()
+            && !choices.exists()
+        {
+            std::fs::copy(&earlier, &choices)
+                .with_context(|| format!("cannot copy {}", earlier.display()))?;
+        }
         #[cfg(feature = "cuda")]
-        self.device.use_cudnn(&folder.join(format!("cudnn-rank{}.txt", ranks.rank)))?;
+        self.device.use_cudnn(&choices)?;
         Ok(())
     }
 }

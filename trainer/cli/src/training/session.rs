@@ -44,7 +44,7 @@ impl Session<'_> {
         let inputs = Inputs::open(self, &config, output)?;
         let folder = RunFolder::open(output, self.start(), self.collective.clone())?;
         console::log_to(folder.open_log()?)?;
-        self.machine.tune(output, ranks)?;
+        self.machine.tune(output, &self.request.resume, ranks)?;
         let categories = inputs.categories();
         let input = self.settle(&mut config, &inputs, categories.len(), &folder)?;
         let tree = config.to_value();
