@@ -76,6 +76,11 @@ impl Tiling {
         Patch { image: index / (self.down * self.across), y, x, h, w }
     }
 
+    /// Enough runs of patches for any number of threads, and few enough to give each its own sums.
+    pub(super) fn groups(&self) -> usize {
+        self.len().min(128)
+    }
+
     /// The patch that the thread will most likely take after this one.
     pub(super) fn after(&self, index: usize) -> Patch {
         self.patch((index + 1) % self.len())

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::patch::Blocks;
 use super::simd::{MAX_LANES, Simd};
 use super::workers::{Scratch, Shared, Workers};
 use crate::ops::Dims;
@@ -85,12 +86,13 @@ impl<'a> WeightSums<'a> {
     }
 
     pub(super) fn finish<S: Simd>(self, simd: S, workers: &Workers) {
-        const CHUNK: usize = 4096;
         if self.copies.is_empty() {
             return;
         }
-        workers.run(self.len.div_ceil(CHUNK), |chunk| {
-            let range = chunk * CHUNK..self.len.min((chunk + 1) * CHUNK);
+        let chunks =
+            Blocks::of_size(self.len, (self.len / workers.parts_wanted(1)).clamp(256, 4096));
+        workers.run(chunks.len(), |chunk| {
+            let range = chunks.block(chunk);
             // SAFETY: each task has its own chunk, and the groups are done.
             let total = unsafe { self.total.part(range.clone()) };
             for copy in self.copies.chunks_exact(self.len) {

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::memory::{HostMemory, Storage};
 use crate::{Error, Result};
@@ -10,6 +11,8 @@ use crate::{Error, Result};
 /// How often the caller yields while it waits for the last tasks, before it sleeps.
 /// Waking a thread takes about as long as a small operation.
 const PATIENCE: usize = 2000;
+/// Longer than the serial work between two stages.
+const LINGER: Duration = Duration::from_micros(200);
 
 pub(super) struct Workers {
     /// All threads but the caller's, which works too.
@@ -145,12 +148,25 @@ impl Workers {
         };
         pool.in_place_scope(|scope| {
             let work = &work;
-            (1..threads).for_each(|thread| scope.spawn(move |_| work(thread)));
+            (1..threads).for_each(|thread| {
+                scope.spawn(move |_| {
+                    work(thread);
+                    pool.spawn(linger);
+                })
+            });
             work(0);
             for _ in (0..PATIENCE).take_while(|_| working.load(Ordering::Relaxed) > 0) {
                 std::thread::yield_now();
             }
         });
+    }
+}
+
+/// Keeps a worker looking for the next stage's tasks, for longer than the pool would by itself.
+fn linger() {
+    let start = Instant::now();
+    while start.elapsed() < LINGER && rayon::yield_now() == Some(rayon::Yield::Idle) {
+        std::thread::yield_now();
     }
 }
 

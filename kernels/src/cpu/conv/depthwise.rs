@@ -41,7 +41,7 @@ impl Depthwise {
     fn new(shape: ConvShape, sweep: Sweep, target: Dims) -> Self {
         let area = if shape.window.stride == 1 { AREA } else { AREA / 4 };
         let tiling = Tiling::new(target, sweep.target_step, area, 14);
-        let (taps, groups) = (shape.window.size.pow(2), tiling.len().min(128));
+        let (taps, groups) = (shape.window.size.pow(2), tiling.groups());
         Self { sweep, tiling, channels: target.c, taps, groups }
     }
 

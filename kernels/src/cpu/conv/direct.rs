@@ -124,7 +124,7 @@ impl<'a, S: Simd> Panels<'a, S> {
     }
 }
 
-/// Fills `sink`, which needs a slot per patch.
+/// Fills `sink`, which needs a slot per group of `tiling`.
 pub(super) fn convolve<S: Simd>(
     simd: S,
     workers: &Workers,
@@ -132,23 +132,26 @@ pub(super) fn convolve<S: Simd>(
     tiling: Tiling,
     sink: Sink,
 ) -> Result<()> {
-    let (channels, largest) = (source.dims.c, tiling.largest());
+    let (channels, largest, groups) = (source.dims.c, tiling.largest(), tiling.groups());
     let cached = panels.columns.len().div_ceil((CACHED_WEIGHTS / panels.size).max(1));
-    let parts = cached.max(workers.parts_wanted(tiling.len()));
+    let parts = cached.max(workers.parts_wanted(groups));
     let blocks = Blocks::split(sink.dims.c, parts, panels.columns.size);
     let pixels = panels.sweep.band(largest).pixels();
     let lengths = [pixels * channels, pixels * panels.rows, largest.pixels() * blocks.size];
-    workers.run_with(blocks.len() * tiling.len(), lengths, |task, [band, words, results]| {
-        let (slot, targets) = (task % tiling.len(), blocks.block(task / tiling.len()));
-        let (patch, pitch) = (tiling.patch(slot), targets.len().next_multiple_of(S::LANES));
-        source.read(simd, panels.sweep.band(patch), 0..channels, band, channels);
-        Ahead::next(|ahead| {
-            source.request(ahead, panels.sweep.band(tiling.after(slot)), &(0..channels));
-            sink.request(ahead, patch, &targets);
-        });
-        panels.multiply(simd, (patch, targets.clone()), (band, channels), words, (results, pitch));
-        // SAFETY: each task has its own pair of a patch, which is also its slot, and a block.
-        unsafe { sink.write(simd, slot, (patch, targets), Results::new(results, patch.w, pitch)) };
+    workers.run_with(blocks.len() * groups, lengths, |task, [band, words, results]| {
+        let (group, targets) = (task % groups, blocks.block(task / groups));
+        let pitch = targets.len().next_multiple_of(S::LANES);
+        for (patch, next) in tiling.with_next(groups, group) {
+            source.read(simd, panels.sweep.band(patch), 0..channels, band, channels);
+            Ahead::next(|ahead| {
+                source.request(ahead, panels.sweep.band(next), &(0..channels));
+                sink.request(ahead, patch, &targets);
+            });
+            let part = (patch, targets.clone());
+            panels.multiply(simd, part.clone(), (band, channels), words, (results, pitch));
+            // SAFETY: each task has its own pair of a group, which is also its slot, and a block.
+            unsafe { sink.write(simd, group, part, Results::new(results, patch.w, pitch)) };
+        }
     })?;
     sink.finish(simd);
     Ok(())

@@ -74,7 +74,7 @@ fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Resul
         let tiling =
             direct::tiling(target, 1, source.dims.c * shape.window.stride.pow(2) + target.c);
         let panels = Panels::pack((simd, pairs), workers, filters, &sweep)?;
-        direct::convolve(simd, workers, (source, &panels), tiling, sink(tiling.len())?)
+        direct::convolve(simd, workers, (source, &panels), tiling, sink(tiling.groups())?)
     }
 }
 
@@ -107,7 +107,7 @@ fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Res
     let (fuse, stride) = (wants_both && plan.can_fuse(), shape.window.stride);
     let tiling =
         direct::tiling(shape.input, stride, shape.input.c * stride * stride + shape.filters);
-    let sink = sink(if fuse { plan.groups } else { tiling.len() })?;
+    let sink = sink(if fuse { plan.groups } else { tiling.groups() })?;
     let panels =
         sink.as_ref().map(|_| Panels::pack((simd, pairs), workers, filters, &sweep)).transpose()?;
     if let Some(sums) = sums(plan.groups)? {
