@@ -30,6 +30,8 @@ pub struct Network {
     definition: Box<Definition>,
     /// The latest plans for evaluation and for training.
     plans: [Option<Arc<Plan>>; 2],
+    /// The elements of the largest input so far, likewise.
+    largest: [usize; 2],
     pub(crate) dtype: DType,
     pub(crate) runner: Runner,
     pub(crate) store: Store,
@@ -64,6 +66,7 @@ impl Network {
         Ok(Self {
             definition: Box::new(definition),
             plans: [None, None],
+            largest: [0; 2],
             dtype: DType::F32,
             runner: Runner::new(device),
             store,
@@ -131,6 +134,11 @@ impl Network {
             _ => Arc::new(Plan::new(&self.graph(dims)?, self.tensors(), training, self.device())),
         };
         self.plans[usize::from(training)] = Some(plan.clone());
+        if dims.elements() > self.largest[usize::from(training)] {
+            // Outgrown buffers would go to the later, smaller layers, and be mostly empty.
+            self.largest[usize::from(training)] = dims.elements();
+            self.maps.clear();
+        }
         if let Some(profile) = self.runner.profile.get_mut() {
             profile.passes += 1;
         }

@@ -54,6 +54,11 @@ impl Pool {
         self.warm.extend(buffer.into());
     }
 
+    /// Frees all buffers. Call it between passes.
+    pub(crate) fn clear(&mut self) {
+        self.cold.clear();
+    }
+
     pub(crate) fn end_pass(&mut self) {
         if std::mem::take(&mut self.grew) {
             self.cold.clear();

@@ -20,6 +20,9 @@ pub(super) fn flops(shape: &ConvShape) -> usize {
 impl Pass<'_> {
     pub(super) fn forward(&mut self, input: Input) -> Result<()> {
         let plan = self.tape.plan.clone();
+        if plan.training {
+            self.network.fresh.clear();
+        }
         self.tape.records[0].values = Some(self.upload(input)?);
         let mut readers: Vec<_> = plan.steps.iter().map(|step| step.readers).collect();
         for (index, step) in plan.steps.iter().enumerate() {
@@ -42,8 +45,7 @@ impl Pass<'_> {
             }
         }
         if plan.training {
-            let Network { runner, store, increments, fresh, .. } = &mut *self.network;
-            fresh.clear();
+            let Network { runner, store, increments, .. } = &mut *self.network;
             let (input, output) = (increments.span(), store.counters.span_mut());
             runner.run("norm statistics", "", Convert { input, output, accumulate: true })?;
         }

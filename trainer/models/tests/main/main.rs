@@ -1,0 +1,4 @@
+//! The models through their public interface.
+
+mod architectures;
+mod tasks;
