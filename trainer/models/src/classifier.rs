@@ -1,6 +1,7 @@
 //! Image classification: the model, its loss and its scores.
 
 use railkit_kernels::ops::{Convert, CrossEntropy, Dims};
+use railkit_nn::onnx::{Builder, Element, Maps};
 use railkit_nn::{Output, Runner, Tensor};
 use railkit_vision::{Predictions, Size};
 use schemars::JsonSchema;
@@ -123,6 +124,14 @@ impl Postprocessor for SoftmaxPostprocessor {
         )?;
         let logits = runner.device().download(wide.into_span())?;
         Ok(Predictions::Classes(logits.chunks(dims.c).map(softmax).collect()))
+    }
+
+    fn export(&self, graph: &Builder, outputs: &[Maps], _: Size) -> Result<()> {
+        let dims = logits("SoftmaxPostprocessor", outputs.iter().map(|output| output.dims))?;
+        let scores =
+            graph.node("Softmax", &[&graph.node("Flatten", &[&outputs[0].name], &[])], &[]);
+        graph.output("scores", &scores, Element::Float, &[dims.c]);
+        Ok(())
     }
 }
 

@@ -1,11 +1,12 @@
 //! The three exchangeable parts of a [`VisionTask`](crate::VisionTask).
 
 use railkit_kernels::{Span, SpanMut};
+use railkit_nn::onnx::{Builder, Maps};
 use railkit_nn::{Output, Runner, Seed, Tensor};
 use railkit_trainer::Collective;
 use railkit_vision::{Batch, Predictions, Size};
 
-use crate::{Pretrained, Result, Staging};
+use crate::{Error, Pretrained, Result, Staging};
 
 /// A whole network, from RGB images to the outputs that a criterion and a postprocessor read.
 pub trait Architecture: Send + Sync {
@@ -68,6 +69,11 @@ pub trait Postprocessor: Send {
         size: Size,
         staging: &mut Staging,
     ) -> Result<Predictions>;
+
+    /// Adds the same decoding, and its outputs, to an ONNX graph.
+    fn export(&self, _graph: &Builder, _outputs: &[Maps], _size: Size) -> Result<()> {
+        Err(Error::Mismatch("the postprocessor has no ONNX form: export the raw network".into()))
+    }
 
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()> {

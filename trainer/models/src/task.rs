@@ -37,7 +37,7 @@ impl Runtime {
 pub struct VisionTask {
     architecture: Arc<dyn Architecture>,
     criterion: Box<dyn Criterion>,
-    postprocessor: Box<dyn Postprocessor>,
+    pub(crate) postprocessor: Box<dyn Postprocessor>,
     network: Network,
     sync_bn: bool,
     staging: Staging,

@@ -5,6 +5,7 @@ pub mod graph;
 mod init;
 mod layers;
 mod network;
+pub mod onnx;
 mod pass;
 mod plan;
 mod pool;

@@ -129,6 +129,15 @@ impl Predictor {
     }
 }
 
+/// The transforms that the run with this config was evaluated with.
+pub(crate) fn transforms(registry: &Registry, config: &serde_json::Value) -> Result<Pipeline> {
+    let scope = crate::recipe::scope(registry, config)?;
+    let loader = ["val_dataloader", "test_dataloader"].into_iter().find(|key| scope.has(key));
+    let loader =
+        loader.context("its config has no `val_dataloader` to take the transforms from")?;
+    Ok(scope.build::<LoaderSpec>(loader, &Arguments::new())?.pipeline())
+}
+
 impl Member {
     fn new(
         registry: &Registry,
@@ -138,14 +147,7 @@ impl Member {
     ) -> Result<Self> {
         let mut task = crate::components::task(registry, config, &Runtime::new(device.clone()))?;
         file.load(&mut task, None)?;
-        let scope = crate::recipe::scope(registry, config)?;
-        let loader = ["val_dataloader", "test_dataloader"].into_iter().find(|key| scope.has(key));
-        let loader =
-            loader.context("its config has no `val_dataloader` to take the transforms from")?;
-        Ok(Self {
-            task,
-            pipeline: scope.build::<LoaderSpec>(loader, &Arguments::new())?.pipeline(),
-        })
+        Ok(Self { task, pipeline: transforms(registry, config)? })
     }
 
     /// One image at a time, so that no result depends on the padding that other images would bring.

@@ -1,4 +1,5 @@
 use railkit_kernels::ops::Peaks;
+use railkit_nn::onnx::{Builder, Maps};
 use railkit_nn::{Output, Runner};
 use railkit_vision::{BBox, Detection, Predictions, Size};
 use schemars::JsonSchema;
@@ -69,6 +70,13 @@ impl Postprocessor for CenterNetPostprocessor {
         Ok(Predictions::Detections(
             rows.chunks(count * Peaks::ROW).map(|rows| self.detections(rows)).collect(),
         ))
+    }
+
+    fn export(&self, graph: &Builder, outputs: &[Maps], size: Size) -> Result<()> {
+        let sizes: Vec<_> = outputs.iter().map(|output| output.dims).collect();
+        let grid = super::grid("CenterNetPostprocessor", &sizes, size)?;
+        self.write_decoding(graph, grid, &outputs[0].name, &outputs[1].name);
+        Ok(())
     }
 
     fn check(&self) -> Result<()> {
