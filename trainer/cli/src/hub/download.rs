@@ -9,7 +9,8 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::typestate::WithoutBody;
+use ureq::{Agent, Body, RequestBuilder};
 
 use crate::digest::hex;
 
@@ -54,25 +55,20 @@ impl Client {
     /// `None` if the server has no such file.
     pub fn get(&self, url: &str) -> Result<Option<Download>> {
         let first: Uri = url.parse().with_context(|| format!("{url} is not a URL"))?;
-        let (mut uri, mut commit, mut sha256) = (first.clone(), None, None);
+        // Some mirrors describe a file only when asked with HEAD, and a plain file server may refuse that.
+        let head = self.authorised(self.agent.head(&first)).call();
+        let mut stated = head.map(|response| Stated::by(&response)).unwrap_or_default();
+        let mut uri = first.clone();
         for _ in 0..MAX_REDIRECTS {
             let mut request = self.agent.get(&uri);
-            if let Some(token) = &self.token
-                && (uri.scheme(), uri.authority()) == (first.scheme(), first.authority())
-            {
-                request = request.header("Authorization", format!("Bearer {}", token.trim()));
+            if (uri.scheme(), uri.authority()) == (first.scheme(), first.authority()) {
+                request = self.authorised(request);
             }
             let response = request.call().with_context(|| format!("cannot reach {url}"))?;
-            commit = commit.or_else(|| hex_header(&response, "x-repo-commit", 40));
-            // Only the hub's own ETag is the SHA-256 of the file; that of its storage is another hash.
-            if response.headers().contains_key("x-repo-commit") {
-                sha256 = sha256.or_else(|| {
-                    hex_header(&response, "x-linked-etag", 64)
-                        .or_else(|| hex_header(&response, "etag", 64))
-                });
-            }
+            stated = Stated::by(&response).or(stated);
             match response.status().as_u16() {
                 200 => {
+                    let Stated { commit, sha256 } = stated.unwrap_or_default();
                     return Ok(Some(Download {
                         url: url.to_owned(),
                         commit,
@@ -93,6 +89,30 @@ impl Client {
             }
         }
         bail!("{url} redirects more than {MAX_REDIRECTS} times")
+    }
+
+    fn authorised(&self, request: RequestBuilder<WithoutBody>) -> RequestBuilder<WithoutBody> {
+        match &self.token {
+            Some(token) => request.header("Authorization", format!("Bearer {}", token.trim())),
+            None => request,
+        }
+    }
+}
+
+/// What the hub says of a file.
+#[derive(Default)]
+struct Stated {
+    commit: Option<String>,
+    sha256: Option<String>,
+}
+
+impl Stated {
+    /// `None` if the response is not the hub's own: the ETag of its storage is another hash.
+    fn by(response: &Response<Body>) -> Option<Self> {
+        let commit = hex_header(response, "x-repo-commit", 40)?;
+        let sha256 =
+            hex_header(response, "x-linked-etag", 64).or_else(|| hex_header(response, "etag", 64));
+        Some(Self { commit: Some(commit), sha256 })
     }
 }
 

@@ -19,21 +19,24 @@ struct Server {
     requests: Receiver<String>,
 }
 
-/// Gives these responses in turn.
+/// Answers each GET with the next of these responses, and HEAD with its headers.
 fn serve(responses: Vec<Vec<u8>>) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
-        for response in responses {
+        let mut responses = responses.into_iter().peekable();
+        while let Some(next) = responses.peek() {
             let mut stream = listener.accept().unwrap().0;
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            sender.send(head.join("\n")).unwrap();
-            stream.write_all(&response).unwrap();
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let request = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            if request.starts_with("HEAD") {
+                let end = next.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+                stream.write_all(&next[..end + 4]).unwrap();
+            } else {
+                sender.send(request).unwrap();
+                stream.write_all(&responses.next().unwrap()).unwrap();
+            }
         }
     });
     Server { url, requests }

@@ -8,5 +8,7 @@ mod export;
 mod groups;
 mod hub;
 mod predict;
+mod report;
 mod shell;
+mod stored_run;
 mod train;

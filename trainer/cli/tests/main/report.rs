@@ -1,0 +1,80 @@
+//! `report.html`, and predicting with a classifier, on runs of a few steps.
+
+use std::fs;
+use std::path::Path;
+
+use railkit_vision::dataset::Shapes;
+use railkit_vision::{Image, Size};
+
+use crate::binary::succeeds;
+use crate::stored_run::rows;
+
+const MARKUP: &str = "<img src=x> & 'co'";
+
+fn report(folder: &Path, words: &[&str]) -> String {
+    let small = [
+        "train",
+        "--data",
+        "data",
+        "--output-dir",
+        "run",
+        "--image-size",
+        "32",
+        "--batch-size",
+        "4",
+        "-d",
+        "cpu",
+    ];
+    succeeds(folder, &[&small, words].concat());
+    let page = fs::read_to_string(folder.join("run/report.html")).unwrap();
+    assert!(page.contains("&lt;img src=x&gt; &amp; ") && !page.contains("<img src=x"));
+    assert!(page.contains("<polyline") && page.contains("data:image/jpeg;base64,"));
+    assert!(!page.contains("<script") && !page.contains("http"));
+    page
+}
+
+#[test]
+fn a_detectors_report_is_self_contained_and_keeps_class_names_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("data");
+    for split in ["train", "val"] {
+        let mut shapes = Shapes::default();
+        (shapes.images, shapes.width, shapes.height) = (8, 32, 32);
+        shapes.write(&data, split).unwrap();
+        let file = data.join(format!("{split}.json"));
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace("ellipse", MARKUP)).unwrap();
+    }
+    let page = report(
+        folder.path(),
+        &["--epochs", "1", "-u", "CenterNet.backbone=TinyNet", "pretrained=false"],
+    );
+    assert!(
+        page.contains("AP per class")
+            && page.contains("<td>triangle<td>")
+            && page.contains("<rect ")
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_classifier_reports_and_predicts_its_classes() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    for split in ["train", "val"] {
+        for (class, color) in [(MARKUP, [250, 0, 0]), ("blue", [0, 0, 250])] {
+            let class = folder.join("data").join(split).join(class);
+            fs::create_dir_all(&class).unwrap();
+            let image = Image::filled(Size::new(32, 32), color).unwrap();
+            (0..8).for_each(|index| image.save(class.join(format!("{index}.png"))).unwrap());
+        }
+    }
+    let page = report(folder, &["-c", "classifier_small", "--epochs", "10"]);
+    assert!(page.contains("<td>blue<td>8<td class=bar style=\"--share:100.0%\">1.000"), "{page}");
+
+    succeeds(folder, &["predict", "run", "data/val", "--output-dir", "found", "--mode", "final"]);
+    let rows = rows(&folder.join("found/detections.json"));
+    assert_eq!(rows.len(), 16);
+    assert!(rows.iter().all(|row| {
+        row["file_name"].as_str().unwrap().starts_with(row["category_name"].as_str().unwrap())
+    }));
+}
