@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use railkit_checkpoint::{Checkpoint, Report, Rules, transfer};
+use railkit_checkpoint::{Checkpoint, Format, Preset, Report, Rule, Rules, transfer};
 use railkit_models::VisionTask;
 use railkit_trainer::{import_weights, layouts};
 use railkit_vision::{Category, Size};
@@ -52,9 +52,20 @@ impl WeightsFile {
         serde_json::from_str(self.checkpoint.text(CATEGORIES)?).ok()
     }
 
+    /// `rules`, after those that give this file's framework PyTorch's names.
+    fn after_presets(&self, mut rules: Rules) -> Rules {
+        let preset = match self.checkpoint.format() {
+            Format::MindSpore => Some(Preset::MindSpore),
+            Format::Pickle => Some(Preset::Paddle),
+            _ => None,
+        };
+        rules.rename.splice(..0, preset.map(Rule::preset));
+        rules
+    }
+
     /// Loads the tensors that fit, and says what became of the others.
     pub fn tune(&self, task: &mut VisionTask, rules: Option<&Rules>) -> anyhow::Result<Report> {
-        let rules = rules.cloned().unwrap_or_else(Rules::unwrapping);
+        let rules = rules.cloned().unwrap_or_else(|| self.after_presets(Rules::unwrapping()));
         let wanted = layouts(task)?.into_iter().map(|layout| (layout.name, layout.shape));
         let (weights, report) = transfer(&self.checkpoint, &rules, wanted)?;
         import_weights(task, &weights)?;
@@ -101,7 +112,7 @@ impl Initial {
         })?;
         let (rules, prefix) =
             usual.map_or((Rules::unwrapping(), String::new()), |usual| (usual.rules, usual.prefix));
-        let rules = settings.pretrained_rules.clone().unwrap_or(rules);
+        let rules = settings.pretrained_rules.clone().unwrap_or_else(|| file.after_presets(rules));
         Ok(Self::Backbone { source, file, rules, prefix })
     }
 

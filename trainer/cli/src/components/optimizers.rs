@@ -132,9 +132,9 @@ struct Layers {
     layers: Vec<String>,
 }
 
-/// The stem, then each block, of a built-in ResNet or MobileNetV2.
+/// The stem, then each stage, of the built-in backbones.
 fn backbone_blocks() -> Vec<String> {
-    [r"^(?:backbone\.)?(?:conv1|conv_stem|bn1)\.", r"(?:layer|blocks\.)(\d+)\.(\d+)\."]
+    [r"^(?:backbone\.)?(?:conv1|bn1|stem|features\.0)\.", r"(?:layer|stage|features\.)(\d+)\."]
         .map(String::from)
         .into()
 }

@@ -16,7 +16,7 @@ mod tests;
 
 pub use auto::{Known, settle, settle_nominally};
 pub use builtin::{loader, locate, recipes};
-pub use check::{Findings, Purpose, check, schema, show};
+pub use check::{Purpose, check, schema, show};
 pub use settings::{Pretrained, Settings, loop_settings};
 pub use shortcuts::{hold_out_fold, set_batch_size, set_epochs};
 pub use sizing::Profile;

@@ -50,6 +50,10 @@ pub(super) fn expand_data(config: &mut Config) -> anyhow::Result<()> {
         if !config.contains(format!("{key}.split").as_str()) {
             config.set(format!("{key}.split").as_str(), split, &origin)?;
         }
+        // The fold that an earlier run held out means nothing in other data.
+        if written["dir"].as_str().is_some_and(|earlier| earlier != dir.as_os_str()) {
+            config.remove(format!("{key}.fold").as_str());
+        }
         config.set(format!("{key}.dir").as_str(), json!(dir.to_string_lossy()), &origin)?;
     }
     config.set("num_classes", AUTO, &origin)?;

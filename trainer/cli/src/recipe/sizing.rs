@@ -10,6 +10,9 @@ const USUAL_AREA: f64 = 320.0 * 256.0;
 const MAX_AREA: f64 = 1024.0 * 1024.0;
 /// Small objects should span this many input pixels: four cells of a stride-4 head.
 const SMALL_OBJECT: f64 = 16.0;
+/// A cell tells an object's class and edges well only if it sees all of it, so the median object
+/// should span no more than this.
+const LARGE_OBJECT: f64 = 112.0;
 /// Enlarging an image adds no detail, but gives neighbouring objects their own cells.
 const MAX_ENLARGEMENT: f64 = 2.0;
 /// The share of a class's objects that count as its small ones.
@@ -69,14 +72,18 @@ impl Profile {
         }
     }
 
-    /// The typical image's shape, at the smallest area that keeps the small objects visible.
+    /// The typical image's shape, at an area that keeps small objects visible and large ones in view.
     pub fn input_size(&self) -> Size {
         let native = (self.sides[0] * self.sides[1]).sqrt();
         let side = if self.classification {
             native.clamp(CLASSIFIER_SIDES[0], CLASSIFIER_SIDES[1])
         } else {
             let wanted = self.small_object.map_or(0.0, |share| SMALL_OBJECT / share);
-            wanted.max(USUAL_AREA.sqrt()).min(native * MAX_ENLARGEMENT).min(MAX_AREA.sqrt())
+            let fitting = self.usual_object.map_or(f64::MAX, |share| LARGE_OBJECT / share);
+            wanted
+                .max(fitting.min(USUAL_AREA.sqrt()))
+                .min(native * MAX_ENLARGEMENT)
+                .min(MAX_AREA.sqrt())
         };
         self.scaled(side / native)
     }
@@ -144,10 +151,15 @@ mod tests {
     }
 
     #[test]
-    fn large_objects_get_the_usual_area_in_the_images_shape() {
-        assert_eq!(profile(50, [640, 480], [0.7, 1.0]).input_size(), Size::new(320, 256));
+    fn middling_objects_get_the_usual_area_in_the_images_shape() {
+        assert_eq!(profile(50, [640, 480], [0.2, 0.4]).input_size(), Size::new(320, 256));
         assert_eq!(profile(50, [1600, 200], [0.5, 0.9]).input_size(), Size::new(800, 96));
-        assert_eq!(profile(50, [300, 900], [0.3, 0.9]).input_size(), Size::new(160, 480));
+        assert_eq!(profile(50, [300, 900], [0.3, 0.6]).input_size(), Size::new(160, 480));
+    }
+
+    #[test]
+    fn frame_filling_objects_get_a_smaller_input() {
+        assert_eq!(profile(50, [640, 640], [0.9, 1.0]).input_size(), Size::new(128, 128));
     }
 
     #[test]

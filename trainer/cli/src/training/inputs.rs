@@ -7,6 +7,7 @@ use railkit_config::Config;
 use railkit_models::Architecture;
 use railkit_registry::Arguments;
 use railkit_vision::Category;
+use railkit_vision::dataset::{self, Layout};
 
 use super::{Resume, folder, session::Session};
 use crate::data::{Data, LoaderSpec};
@@ -43,6 +44,10 @@ impl Inputs {
             let text = format!("{error:#}");
             errors.extend((!errors.contains(&text)).then_some(text));
         };
+        // Said first, because checking many images on a slow disk takes a while.
+        if let Some(layout) = describe_layout(config, LOADERS[usize::from(only_tests)].1) {
+            tracing::info!("data     {layout}");
+        }
         let mut splits = Vec::new();
         for (name, loader) in LOADERS {
             if scope.has(loader) && !(only_tests && loader == TRAIN_LOADER) {
@@ -89,6 +94,18 @@ impl Inputs {
         };
         carried.unwrap_or_else(|| self.splits[0].data.dataset().categories().to_vec())
     }
+}
+
+/// What a loader's data folder was taken for, and where its validation images come from.
+fn describe_layout(config: &Config, loader: &str) -> Option<String> {
+    let dir: PathBuf = config.get(format!("{loader}.dataset.dir").as_str()).ok()?;
+    let layout = Layout::detect(&dir).ok()?;
+    let held_out = match config.get::<usize>("val_dataloader.dataset.fold") {
+        Ok(fold) => format!("; fold {fold} of train is held out as val"),
+        Err(_) if layout.has(dataset::Split::Val) => String::new(),
+        Err(_) => "; a seeded share of train is held out as val".to_owned(),
+    };
+    Some(format!("{layout}{held_out}"))
 }
 
 /// The built-in task that does not suit `data`.

@@ -1,5 +1,6 @@
 //! The binary and its components on real configs and data.
 
+mod create;
 mod readers;
 
 /// A path in the shared folder.

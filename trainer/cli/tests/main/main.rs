@@ -11,4 +11,5 @@ mod predict;
 mod report;
 mod shell;
 mod stored_run;
+mod stored;
 mod train;

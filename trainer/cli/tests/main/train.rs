@@ -111,6 +111,8 @@ fn a_data_folder_settles_sizes_and_folds() {
     write_shapes(&here.join("data"), 10);
     let line = "train --data data --folds 2 --epochs 1 --output-dir cv -d cpu -u CenterNet.backbone=TinyNet ~ResNet";
     succeeds(here, &words(line));
+    let log = fs::read_to_string(here.join("cv/fold1/logs/rank0.log")).unwrap();
+    assert!(log.contains("COCO JSON with train in train.json; fold 1"), "{log}");
     for fold in [0, 1] {
         let config = saved(&here.join(format!("cv/fold{fold}")));
         assert_eq!(config["eval_spatial_size"], serde_json::json!([64, 96]));
