@@ -1,5 +1,4 @@
-//! The `railkit` command line as a library, so that a program can add its own components and
-//! keep all the commands.
+#![doc = include_str!("../README.md")]
 
 mod commands;
 pub mod components;

@@ -10,6 +10,6 @@ mod hub;
 mod predict;
 mod report;
 mod shell;
-mod stored_run;
 mod stored;
+mod stored_run;
 mod train;
