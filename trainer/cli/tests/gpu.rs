@@ -133,11 +133,11 @@ fn bf16_follows_the_cpu_and_resumes_to_the_bit_with_or_without_cudnn() {
         let train = |name: &str, words: &str| {
             let name = format!("{name}{cudnn}");
             let mut command = train(folder.path(), &name, words);
-            let summary = succeeded(command.arg("--use-amp").env("RAILKIT_CUDNN", cudnn).output());
-            assert_eq!(summary.contains("with cuDNN"), cudnn == "1", "{summary}");
+            succeeded(command.arg("--use-amp").env("RAILKIT_CUDNN", cudnn).output());
             folder.path().join(name)
         };
         let unbroken = train("unbroken", "-d auto");
+        assert_eq!(unbroken.join("cudnn-rank0.txt").exists(), cudnn == "1");
         // `auto` has compared each gradient. Later weights say little: on so few pixels, the CPU's
         // own bf16 moves them by half as much as the steps do.
         assert_losses_alike(&unbroken, &folder.path().join("cpu"), 5e-2);
