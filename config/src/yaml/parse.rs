@@ -93,7 +93,13 @@ impl<'a> Document<'a> {
                 let tab = self.source.span(start + offset..start + offset + 1);
                 Error::Syntax(Report::at(&tab, "invalid YAML: a tab").hint("indent with spaces"))
             }
-            _ => syntax(&at, format!("invalid YAML: {cause}")),
+            _ => {
+                let report = Report::at(&at, format!("invalid YAML: {cause}"));
+                Error::Syntax(match look_alike_near(&at) {
+                    Some(hint) => report.hint(hint),
+                    None => report,
+                })
+            }
         }
     }
 
@@ -257,6 +263,21 @@ fn key_text(key: &Node) -> Result<String> {
         Value::Int(number) => number.to_string(),
         Value::Float(number) => python_float(*number),
         _ => return Err(syntax(&key.span, "a key cannot be a list or a map")),
+    })
+}
+
+/// Names a character that only looks like YAML's punctuation, on this line or the one before.
+fn look_alike_near(at: &Span) -> Option<String> {
+    let last = at.line().number;
+    let mut lines = at.source.text.lines().zip(1..).take(last).skip(last.saturating_sub(2));
+    lines.find_map(|(line, number)| {
+        let name = line.chars().find_map(|c| match c {
+            '\u{a0}' => Some("a no-break space"),
+            '\u{3000}' => Some("a full-width space"),
+            '\u{ff1a}' => Some("a full-width colon"),
+            _ => None,
+        })?;
+        Some(format!("line {number} holds {name}"))
     })
 }
 

@@ -115,6 +115,7 @@ fn unreadable_files_are_named_with_the_cause() {
         ("__include__: [latin.yml]", &["latin.yml", "UTF-8", "entry.yml:1:15"][..]),
         ("__include__: [latn.yml]", &["latn.yml", "did you mean `latin`?"]),
         ("a: 1\n\tb: 2", &["entry.yml:2", "invalid YAML"]),
+        ("a:\u{a0}1\nb: 2", &["line 1 holds a no-break space"]),
         ("just words", &["entry.yml:1", "`key: value`"]),
         ("a: &x [*x]", &["contains itself"]),
         ("a: 99999999999999999999", &["64 bits"]),
