@@ -35,6 +35,7 @@ where
 }
 
 /// The occasion of an evaluation.
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Evaluation<'a> {
     /// The name under which the evaluator was added.

@@ -11,7 +11,7 @@ use railkit_optim_groups::{Decay, Schedule};
 use railkit_registry::{Arguments, Registry, Scope};
 use railkit_trainer::{
     BoxError, Collective, Ema, Ending, Evaluation, Event, Flow, Metrics, OptimizerSettings, Ranks,
-    RunFolder, Scaler, Signals, Start, Timeline, TrainData, Trainer,
+    RunFolder, Scaler, Signals, SingleProcess, Start, Timeline, TrainData, Trainer,
 };
 use railkit_vision::Category;
 
@@ -225,7 +225,14 @@ impl Session<'_> {
         at: &Evaluation<'_>,
     ) -> Result<Metrics, BoxError> {
         let task = task.for_evaluation();
-        scorer.evaluate(loader, &mut |batch| Ok(task.predict(batch)?), at)
+        let (alone, mut at) = (SingleProcess::default(), *at);
+        if self.settings.use_dist_eval_sampler == Some(false) {
+            if at.collective.ranks().rank > 0 {
+                return Ok(Metrics::new());
+            }
+            at.collective = &alone;
+        }
+        scorer.evaluate(loader, &mut |batch| Ok(task.predict(batch)?), &at)
     }
 
     /// The optimiser with its schedule. The average and the scaler go into `settings`.
