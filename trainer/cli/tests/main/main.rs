@@ -7,6 +7,7 @@ mod data;
 mod export;
 mod groups;
 mod hub;
+mod launch;
 mod predict;
 mod report;
 mod shell;
