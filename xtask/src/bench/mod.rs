@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: our side and the Python peers on the same cores, in one run.
 
+mod distributed;
 mod process;
 mod results;
 mod rounds;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::{python, workspace};
+use distributed::Baseline;
 use process::Conditions;
 use results::Row;
 use table::{BENCHMARKS, Benchmark, Target, Work};
@@ -65,6 +67,10 @@ pub fn run(args: Args) -> Result<()> {
             eprintln!("skipped: {message}; name the folder with --shared");
             continue;
         }
+        if matches!(benchmark.work, Work::Distributed(_)) && !distributed::has_mpirun() {
+            eprintln!("skipped: {} needs Open MPI; see docs/distributed.md", benchmark.name);
+            continue;
+        }
         eprintln!("running {}", benchmark.name);
         match measure(benchmark, &conditions, args.rounds) {
             Ok(row) => rows.extend(row.inspect(|row| eprintln!("{}", row.line()))),
@@ -101,7 +107,12 @@ impl Args {
         let shared = self.shared.clone().or(std::env::var_os("RAILKIT_SHARED").map(PathBuf::from));
         let shared = path::absolute(shared.unwrap_or(workspace::root().join("../shared")))?;
         let has_peer = |benchmark: &&Benchmark| {
-            matches!(benchmark.work, Work::Training | Work::Criterion { peer: Some(_), .. })
+            matches!(
+                benchmark.work,
+                Work::Training
+                    | Work::Distributed(Baseline::Ddp)
+                    | Work::Criterion { peer: Some(_), .. }
+            )
         };
         let python = (!self.no_peers && chosen.iter().any(has_peer)).then(python::interpreter);
         let python = python.and_then(|python| {
@@ -126,6 +137,10 @@ fn measure(
         Work::Training => {
             let railkit = build(&["build", "--release", "--package", "railkit"], "railkit")?;
             training::run(conditions, &railkit)?
+        }
+        Work::Distributed(baseline) => {
+            let words = ["build", "--release", "--package", "railkit", "--features", "mpi"];
+            distributed::run(conditions, rounds, &build(&words, "railkit")?, baseline)?
         }
         Work::Printout(target) => {
             workspace::run(conditions.command(build_bench(target)?).arg("--bench"))?;

@@ -1,5 +1,7 @@
 //! The benchmarks: what runs on our side, what runs as the peer, and the ratio to reach.
 
+use super::distributed::Baseline;
+
 pub struct Benchmark {
     /// `config/rtdetr` is chosen by its whole name or by `config`.
     pub name: &'static str,
@@ -17,6 +19,8 @@ pub enum Work {
     Printout(Target),
     /// The real binary, trained to the end.
     Training,
+    /// The real binary on two ranks.
+    Distributed(Baseline),
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +42,10 @@ const fn criterion(name: &'static str, target: Target, id: &'static str) -> Benc
         goal: None,
         needs_shared: false,
     }
+}
+
+const fn distributed(name: &'static str, baseline: Baseline) -> Benchmark {
+    Benchmark { name, work: Work::Distributed(baseline), goal: None, needs_shared: false }
 }
 
 impl Benchmark {
@@ -83,6 +91,8 @@ pub const BENCHMARKS: &[Benchmark] = &[
         .goal(2.5),
     criterion("predict", MODELS, "models/predict").against("models", "predict").goal(1.),
     Benchmark { name: "centernet-bccd", work: Work::Training, goal: Some(1.4), needs_shared: true },
+    distributed("distributed/scaling", Baseline::OneRank).goal(1.7),
+    distributed("distributed/ddp", Baseline::Ddp),
     criterion("update", UPDATE, "update/resnet50").against("update", "resnet50").goal(1.25),
     criterion("checkpoint/read", CHECKPOINT, "checkpoint/read")
         .against("checkpoint", "read-safetensors")
