@@ -30,11 +30,18 @@ def step(name: str, model: Any, loss: Callable[[Any, Any], Any]) -> Results:
     value = loss(exact, torch.float64)
     value.backward()
     loss(model, torch.float32).backward()
-    pairs = [(a.grad, b.grad) for a, b in zip(model.parameters(), exact.parameters(), strict=True)]
-    distance = max((a - b).norm() / b.norm() for a, b in pairs if b.abs().max() > 1e-5)
     tensors = {key: parameter.grad for key, parameter in exact.named_parameters()}
-    tensors |= dict(exact.named_buffers()) | {"loss": value.detach(), "f32 distance": distance}
-    return {f"{name}/{key}": channels_last(tensor.numpy()) for key, tensor in tensors.items()}
+    distances = {
+        key: float((parameter.grad - tensors[key]).norm() / tensors[key].norm())
+        for key, parameter in model.named_parameters()
+    }
+    median = np.nanmedian(list(distances.values()))
+    tensors |= dict(exact.named_buffers()) | {"loss": value.detach()}
+    results = {f"{name}/{key}": channels_last(tensor.numpy()) for key, tensor in tensors.items()}
+    return results | {
+        f"f32 {name}/{key}": np.array([distance, median], np.float32)
+        for key, distance in distances.items()
+    }
 
 
 def pytorch(folder: Path, shared: Path) -> tuple[Results, dict[str, str]]:

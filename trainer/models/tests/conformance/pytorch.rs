@@ -51,34 +51,31 @@ fn batch() -> Batch {
 /// Compares the loss, every gradient and every running statistic with those of PyTorch in `f64`.
 ///
 /// Rounding puts a few activations on the other side of a ReLU, so no `f32` program matches the
-/// gradients closely. Ours may stray as far as a few times PyTorch's own worst in `f32`.
+/// gradients closely. Each of ours may be three times as far off as PyTorch's own in `f32`, or as
+/// PyTorch's median one if that is further.
 fn compare_step(name: &str, task: &mut VisionTask) {
     let expected = |tensor: &str| floats(&PEER, &format!("{name}/{tensor}"));
     let loss = task.gradients(&batch()).unwrap().host::<f32>().unwrap()[0];
     assert!(distance(&[loss], &expected("loss")) < 1e-5, "{loss}, not {:?}", expected("loss"));
 
-    let (allowed, mut compared, mut worst) =
-        (3.0 * f64::from(expected("f32 distance")[0]), 2, 0.0_f64);
-    for loan in task.network_mut().lend().unwrap() {
+    let loans = task.network_mut().lend().unwrap();
+    let theirs = PEER.tensors.keys().filter(|key| key.starts_with(&format!("{name}/")));
+    assert_eq!(loans.len() + 1, theirs.count());
+    for loan in loans {
         let (tensor, values) = (loan.declaration, loan.gradient.unwrap_or(loan.values.as_span()));
         let (actual, expected) = (values.host::<f32>().unwrap(), expected(&tensor.name));
+        let limit = if tensor.role == Role::Trained {
+            let in_f32 = floats(&PEER, &format!("f32 {name}/{}", tensor.name));
+            3.0 * f64::from(in_f32[0].max(in_f32[1]))
+        } else {
+            1e-4
+        };
         // A shift or a mean that the next norm removes is zero but for rounding.
         if actual.iter().chain(&expected).any(|value| value.abs() > 1e-5) {
             let distance = distance(actual, &expected);
-            let limit = if tensor.role == Role::Trained { allowed } else { 1e-4 };
             assert!(distance < limit, "{}: {distance} is not below {limit}", tensor.name);
-            worst = worst.max(distance);
         }
-        compared += 1;
     }
-    println!(
-        "{name}: at most {worst:.1e} from PyTorch in f64, and PyTorch in f32 {:.1e}",
-        allowed / 3.0
-    );
-    assert_eq!(
-        compared,
-        PEER.tensors.keys().filter(|key| key.starts_with(&format!("{name}/"))).count()
-    );
 }
 
 #[test]
