@@ -126,6 +126,27 @@ impl Formula {
         let momentum = momentum.map(|factor| factor as f32);
         Self { unscale, l2: l2 as f32, keep: keep as f32, rate: rate as f32, momentum, direction }
     }
+
+    /// Advances the moments, and returns the new value.
+    #[inline(always)]
+    fn step<S: Simd>(&self, simd: S, value: S::V, gradient: S::V, moments: &mut [S::V; 2]) -> S::V {
+        let [first, second] = moments;
+        let g = blend(simd, [self.unscale, self.l2], gradient, value);
+        let direction = match self.direction {
+            Direction::Gradient => g,
+            Direction::Momentum => advance(simd, first, self.momentum, g),
+            Direction::Nesterov { momentum } => {
+                blend(simd, [1.0, momentum], g, advance(simd, first, self.momentum, g))
+            }
+            Direction::Adam { variance, debias, eps } => {
+                let first = advance(simd, first, self.momentum, g);
+                let second = advance(simd, second, variance, simd.mul(g, g));
+                let deviation = simd.mul(simd.sqrt(second), simd.splat(debias));
+                simd.div(first, simd.add(deviation, simd.splat(eps)))
+            }
+        };
+        blend(simd, [self.keep, -self.rate], value, direction)
+    }
 }
 
 /// The same stretch of each of a tensor's spans. An absent one is empty.
@@ -140,39 +161,35 @@ struct Block<'a> {
 
 impl Block<'_> {
     #[inline(always)]
-    fn apply<S: Simd>(mut self, simd: S, pull: f32) {
-        for at in (0..self.value.len()).step_by(S::LANES) {
-            let mut value = simd.load(&self.value[at..]);
-            if !self.gradient.is_empty() {
-                value = self.step(simd, at, value);
-                simd.store(&mut self.value[at..], value);
+    fn apply<S: Simd>(self, simd: S, pull: f32) {
+        let Self { formula, value: values, gradient, first, second, average } = self;
+        for at in (0..values.len()).step_by(S::LANES) {
+            // Large tensors are aligned alike, and a load waits for an earlier store whose address
+            // has the same low bits. So all loads come first, which nearly halves the time.
+            let mut value = simd.load(&values[at..]);
+            let mut moments = [load(simd, first, at), load(simd, second, at)];
+            let old_average = load(simd, average, at);
+            if !gradient.is_empty() {
+                value = formula.step(simd, value, simd.load(&gradient[at..]), &mut moments);
+                simd.store(&mut values[at..], value);
+                store(simd, first, at, moments[0]);
+                store(simd, second, at, moments[1]);
             }
-            if !self.average.is_empty() {
-                let average = simd.load(&self.average[at..]);
-                let change = simd.mul(simd.splat(pull), simd.sub(value, average));
-                simd.store(&mut self.average[at..], simd.add(average, change));
-            }
+            let change = simd.mul(simd.splat(pull), simd.sub(value, old_average));
+            store(simd, average, at, simd.add(old_average, change));
         }
     }
+}
 
-    #[inline(always)]
-    fn step<S: Simd>(&mut self, simd: S, at: usize, value: S::V) -> S::V {
-        let Formula { unscale, l2, keep, rate, momentum, direction } = self.formula;
-        let g = blend(simd, [unscale, l2], simd.load(&self.gradient[at..]), value);
-        let direction = match direction {
-            Direction::Gradient => g,
-            Direction::Momentum => advance(simd, &mut self.first[at..], momentum, g),
-            Direction::Nesterov { momentum: ahead } => {
-                blend(simd, [1.0, ahead], g, advance(simd, &mut self.first[at..], momentum, g))
-            }
-            Direction::Adam { variance, debias, eps } => {
-                let first = advance(simd, &mut self.first[at..], momentum, g);
-                let second = advance(simd, &mut self.second[at..], variance, simd.mul(g, g));
-                let deviation = simd.mul(simd.sqrt(second), simd.splat(debias));
-                simd.div(first, simd.add(deviation, simd.splat(eps)))
-            }
-        };
-        blend(simd, [keep, -rate], value, direction)
+#[inline(always)]
+fn load<S: Simd>(simd: S, from: &[f32], at: usize) -> S::V {
+    if at < from.len() { simd.load(&from[at..]) } else { simd.splat(0.0) }
+}
+
+#[inline(always)]
+fn store<S: Simd>(simd: S, to: &mut [f32], at: usize, value: S::V) {
+    if at < to.len() {
+        simd.store(&mut to[at..], value);
     }
 }
 
@@ -181,12 +198,11 @@ fn blend<S: Simd>(simd: S, factors: [f32; 2], a: S::V, b: S::V) -> S::V {
     simd.add(simd.mul(simd.splat(factors[0]), a), simd.mul(simd.splat(factors[1]), b))
 }
 
-/// Blends `input` into the vector at the start of `moment`, and returns the result.
+/// Blends `input` into `moment`, flushing subnormals to zero, and returns the result.
 #[inline(always)]
-fn advance<S: Simd>(simd: S, moment: &mut [f32], factors: [f32; 2], input: S::V) -> S::V {
-    let next = blend(simd, factors, simd.load(moment), input);
+fn advance<S: Simd>(simd: S, moment: &mut S::V, factors: [f32; 2], input: S::V) -> S::V {
+    let next = blend(simd, factors, *moment, input);
     let (low, high) = (simd.splat(-f32::MIN_POSITIVE), simd.splat(f32::MIN_POSITIVE));
-    let next = simd.sub(next, simd.gate(next, low, high, next));
-    simd.store(moment, next);
-    next
+    *moment = simd.sub(next, simd.gate(next, low, high, next));
+    *moment
 }
