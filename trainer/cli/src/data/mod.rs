@@ -15,6 +15,7 @@ pub use datasets::{Data, DatasetSpec};
 pub use loader::{Feed, Loader};
 pub(crate) use paddle::READER_BLOCKS;
 use railkit_registry::Registry;
+pub(crate) use scorer::Declared;
 pub use scorer::Scorer;
 pub use spec::LoaderSpec;
 pub use transforms::add_transform;

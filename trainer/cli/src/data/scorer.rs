@@ -4,13 +4,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use railkit_registry::{Error, Registry};
-use railkit_trainer::{BoxError, Evaluation, Metrics};
+use railkit_trainer::{BoxError, Evaluation, Evaluator, Metrics};
 use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow};
 use railkit_vision::{Batch, Dataset, Predictions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Loader, tables};
+
+const CLASS_METRICS: [&str; 2] = ["accuracy", "top5"];
 
 /// Scores boxes by COCO's AP and AR, and writes them to `detections.json`.
 #[derive(Deserialize, JsonSchema)]
@@ -118,7 +120,7 @@ impl Scorer {
             let guesses: Vec<Guess> = verdicts.iter().filter_map(|verdict| verdict.guess).collect();
             let accuracy = Accuracy::new(dataset.categories(), &guesses);
             (
-                vec![("accuracy", accuracy.top1), ("top5", accuracy.top5)],
+                CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect(),
                 tables::accuracy(&accuracy),
             )
         } else {
@@ -133,6 +135,26 @@ impl Scorer {
     /// The last evaluation's table of classes, or nothing if there was none on this rank.
     pub fn summary(&self) -> String {
         self.summary.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// An evaluator of `dataset` that also tells the trainer, before any training, what it will report.
+pub(crate) struct Declared<'a, E> {
+    pub evaluator: E,
+    pub dataset: &'a Dataset,
+}
+
+impl<T, E: Evaluator<T>> Evaluator<T> for Declared<'_, E> {
+    fn evaluate(&mut self, task: &mut T, evaluation: &Evaluation) -> Result<Metrics, BoxError> {
+        self.evaluator.evaluate(task, evaluation)
+    }
+
+    fn metric_names(&self) -> Option<Vec<String>> {
+        if self.dataset.is_classification() {
+            return Some(CLASS_METRICS.map(String::from).into());
+        }
+        let of_no_detections = BoxScores::new(self.dataset, &[]).ok()?;
+        Some(of_no_detections.stats.map(|(name, _)| name.to_owned()).into())
     }
 }
 

@@ -21,7 +21,7 @@ use super::summary::{self, Summary};
 use super::{Request, Resume, device::Machine};
 use crate::components::{self, Curve, Length};
 use crate::console;
-use crate::data::{Feed, Loader, LoaderSpec, Scorer};
+use crate::data::{Declared, Feed, Loader, LoaderSpec, Scorer};
 use crate::recipe::{self, Known, Profile, Settings, TRAIN_LOADER};
 use crate::weights::{self, Initial};
 
@@ -97,6 +97,7 @@ impl Session<'_> {
         for ((name, loader), scorer) in loaders.iter().zip(&scorers) {
             let evaluator =
                 |task: &mut Profiled, at: &Evaluation<'_>| self.evaluate(task, scorer, loader, at);
+            let evaluator = Declared { evaluator, dataset: loader.dataset() };
             trainer = if *name == "test" {
                 trainer.test(*name, evaluator)
             } else {

@@ -10,6 +10,7 @@ mod hub;
 mod launch;
 mod predict;
 mod report;
+mod resume;
 mod shell;
 mod stored;
 mod stored_run;
