@@ -7,29 +7,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use criterion::{Bencher, Criterion, SamplingMode, criterion_group, criterion_main};
-use railkit_sampler::{BatchSize, BoxError, Collate, Order, Settings, Tail};
+use railkit_sampler::{BatchSize, Order, Settings, Tail};
 use railkit_vision::dataset::Coco;
 use railkit_vision::transform::{ConvertPILImage, Normalize, RandomHorizontalFlip, Resize};
-use railkit_vision::{Batch, Loading, Pipeline, Sample, Size, Target};
+use railkit_vision::{Loading, Pipeline, Size};
 
 const IMAGES: usize = 118_000;
 const BOXES: usize = 860_000;
-
-/// Finishes the floats on the workers, as the peer does. Training leaves that to the device.
-struct Floats;
-
-impl Collate<Sample> for Floats {
-    type Output = (Vec<f32>, Vec<Target>);
-
-    fn collate(&self, samples: Vec<Sample>) -> Result<Self::Output, BoxError> {
-        let batch = Batch::stack(samples);
-        Ok((batch.pixels.to_f32(), batch.targets))
-    }
-
-    fn bytes(&self, (values, _): &Self::Output) -> usize {
-        size_of_val(values.as_slice())
-    }
-}
 
 /// One epoch of BCCD's training images.
 fn epoch(bencher: &mut Bencher, cache_bytes: usize) {
@@ -45,12 +29,23 @@ fn epoch(bencher: &mut Bencher, cache_bytes: usize) {
     settings.workers = std::thread::available_parallelism().unwrap().get();
     let mut loading = Loading::default();
     loading.cache_bytes = cache_bytes;
-    let reader = pipeline.reader_into(Floats, dataset, loading, &settings).unwrap();
+    let reader = pipeline.reader(dataset, loading, &settings).unwrap();
     // Each epoch starts and ends its workers, so no batch is made outside the measurement.
-    let read = |epoch| reader.epoch(epoch).map(|batch| batch.unwrap().data.1.len()).sum::<usize>();
+    let mut values = Vec::new();
+    let mut read = |epoch| {
+        let mut images = 0;
+        for batch in reader.epoch(epoch) {
+            let batch = batch.unwrap().data;
+            // Training does this on the device, into memory that it reuses too.
+            batch.pixels.write_f32(&mut values);
+            std::hint::black_box(&values);
+            images += batch.len();
+        }
+        images
+    };
     assert_eq!(read(0), 205);
     let mut epochs = 1..;
-    bencher.iter(|| epochs.next().map(read));
+    bencher.iter(|| epochs.next().map(&mut read));
 }
 
 /// As many images and boxes as COCO train2017 has, each box with a polygon of eight corners.

@@ -51,13 +51,17 @@ pub enum Pixels {
 impl Pixels {
     /// The finished values.
     pub fn to_f32(&self) -> Vec<f32> {
+        let mut values = Vec::new();
+        self.write_f32(&mut values);
+        values
+    }
+
+    /// Replaces `values` with the finished values. Reusing one buffer spares a batch's page faults.
+    pub fn write_f32(&self, values: &mut Vec<f32>) {
+        values.clear();
         match self {
-            Self::F32(values) => values.clone(),
-            Self::U8(bytes, normalization) => {
-                let mut values = Vec::new();
-                normalization.extend(&mut values, bytes);
-                values
-            }
+            Self::F32(finished) => values.extend_from_slice(finished),
+            Self::U8(bytes, normalization) => normalization.extend(values, bytes),
         }
     }
 }
