@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::files::{Finder, name_of, parent_of, parse_number, read_text};
+use super::files::{Finder, class_name, name_of, parent_of, parse_number, read_text};
 use super::{Annotation, Dataset, Problem, ProblemKind, Record, Split};
 use crate::{Category, Error, Result, Size};
 
@@ -155,7 +155,7 @@ impl Coco {
 
 fn category(CategoryEntry { id: Id(id), name }: CategoryEntry) -> Category {
     let name = match name {
-        Some(serde_json::Value::String(name)) => name,
+        Some(serde_json::Value::String(name)) => class_name(&name),
         Some(number) => number.to_string(),
         None => id.to_string(),
     };

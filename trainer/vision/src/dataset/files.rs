@@ -92,6 +92,11 @@ pub(super) fn parse_number(word: &str) -> Result<f64, String> {
     }
 }
 
+/// A class name as it is compared: trimmed, and with one encoding of accents.
+pub(super) fn class_name(name: &str) -> String {
+    name.trim().nfc().collect()
+}
+
 /// What remains of a name once letter case and the encoding of accents are set aside.
 pub(super) fn folded(name: &str) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_lowercase().nfc().collect() }

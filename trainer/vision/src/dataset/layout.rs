@@ -51,8 +51,14 @@ impl Layout {
             [(Split::Train, Labels::Coco(Coco::new(path)))].into()
         };
         if splits.is_empty() {
-            let cause = "no labels found: expected COCO JSON files, a YOLO data.yaml, \
-                Pascal VOC XML files, or two or more class folders with images";
+            let mut cause = "no labels found: expected COCO JSON files, a YOLO data.yaml, \
+                Pascal VOC XML files, or two or more class folders with images"
+                .to_owned();
+            let mut entries = files::walk(path, 3).flatten();
+            if let Some(near) = entries.find(|e| has_extension(e.path(), &["json", "xml", "yaml"]))
+            {
+                cause += &format!("; {} is empty or none of these", near.path().display());
+            }
             return Err(Error::file(path, cause));
         }
         Ok(Self { dir, splits })
@@ -157,12 +163,17 @@ fn coco(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
             && mentions(&start, &["\"images\"", "\"image_id\""])
             && mentions(&start, &["\"file_name\"", "\"annotations\"", "\"categories\""])
     };
-    let is_coco = |file: &&PathBuf| {
+    let may_be_coco = |file: &&PathBuf| {
         has_extension(file, &["json"])
             && !OTHER_COCO_TASKS.iter().any(|task| name_of(file).starts_with(task))
-            && has_coco_shape(start_of(file))
     };
-    let found = files.iter().filter(is_coco).cloned().collect();
+    let (found, others): (Vec<_>, Vec<_>) =
+        files.iter().filter(may_be_coco).cloned().partition(|file| has_coco_shape(start_of(file)));
+    // A failed export of one split must not pass as a folder without that split.
+    let is_split = |file: &&PathBuf| Split::named_in(&name_of(file)).is_some();
+    if let Some(other) = others.iter().find(is_split) {
+        tracing::warn!("{} is empty or no COCO file, and is passed over", other.display());
+    }
     Ok(by_name(dir, found, |file| Labels::Coco(Coco::new(file))))
 }
 
@@ -171,13 +182,13 @@ fn from_data_yaml(file: &Path) -> Result<Splits> {
 }
 
 fn yolo(dir: &Path, files: &[PathBuf]) -> Result<Splits> {
+    let is_usual = |file: &Path| name_of(file).eq_ignore_ascii_case("data.yaml");
     let is_data_yaml = |file: &&PathBuf| {
         has_extension(file, &["yaml", "yml"])
             && parent_of(file) == dir
-            && mentions(&start_of(file), &["names", "nc:"])
+            && (is_usual(file) || mentions(&start_of(file), &["names", "nc:"]))
     };
-    let usual_first = |file: &&PathBuf| !name_of(file).eq_ignore_ascii_case("data.yaml");
-    if let Some(file) = files.iter().filter(is_data_yaml).min_by_key(usual_first) {
+    if let Some(file) = files.iter().filter(is_data_yaml).min_by_key(|file| !is_usual(file)) {
         return from_data_yaml(file);
     }
     // Labelling tools write the class names into a text file instead.

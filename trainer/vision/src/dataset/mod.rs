@@ -241,7 +241,10 @@ impl Dataset {
         records: Vec<Record>,
         problems: Vec<Problem>,
     ) -> Result<Self> {
-        let categories = (first_id..).zip(names).map(|(id, name)| Category { id, name }).collect();
+        let categories = (first_id..)
+            .zip(names)
+            .map(|(id, name)| Category { id, name: files::class_name(&name) })
+            .collect();
         Ok(Self { problems, own_ids: false, ..Self::new(source, categories, records)? })
     }
 }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use roxmltree::{Document, Node};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use unicode_normalization::UnicodeNormalization;
 
-use super::files::{self, Finder, IMAGE_EXTENSIONS, name_of, parent_of};
+use super::files::{self, Finder, IMAGE_EXTENSIONS, class_name, name_of, parent_of};
 use super::{Annotation, Dataset, Problem, ProblemKind, Record};
 use crate::{Error, Result, Size};
 
@@ -84,8 +83,8 @@ impl Voc {
         }
 
         let names: Vec<String> = match (&self.classes, &self.label_file) {
-            (Some(classes), _) => classes.iter().map(|name| name.nfc().collect()).collect(),
-            (_, Some(file)) => files::read_lines(file)?.iter().map(|n| n.nfc().collect()).collect(),
+            (Some(classes), _) => classes.iter().map(|name| class_name(name)).collect(),
+            (_, Some(file)) => files::read_lines(file)?.iter().map(|n| class_name(n)).collect(),
             _ => {
                 let names =
                     labelled.iter().flat_map(|(_, _, objects)| objects).map(|(name, _)| name);
@@ -179,7 +178,7 @@ fn object(node: Node) -> Result<(String, Annotation), String> {
     let flag = text_of(node, "difficult").unwrap_or_default();
     let difficult = flag == "1" || flag.eq_ignore_ascii_case("true");
     let annotation = Annotation { difficult, ..Annotation::new([x0, y0, x1? - x0, y1? - y0], 0) };
-    Ok((name.nfc().collect(), annotation))
+    Ok((class_name(name), annotation))
 }
 
 fn is_named(node: Node, name: &str) -> bool {

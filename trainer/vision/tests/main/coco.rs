@@ -24,7 +24,7 @@ fn odd_ids_numbers_and_names_give_the_clean_result() {
         "images/d.jpg",
     ]);
     let dataset = open(&folder, &json!({
-        "categories": classes(&[(90, "c"), (1, "a"), (5, "b")]),
+        "categories": classes(&[(90, " c "), (1, "a\u{301}"), (5, "b")]),
         "images": [
             {"id": 0, "file_name": "día 1\\a.jpg", "width": 40, "height": 20},
             {"id": "7", "file_name": "b.jpg", "width": "40", "height": 20.0},
@@ -37,7 +37,7 @@ fn odd_ids_numbers_and_names_give_the_clean_result() {
         ],
     }))
     .unwrap();
-    assert_eq!(dataset.categories(), classes(&[(1, "a"), (5, "b"), (90, "c")]));
+    assert_eq!(dataset.categories(), classes(&[(1, "á"), (5, "b"), (90, "c")]));
     let ids: Vec<_> = dataset.records().iter().map(|record| record.id).collect();
     assert_eq!(ids, [0, 7, 9007199254740993, 3]);
     assert_eq!(

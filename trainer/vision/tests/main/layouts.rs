@@ -99,6 +99,11 @@ fn the_usual_layouts_are_recognised_and_their_images_found() {
 fn a_folder_without_labels_says_what_was_expected() {
     let message = Layout::detect(&folder_of("photos/a.jpg").path("")).unwrap_err().to_string();
     assert!(message.contains("no labels found"), "{message}");
+    for name in ["train.json", "data.yaml"] {
+        let folder = Folder::new();
+        folder.write(name, "");
+        assert!(Layout::detect(&folder.path("")).unwrap_err().to_string().contains(name));
+    }
 }
 
 #[test]
