@@ -28,7 +28,7 @@ fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
 #[test]
 fn the_frameworks_files_give_their_tensors_and_metadata() {
     let files = files_in(&fixture(""));
-    assert_eq!(files.len(), 15);
+    assert_eq!(files.len(), 17);
     files.iter().for_each(|file| assert_as_expected(file));
 }
 

@@ -176,3 +176,15 @@ fn averaging_takes_the_mean_of_floats_and_the_last_counter() {
         matches!(average(&unlike, &Rules::default()), Err(Error::Unlike { name, .. }) if name == "w")
     );
 }
+
+#[test]
+fn paddles_own_names_tell_a_square_embedding_from_a_linear_weight() {
+    let stored = Checkpoint::open(fixture("paddle/embedding.pdparams")).unwrap();
+    let converted = convert(&stored, &rules(json!([{"preset": "paddle"}]))).unwrap().tensors;
+    assert_eq!(converted["0.weight"], stored.read("0.weight").unwrap());
+    let linear = stored.read("1.weight").unwrap().to_f32().unwrap();
+    assert_eq!(
+        converted["1.weight"].to_f32().unwrap()[..4],
+        [0, 4, 8, 12].map(|index| linear[index])
+    );
+}

@@ -128,6 +128,8 @@ fn curves(page: &mut String, rows: &[Row]) -> Result<()> {
         let title = match (*split, series.name) {
             ("train", "lr") => "Learning rate".to_owned(),
             ("train", "loss") => "Loss".to_owned(),
+            ("train", "grad_norm") => "Gradient norm".to_owned(),
+            ("train", "loss_scale") => "Loss scale".to_owned(),
             ("train", name) if name.contains("loss") => "Parts of the loss".to_owned(),
             ("train", name) => name.replace('_', " "),
             (split, name) if MAIN_FIGURES.contains(&name) || !has_main_figures(split) => {
