@@ -90,7 +90,7 @@ impl CommunicatorId {
 ///
 /// Each call follows the work queued on the device so far, and the host waits for none.
 pub struct Communicator {
-    library: &'static Library,
+    nccl: &'static Library,
     raw: usize,
     world_size: usize,
     /// Set once NCCL has been told to free `raw`.
@@ -124,7 +124,7 @@ impl Communicator {
         let code = unsafe { (library.join)(&mut raw, world_size as c_int, id, rank as c_int) };
         library.check(code, "connecting the ranks")?;
         let (raw, ended, started) = (raw as usize, Mutex::new(false), Mutex::default());
-        Ok(Self { library, raw, world_size, ended, started, order, side, gpu })
+        Ok(Self { nccl: library, raw, world_size, ended, started, order, side, gpu })
     }
 
     /// Replaces `f32` values by their sum over the ranks.
@@ -161,9 +161,9 @@ impl Communicator {
             // SAFETY: the span is checked, and `on_stream` fails once the communicator has ended.
             let code = unsafe {
                 let stream = main.raw().cast();
-                (self.library.broadcast)(at, at, count, Type::ncclUint8, 0, self.raw as _, stream)
+                (self.nccl.broadcast)(at, at, count, Type::ncclUint8, 0, self.raw as _, stream)
             };
-            self.library.check(code, "broadcasting")
+            self.nccl.check(code, "broadcasting")
         })
     }
 
@@ -178,9 +178,9 @@ impl Communicator {
             // SAFETY: as in `broadcast`.
             let code = unsafe {
                 let stream = main.raw().cast();
-                (self.library.all_gather)(from, to, count, Type::ncclUint8, self.raw as _, stream)
+                (self.nccl.all_gather)(from, to, count, Type::ncclUint8, self.raw as _, stream)
             };
-            self.library.check(code, "gathering")
+            self.nccl.check(code, "gathering")
         })
     }
 
@@ -192,8 +192,8 @@ impl Communicator {
             return None;
         }
         // SAFETY: the communicator has not ended, and the pointer is live.
-        unsafe { (self.library.async_error)(self.raw as _, &mut code) };
-        self.library.check(code, "communicating").err().filter(|_| code != IN_PROGRESS)
+        unsafe { (self.nccl.async_error)(self.raw as _, &mut code) };
+        self.nccl.check(code, "communicating").err().filter(|_| code != IN_PROGRESS)
     }
 
     /// Ends the calls under way. They leave wrong sums, so the device fails from now on, with `cause`.
@@ -202,7 +202,7 @@ impl Communicator {
         if !std::mem::replace(&mut *lock(&self.ended), true) {
             let _ = self.gpu.context.bind();
             // SAFETY: this happens once, and the failed device starts no more calls.
-            unsafe { (self.library.abort)(self.raw as _) };
+            unsafe { (self.nccl.abort)(self.raw as _) };
         }
     }
 
@@ -216,9 +216,9 @@ impl Communicator {
         let (sum, stream) = (Reduction::ncclSum, stream.raw().cast());
         // SAFETY: as in `broadcast`.
         let code = unsafe {
-            (self.library.all_reduce)(at, at, count, Type::ncclFloat32, sum, self.raw as _, stream)
+            (self.nccl.all_reduce)(at, at, count, Type::ncclFloat32, sum, self.raw as _, stream)
         };
-        self.library.check(code, "summing")
+        self.nccl.check(code, "summing")
     }
 }
 
@@ -230,7 +230,7 @@ impl Drop for Communicator {
         } else if !*lock(&self.ended) {
             let _ = self.gpu.synchronise();
             // SAFETY: the communicator has not ended, and its work is done.
-            unsafe { (self.library.destroy)(self.raw as _) };
+            unsafe { (self.nccl.destroy)(self.raw as _) };
         }
     }
 }
