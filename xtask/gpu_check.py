@@ -47,7 +47,8 @@ def environment() -> dict[str, str]:
     folders = [str(folder) for root in roots or [] for folder in sorted(Path(root).glob("*/lib"))]
     path = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
     own = {"LD_LIBRARY_PATH": path, "RAILKIT_BINARY": str(HERE / "railkit")}
-    return {"RAILKIT_TEST_GPU": "real", **os.environ, **own}
+    # The last line of a failure is quoted, and a backtrace would take its place.
+    return {"RAILKIT_TEST_GPU": "real", **os.environ, **own, "RUST_BACKTRACE": "0"}
 
 
 class Runner:

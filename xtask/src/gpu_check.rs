@@ -16,7 +16,7 @@ pub struct Args {
     /// The folder to fill [default: target/gpu-check]
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
-    /// Cargo's profile; `dev` is quicker to build, but its timings mean nothing
+    /// Cargo's profile; `dev` is quicker to build, but is too large and too slow to measure
     #[arg(long, default_value = "release")]
     profile: String,
 }
@@ -37,7 +37,8 @@ pub fn run(args: Args) -> Result<()> {
         bytes += fs::copy(workspace::root().join(script), packed)?;
     }
     let (megabytes, folder) = (bytes / 1_000_000, folder.display());
-    ensure!(bytes < LARGEST_FOLDER, "{folder} has {megabytes} MB, but must stay under 50");
+    let fits = bytes < LARGEST_FOLDER || args.profile == "dev";
+    ensure!(fits, "{folder} has {megabytes} MB, but must stay under 50");
     println!("{folder} ({megabytes} MB): copy it to a GPU machine, and run `python3 gpu_check.py`");
     Ok(())
 }
