@@ -47,7 +47,7 @@ def with_defaults(table: Tree) -> object:
         default = table["datasets"][name][dataset.get("type", "default")]
         layers += [OmegaConf.load(library / default), {"datasets": {name: dataset}}]
     # Unlike LAVIS's own three merges, this one copies nothing.
-    return OmegaConf.unsafe_merge(*layers)  # type: ignore[arg-type]
+    return OmegaConf.unsafe_merge(*layers)
 
 
 def timed(load: Callable[[], object]) -> list[float]:
