@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use railkit_config::Config;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{LOADERS, TRAIN_LOADER, auto::AUTO};
 
@@ -77,7 +77,7 @@ pub fn set_batch_size(config: &mut Config, size: usize) -> anyhow::Result<()> {
 pub fn hold_out_fold(config: &mut Config, fold: usize, folds: usize) -> anyhow::Result<()> {
     let tree = config.to_value();
     for (_, loader) in &LOADERS[..2] {
-        if tree[loader]["dataset"]["type"] != Value::from("DataFolder") {
+        if tree[loader]["dataset"]["type"] != "DataFolder" {
             bail!("folds are cut from a data folder, and `{loader}` has none: give --data DIR");
         }
         config.set(format!("{loader}.dataset.fold").as_str(), fold, "--fold")?;

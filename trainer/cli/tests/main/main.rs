@@ -12,6 +12,5 @@ mod predict;
 mod report;
 mod resume;
 mod shell;
-mod stored;
 mod stored_run;
 mod train;
