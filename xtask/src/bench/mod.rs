@@ -17,7 +17,7 @@ use crate::{python, workspace};
 use distributed::Baseline;
 use process::Conditions;
 use results::Row;
-use table::{BENCHMARKS, Benchmark, Target, Work};
+use table::{BENCHMARKS, Benchmark, Work};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -127,20 +127,17 @@ fn measure(
     conditions: &Conditions,
     rounds: u32,
 ) -> Result<Option<Row>> {
-    let build_bench = |Target { package, bench }| {
-        build(&["bench", "--no-run", "--package", package, "--bench", bench], bench)
-    };
+    let build_bench = |bench| build(&["--bench", bench], bench);
+    // Naming a bench target gives the binary the benchmarks' features too.
+    let build_railkit =
+        |features| build(&["--bin=railkit", "--bench=config", "--features", features], "railkit");
     let (ours, peer) = match benchmark.work {
         Work::Criterion { target, id, peer } => {
             rounds::run(conditions, rounds, (&build_bench(target)?, id), peer)?
         }
-        Work::Training => {
-            let railkit = build(&["build", "--release", "--package", "railkit"], "railkit")?;
-            training::run(conditions, &railkit)?
-        }
+        Work::Training => training::run(conditions, &build_railkit("")?)?,
         Work::Distributed(baseline) => {
-            let words = ["build", "--release", "--package", "railkit", "--features", "mpi"];
-            distributed::run(conditions, rounds, &build(&words, "railkit")?, baseline)?
+            distributed::run(conditions, rounds, &build_railkit("railkit/mpi")?, baseline)?
         }
         Work::Printout(target) => {
             workspace::run(conditions.command(build_bench(target)?).arg("--bench"))?;
@@ -152,7 +149,8 @@ fn measure(
 
 /// Builds, and returns the program of the target `name`.
 fn build(words: &[&str], name: &str) -> Result<PathBuf> {
-    let mut cargo = workspace::cargo(words);
+    // With the whole workspace chosen, all targets share one build of their dependencies.
+    let mut cargo = workspace::cargo(&[&["build", "--release", "--workspace"], words].concat());
     let messages =
         workspace::read(cargo.args(["--quiet", "--message-format=json-render-diagnostics"]))?;
     let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());

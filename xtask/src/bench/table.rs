@@ -23,11 +23,8 @@ pub enum Work {
     Distributed(Baseline),
 }
 
-#[derive(Clone, Copy)]
-pub struct Target {
-    pub package: &'static str,
-    pub bench: &'static str,
-}
+/// The name of a `[[bench]]` of the workspace.
+pub type Target = &'static str;
 
 #[derive(Clone, Copy)]
 pub struct Peer {
@@ -71,12 +68,12 @@ impl Benchmark {
     }
 }
 
-const CHECKPOINT: Target = Target { package: "railkit-checkpoint", bench: "checkpoint" };
-const CONFIG: Target = Target { package: "railkit-config", bench: "config" };
-const KERNELS: Target = Target { package: "railkit-kernels", bench: "layers" };
-const MODELS: Target = Target { package: "railkit-models", bench: "models" };
-const LOADER: Target = Target { package: "railkit-vision", bench: "loader" };
-const UPDATE: Target = Target { package: "railkit-kernels", bench: "update" };
+const CHECKPOINT: Target = "checkpoint";
+const CONFIG: Target = "config";
+const KERNELS: Target = "layers";
+const MODELS: Target = "models";
+const LOADER: Target = "loader";
+const UPDATE: Target = "update";
 
 pub const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "layers", work: Work::Printout(KERNELS), goal: None, needs_shared: false },
