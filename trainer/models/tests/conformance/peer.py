@@ -102,7 +102,7 @@ def pytorch(folder: Path, shared: Path) -> tuple[Results, dict[str, str]]:
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.ndim == 1:
-                parameter += 0.2 * torch.randn_like(parameter)
+                parameter.add_(0.2 * torch.randn_like(parameter))
         model(images)
         results["mobilenetv2_100"] = model.eval()(images).numpy()
     results |= {f"timm/{key}": tensor.numpy() for key, tensor in model.state_dict().items()}
