@@ -59,4 +59,4 @@ if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     count = int(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:
-        spawn(train, (count, scratch), nprocs=count)  # type: ignore[no-untyped-call]
+        spawn(train, (count, scratch), nprocs=count)
