@@ -1,4 +1,4 @@
-//! What a file may ask of us. Each limit is far above real use; `docs/checkpoints.md` lists them.
+//! What a file may ask of us. Each limit is far above real use; `docs/limits.md` lists them.
 
 use crate::Fault;
 

@@ -132,6 +132,25 @@ fn a_large_batch_equals_its_images() {
     assert!(whole.1.iter().zip(&parts.1).all(|(a, b)| (a - b).abs() < 1e-5 * largest));
 }
 
+/// Evaluation on another number of ranks makes other batches.
+#[test]
+fn an_images_result_does_not_depend_on_its_batch() {
+    let (device, mut rng) = (Device::cpu(2).unwrap(), ChaCha8Rng::seed_from_u64(4));
+    let mut random = |len| (0..len).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
+    for (side, kernel) in [(2, 3), (4, 3), (8, 3), (16, 3), (5, 1), (9, 5)] {
+        let image = Dims::new(1, side, side, 16);
+        let (input, weights) = (random(9 * image.elements()), random(16 * kernel * kernel * 16));
+        let run = |n: usize| {
+            let shape = ConvShape::new(Dims { n, ..image }, 16, kernel).padding(kernel / 2);
+            let input = &input[..shape.input.elements()];
+            let mut output = input.to_vec();
+            device.run(ConvForward::new(shape, input, &weights[..], &mut output[..])).unwrap();
+            output
+        };
+        assert!(run(9).starts_with(&run(1)), "{image}, kernel {kernel}");
+    }
+}
+
 #[test]
 fn wrong_arguments_are_errors() {
     let (device, shape) = (Device::cpu(1).unwrap(), ConvShape::new(Dims::new(1, 2, 2, 1), 1, 1));

@@ -93,7 +93,6 @@ fn all_ranks_hold_identical_weights_from_different_starts() {
 }
 
 #[test]
-#[ignore = "known failure: AP or the detections differ between 1 and 2 ranks"]
 fn ap_is_identical_on_any_number_of_ranks() {
     let project = Project::new(128, 21);
     project.train(1, "trained", "--epochs 4 -u optimizer.type=AdamW optimizer.lr=0.01");

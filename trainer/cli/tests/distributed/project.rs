@@ -50,6 +50,8 @@ impl Project {
         let mut command = Command::new("mpirun");
         command.current_dir(self.0.path()).env("RAILKIT", env!("CARGO_BIN_EXE_railkit"));
         command.args(["--allow-run-as-root", "--oversubscribe", "--timeout", "120"]);
+        // There may be more ranks than cores, so those that wait must not spin.
+        command.args(["--mca", "mpi_yield_when_idle", "1"]);
         command.args(["--bind-to", "none", "--mca", "oob_tcp_if_include", "lo"]);
         command.args(["--mca", "btl_tcp_if_include", "lo", "-n", &ranks.to_string()]);
         command

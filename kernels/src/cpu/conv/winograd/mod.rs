@@ -38,7 +38,8 @@ impl Winograd {
     pub(super) fn new(shape: ConvShape, backward: bool) -> Option<Self> {
         let (dims, filters) = (shape.input, shape.filters);
         let all_tiles = dims.n * dims.h.div_ceil(4) * dims.w.div_ceil(4);
-        let gains = dims.c.min(filters) >= 16 && all_tiles >= 4 && dims.pixels() >= 6 * all_tiles;
+        // The number of images must not matter, or an image's result would depend on its batch.
+        let gains = dims.c.min(filters) >= 16 && dims.pixels() >= 6 * all_tiles;
         if shape.window != Window::new(3, 1, 1) || !gains {
             return None;
         }
