@@ -10,7 +10,9 @@ const LARGEST_READ: usize = 1 << 20;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(checkpoint) = Checkpoint::from_bytes("input", bytes.to_vec()) else { return };
     let _ = checkpoint.verify_whole_file();
-    for (name, info) in checkpoint.tensors().filter(|(_, info)| info.bytes() <= LARGEST_READ).take(64) {
+    for (name, info) in
+        checkpoint.tensors().filter(|(_, info)| info.bytes() <= LARGEST_READ).take(64)
+    {
         if let Ok(tensor) = checkpoint.read(name) {
             assert_eq!((tensor.shape(), tensor.bytes().len()), (&info.shape[..], info.bytes()));
         }

@@ -19,6 +19,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Rules {
     /// Only tensors under this dotted name count, and they lose it as a prefix. An empty name is the whole file.
     /// Unset, [`transfer`](crate::transfer) takes the usual place of a model that fits best.

@@ -89,7 +89,8 @@ fn the_averaged_model_of_a_training_state_is_preferred() {
     let mut state = weights(1.0, &[("model.w", &[1]), ("optimizer.w", &[1])]);
     state.tensors.append(&mut weights(2.0, &[("ema.module.w", &[1])]).tensors);
     let load = |subtree: Option<&str>| {
-        let rules = Rules { subtree: subtree.map(String::from), ..Rules::default() };
+        let mut rules = Rules::default();
+        rules.subtree = subtree.map(String::from);
         transfer(&checkpoint(&state), &rules, [("w", [1])])
             .map(|(weights, _)| weights.tensors["w"].to_f32().unwrap()[0])
     };

@@ -96,29 +96,18 @@ impl Layer {
         let input =
             if is_first { input.into() } else { Operand::Normalised { input, affine, activation } };
         let outcome = if backward {
-            device.run(ConvBackward {
-                shape,
-                input,
-                weights: weights.span(),
-                grad_output: Operand::NormGradient {
-                    grad: grad.span(),
-                    input: output.span(),
-                    slopes: slopes.span(),
-                },
-                grad_input: (!is_first).then(|| InputGradient {
-                    values: grad_input.span_mut(),
-                    accumulate: false,
-                    gate,
-                }),
-                grad_weights: Some(grad_weights.span_mut()),
-                grad_bias: None,
-                accumulate: false,
-            })
+            let (grad, slopes) = (grad.span(), slopes.span());
+            let grad = Operand::NormGradient { grad, input: output.span(), slopes };
+            let mut operation = ConvBackward::new(shape, input, &*weights, grad);
+            let values = grad_input.span_mut();
+            operation.grad_input =
+                (!is_first).then_some(InputGradient { values, accumulate: false, gate });
+            operation.grad_weights = Some(grad_weights.span_mut());
+            device.run(operation)
         } else {
-            device.run(ConvForward {
-                sums: Some(sums.span_mut()),
-                ..ConvForward::new(shape, input, &*weights, output)
-            })
+            let mut operation = ConvForward::new(shape, input, &*weights, output);
+            operation.sums = Some(sums.span_mut());
+            device.run(operation)
         };
         outcome.expect("the layer's arguments fit its shape");
     }

@@ -11,6 +11,7 @@ operations!(ConvKernels { conv_forward: ConvForward<'_>, conv_backward: ConvBack
 /// In training only `sums` is set, for the norm that follows. In evaluation `scale` and `bias` are
 /// the first two rows of that norm's affine, which folds it in.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct ConvForward<'a> {
     /// The geometry.
     pub shape: ConvShape,
@@ -87,6 +88,7 @@ impl<'a> ConvForward<'a> {
 
 /// Those gradients of `conv(input) + bias` that are asked for.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct ConvBackward<'a> {
     /// The geometry.
     pub shape: ConvShape,
@@ -106,7 +108,26 @@ pub struct ConvBackward<'a> {
     pub accumulate: bool,
 }
 
-impl ConvBackward<'_> {
+impl<'a> ConvBackward<'a> {
+    /// Asks for no gradient yet.
+    pub fn new(
+        shape: ConvShape,
+        input: impl Into<Operand<'a>>,
+        weights: impl Into<Span<'a>>,
+        grad_output: impl Into<Operand<'a>>,
+    ) -> Self {
+        Self {
+            shape,
+            input: input.into(),
+            weights: weights.into(),
+            grad_output: grad_output.into(),
+            grad_input: None,
+            grad_weights: None,
+            grad_bias: None,
+            accumulate: false,
+        }
+    }
+
     fn check(&self, check: &Check) -> Result<()> {
         self.shape.check(check)?;
         let dtype = check.float("input", self.input.dtype())?;

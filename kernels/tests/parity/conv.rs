@@ -30,16 +30,12 @@ fn check(shape: ConvShape, variant: usize) {
             (case.operands(shape.input), case.floats(shape.weights().elements()));
         let (grad, mut grad_input) = (case.operands(output), case.gradient(shape.input));
         let (mut grad_weights, mut grad_bias) = (case.floats(weights.len()), case.floats(output.c));
-        case.device.run(ConvBackward {
-            shape,
-            input: input.get(variant + 1),
-            weights: weights.span(),
-            grad_output: grad.get(2 * (variant % 2)),
-            grad_input: (variant % 7 != 5).then(|| grad_input.get(variant + 1)),
-            grad_weights: (variant % 7 != 6).then(|| grad_weights.span_mut()),
-            grad_bias: Some(grad_bias.span_mut()),
-            accumulate: variant % 4 >= 2,
-        })?;
+        let (input, grad) = (input.get(variant + 1), grad.get(2 * (variant % 2)));
+        let mut backward = ConvBackward::new(shape, input, &weights, grad);
+        backward.grad_input = (variant % 7 != 5).then(|| grad_input.get(variant + 1));
+        backward.grad_weights = (variant % 7 != 6).then(|| grad_weights.span_mut());
+        (backward.grad_bias, backward.accumulate) = (Some(grad_bias.span_mut()), variant % 4 >= 2);
+        case.device.run(backward)?;
         Ok(grad_input.results().into_iter().chain([grad_weights, grad_bias]).collect())
     });
 }
@@ -112,16 +108,8 @@ fn a_large_batch_equals_its_images() {
         let len = shape.input.elements();
         for (input, output) in input.chunks(len).zip(output.chunks_mut(len)) {
             device.run(ConvForward::new(shape, input, &weights[..], &mut *output)).unwrap();
-            let backward = ConvBackward {
-                shape,
-                input: input.into(),
-                weights: weights[..].into(),
-                grad_output: (&*output).into(),
-                grad_input: None,
-                grad_weights: Some((&mut grad[..]).into()),
-                grad_bias: None,
-                accumulate: true,
-            };
+            let mut backward = ConvBackward::new(shape, input, &weights[..], &*output);
+            (backward.grad_weights, backward.accumulate) = (Some((&mut grad[..]).into()), true);
             device.run(backward).unwrap();
         }
         (output, grad)

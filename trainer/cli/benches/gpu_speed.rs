@@ -80,7 +80,7 @@ fn random_batch(images: usize, size: Size) -> Batch {
                 [size.width, size.height].map(|side| rng.random::<f32>() * side as f32 * 0.8);
             Object::new(BBox::new(x, y, x + 50.0, y + 50.0), index % 3)
         });
-        Target { objects: objects.collect(), classes: vec![(0, 1.0)] }
+        Target::new(objects.collect(), vec![(0, 1.0)])
     };
     let pixels = Pixels::U8(bytes, Normalization::IDENTITY.standardized([127.5; 3], [74.0; 3]));
     Batch::new(size, pixels, (0..images).map(|_| target()).collect())
@@ -121,7 +121,7 @@ fn step(runtime: &Runtime, batch: &Batch) -> Result<Value> {
 fn main() -> Result<()> {
     let (device, folder) = (Device::cuda(0)?, tempfile::tempdir()?);
     let cudnn = device.use_cudnn(&folder.path().join("choices.txt"))?;
-    let runtime = Runtime { precision: Precision::Bf16, ..Runtime::new(device) };
+    let runtime = Runtime::new(device).with_precision(Precision::Bf16);
     let words: Vec<_> = std::env::args().skip(1).collect();
     let mut result = match &Vec::from_iter(words.iter().map(String::as_str))[..] {
         ["update"] => update(&runtime)?,

@@ -23,7 +23,7 @@ fn setting(name: &str) -> Option<usize> {
 }
 
 fn runtime(precision: Precision) -> Runtime {
-    Runtime { precision, ..Runtime::new(Device::cpu(setting("THREADS").unwrap_or(0)).unwrap()) }
+    Runtime::new(Device::cpu(setting("THREADS").unwrap_or(0)).unwrap()).with_precision(precision)
 }
 
 fn batch(images: usize, width: u32, height: u32) -> Batch {
@@ -34,10 +34,8 @@ fn batch(images: usize, width: u32, height: u32) -> Batch {
         let [x, y] = [width, height].map(|side| rng.random_range(0..side - 50) as f32);
         Object::new(BBox::new(x, y, x + 50.0, y + 50.0), i % 3)
     };
-    let targets = (0..images).map(|i| Target {
-        objects: (0..14).map(&mut object).collect(),
-        classes: vec![(i % 1000, 1.0)],
-    });
+    let targets =
+        (0..images).map(|i| Target::new((0..14).map(&mut object).collect(), vec![(i % 1000, 1.0)]));
     let normalization = Normalization::IDENTITY.standardized([127.5; 3], [74.0; 3]);
     Batch::new(Size { width, height }, Pixels::U8(bytes, normalization), targets.collect())
 }

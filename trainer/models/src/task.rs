@@ -15,6 +15,7 @@ const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
 
 /// Where and how a [`VisionTask`] computes.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Runtime {
     /// The device.
     pub device: Device,
@@ -30,6 +31,11 @@ impl Runtime {
     /// `f32` on `device`, with seed 0 and each rank's own statistics.
     pub fn new(device: Device) -> Self {
         Self { device, precision: Precision::F32, seed: 0, sync_bn: false }
+    }
+
+    /// The same with activations of another type.
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 }
 

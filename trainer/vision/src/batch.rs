@@ -94,6 +94,7 @@ impl ImageInfo {
 
 /// What a network should say about one image.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Target {
     /// The objects. Their boxes are always corners in present pixels, whatever format was asked for.
     pub objects: Vec<Object>,
@@ -102,6 +103,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// A detector reads the objects, and a classifier the classes.
+    pub fn new(objects: Vec<Object>, classes: Vec<(usize, f32)>) -> Self {
+        Self { objects, classes }
+    }
+
     /// Whether it has neither an object nor a class.
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty() && self.classes.is_empty()

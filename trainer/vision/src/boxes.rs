@@ -151,6 +151,7 @@ impl Object {
 
 /// An object that a model found.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Detection {
     /// Where it is.
     pub bbox: BBox,
@@ -160,8 +161,16 @@ pub struct Detection {
     pub score: f32,
 }
 
+impl Detection {
+    /// A box with its class and score.
+    pub fn new(bbox: BBox, class: usize, score: f32) -> Self {
+        Self { bbox, class, score }
+    }
+}
+
 /// What a model says about each image of a batch.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Predictions {
     /// The objects found, in the batch's pixels.
     Detections(Vec<Vec<Detection>>),

@@ -10,6 +10,7 @@ use crate::{Batch, Dataset, Error, Image, Loading, Pixels, Result, Sample, Targe
 
 /// What is done to each sample, and then to each batch.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Pipeline {
     /// Run on each sample, in order.
     pub transforms: Vec<Arc<dyn Transform>>,

@@ -9,6 +9,7 @@ use railkit_checkpoint::{Checkpoint, DType, Preset, Rule, Rules, Weights, averag
 use railkit_registry::Registry;
 use serde_json::{Map, json};
 
+use crate::console::printable;
 use crate::digest::sha256;
 use crate::hub;
 
@@ -120,8 +121,6 @@ fn print_table(checkpoint: &Checkpoint, verify: bool) -> Result<()> {
         checkpoint.verify_whole_file()?;
         checkpoint.tensors().try_for_each(|(name, _)| checkpoint.read(name).map(drop))?;
     }
-    // Names come from the file, and must not steer the terminal.
-    let printable = |text: &str| text.replace(char::is_control, "\u{fffd}");
     let mut out = BufWriter::new(std::io::stdout().lock());
     let width = checkpoint
         .tensors()

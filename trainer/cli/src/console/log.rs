@@ -11,6 +11,8 @@ use indicatif::ProgressBar;
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::printable_lines;
+
 /// The state behind the process's one subscriber.
 struct Sinks {
     /// Whether another rank speaks for this machine.
@@ -54,15 +56,9 @@ pub(super) fn share_with(bar: Option<ProgressBar>) {
 pub fn error(error: &anyhow::Error) {
     let mut sinks = sinks();
     sinks.bar.take().inspect(|bar| bar.finish_and_clear());
-    let text = printable(&format!("{error:#}"));
+    let text = printable_lines(&format!("{error:#}"));
     sinks.record(&format!("ERROR {text}"));
     let _ = writeln!(std::io::stderr(), "{}: {text}", style("error").for_stderr().red().bold());
-}
-
-/// File and class names are users' text, which must not drive the terminal.
-pub fn printable(text: &str) -> String {
-    let is_shown = |c: char| !c.is_control() || c == '\n' || c == '\t';
-    text.chars().map(|c| if is_shown(c) { c } else { char::REPLACEMENT_CHARACTER }).collect()
 }
 
 impl Sinks {
@@ -93,7 +89,7 @@ impl<S: Subscriber> Layer<S> for Router {
                 name => write!(text, " {name}={value:?}"),
             };
         });
-        let (text, level) = (printable(&text), *event.metadata().level());
+        let (text, level) = (printable_lines(&text), *event.metadata().level());
         let mut sinks = sinks();
         sinks.record(&format!("{:9.2}s {level:5} {text}", self.started.elapsed().as_secs_f64()));
         let line = match level {

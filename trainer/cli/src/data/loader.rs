@@ -15,6 +15,7 @@ use super::{Data, LoaderSpec};
 
 /// What a loader is for.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Feed<'a> {
     /// Keys the order and the transforms.
     pub seed: u64,
@@ -24,6 +25,13 @@ pub struct Feed<'a> {
     pub training: bool,
     /// The model's classes, to which the data set's are matched by name.
     pub classes: Option<&'a [Category]>,
+}
+
+impl Feed<'_> {
+    /// For one process alone, with seed 0 and the data set's own classes.
+    pub fn new(training: bool) -> Self {
+        Self { seed: 0, ranks: Ranks::ALONE, training, classes: None }
+    }
 }
 
 /// This rank's batches of a data set.

@@ -98,10 +98,10 @@ impl LoaderSpec {
     /// The transforms, for pictures from elsewhere. Of mixed data sets, the first one's are taken.
     pub fn pipeline(&self) -> Pipeline {
         let own = self.dataset.parts.iter().take(1).flat_map(|part| &part.transforms);
-        Pipeline {
-            transforms: own.chain(&self.transforms).cloned().collect(),
-            batch_transforms: self.batch_transforms.clone(),
-        }
+        let mut pipeline = Pipeline::default();
+        pipeline.transforms.extend(own.chain(&self.transforms).cloned());
+        pipeline.batch_transforms.clone_from(&self.batch_transforms);
+        pipeline
     }
 
     /// Reads the labels, checks every image, and warns of whatever is left out.

@@ -3,6 +3,8 @@
 use console::{Alignment, measure_text_width, pad_str};
 use railkit_vision::eval::{Accuracy, BoxScores};
 
+use crate::console::printable;
+
 /// A line for each row, with the first column flush left and the others flush right.
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let header = header.iter().map(|&title| title.to_owned()).collect();
@@ -19,14 +21,6 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
         cells.collect::<Vec<_>>().join("  ") + "\n"
     };
     rows.iter().map(line).collect()
-}
-
-/// Text from a user's file, with nothing in it that a terminal would obey.
-pub(crate) fn printable(text: &str) -> String {
-    let shown = |letter: char| {
-        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
-    };
-    text.chars().map(shown).collect()
 }
 
 /// Three decimals, or a dash for COCO's -1.

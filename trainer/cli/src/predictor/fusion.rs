@@ -34,7 +34,9 @@ pub(super) fn boxes(by_model: Vec<Vec<Detection>>) -> Vec<Detection> {
             None => clusters.push(Cluster { fused: one, models: vec![model] }),
         }
     }
-    let mean = |Cluster { fused, .. }| Detection { score: fused.score / models as f32, ..fused };
+    let mean = |Cluster { fused, .. }| {
+        Detection::new(fused.bbox, fused.class, fused.score / models as f32)
+    };
     let mut fused: Vec<_> = clusters.into_iter().map(mean).collect();
     fused.sort_by(|a, b| b.score.total_cmp(&a.score));
     fused
@@ -71,7 +73,7 @@ mod tests {
     use super::*;
 
     fn at(x: f32, class: usize, score: f32) -> Detection {
-        Detection { bbox: BBox::new(x, 0.0, x + 100.0, 100.0), class, score }
+        Detection::new(BBox::new(x, 0.0, x + 100.0, 100.0), class, score)
     }
 
     #[test]

@@ -163,10 +163,12 @@ impl Member {
                     one.class < classes && one.score.is_finite() && one.bbox.width().is_finite()
                 };
                 let found = found.into_iter().flatten().filter(is_real);
-                let found = found
-                    .map(|one| Detection { bbox: batch.images[0].to_original(one.bbox), ..one });
+                let found = found.map(|one| {
+                    Detection::new(batch.images[0].to_original(one.bbox), one.class, one.score)
+                });
                 Prediction::Objects(found.filter(|one| one.bbox.area() > 0.0).collect())
             }
+            _ => anyhow::bail!("the model predicts neither boxes nor classes"),
         })
     }
 }

@@ -37,8 +37,7 @@ pub(super) fn boxes(
         .collect();
     let mut found = HashMap::<_, Vec<_>>::new();
     for row in rows.iter().filter(|row| row.score >= threshold) {
-        let detection =
-            |&class| Detection { bbox: BBox::from_xywh(row.bbox), class, score: row.score as f32 };
+        let detection = |&class| Detection::new(BBox::from_xywh(row.bbox), class, row.score as f32);
         found.entry(row.image_id).or_default().extend(classes.get(&row.category_id).map(detection));
     }
     let found = |record: &Record| found.get(&record.id).map_or(&[][..], Vec::as_slice);

@@ -25,7 +25,8 @@ pub fn check(
 ) -> anyhow::Result<()> {
     let (gpu, cpu, batch) = (&runtime.device, Device::cpu(0)?, batch());
     let step = |device: &Device, precision| {
-        let runtime = Runtime { device: device.clone(), precision, ..*runtime };
+        let mut runtime = runtime.clone().with_precision(precision);
+        runtime.device = device.clone();
         step(&mut build(&runtime)?, &batch)
     };
     let mut expected = step(&cpu, Precision::F32)?;
@@ -53,7 +54,7 @@ fn batch() -> Batch {
     let targets = (0..IMAGES).map(|image| {
         let corner = 5.0 + 7.0 * image as f32;
         let object = Object::new(BBox::new(corner, 9.0, corner + 30.0, 44.0), 0);
-        Target { objects: vec![object], classes: vec![(0, 1.0)] }
+        Target::new(vec![object], vec![(0, 1.0)])
     });
     let pixels = Pixels::U8(bytes, Normalization::IDENTITY.standardized([127.5; 3], [74.0; 3]));
     Batch::new(Size { width: SIDE, height: SIDE }, pixels, targets.collect())

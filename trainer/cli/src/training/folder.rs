@@ -71,7 +71,10 @@ pub fn run_folder_of(checkpoint: &Path) -> Option<PathBuf> {
 pub fn unwritable(folder: &Path) -> Option<String> {
     let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
     let cause = match nearest.is_dir() {
-        true => tempfile::tempfile_in(nearest).err()?.kind().to_string(),
+        true => {
+            let kind = tempfile::tempfile_in(nearest).err()?.kind();
+            format!("no file can be made in {} ({kind})", nearest.display())
+        }
         false => format!("{} is a file", nearest.display()),
     };
     Some(format!("cannot write to the output folder {}: {cause}", folder.display()))

@@ -14,7 +14,7 @@ use railkit_trainer::{
 use railkit_vision::Size;
 
 use super::device::Machine;
-use crate::console::{clock, headline, printable};
+use crate::console::{clock, counted, headline, printable_lines};
 use crate::data::{Loader, Scorer};
 
 /// Longer lists of classes or groups end with a count of the rest.
@@ -47,7 +47,7 @@ impl Summary {
             .map(|(_, call)| names(call))
             .collect();
         let mut device = match machine.device.place() {
-            Place::Host => format!("CPU, {} threads", machine.threads),
+            Place::Host => format!("CPU, {}", counted(machine.threads, "thread")),
             gpu => gpu.to_string(),
         };
         device += if machine.precision == Precision::Bf16 { ", bf16" } else { ", f32" };
@@ -73,10 +73,10 @@ impl Summary {
             let boxes = if dataset.is_classification() {
                 String::new()
             } else {
-                format!(", {} boxes", HumanCount(boxes as u64))
+                format!(", {}", counted(boxes, "box"))
             };
-            let (images, source) = (HumanCount(dataset.len() as u64), dataset.source().display());
-            self.rows.push((split, format!("{images} images{boxes}, from {source}")));
+            let (images, source) = (counted(dataset.len(), "image"), dataset.source().display());
+            self.rows.push((split, format!("{images}{boxes}, from {source}")));
         }
         let classes = loaders.iter().take(1).flat_map(|(_, loader)| loader.dataset().categories());
         self.rows
@@ -94,23 +94,22 @@ impl Summary {
         timeline: &Timeline,
         loader: &Loader,
     ) -> anyhow::Result<()> {
-        let (epochs, steps) = (timeline.epochs(), timeline.steps());
-        let batch = loader.total_batch_size() as u64 * settings.accum_grad_iters;
+        let (epochs, steps) =
+            (counted(timeline.epochs(), "epoch"), counted(timeline.steps(), "step"));
+        let batch = counted(loader.total_batch_size() as u64 * settings.accum_grad_iters, "image");
         let warmup = optimizer.schedule.warmup_steps(timeline.steps_per_epoch());
         let averaged = if settings.ema.is_some() { ", averaged weights" } else { "" };
         self.rows.push((
             "schedule",
-            format!(
-                "{epochs} epochs, {steps} steps of {batch} images, {warmup} of warm-up{averaged}"
-            ),
+            format!("{epochs}, {steps} of {batch}, {warmup} of warm-up{averaged}"),
         ));
 
         let layouts = layouts(task)?;
         let assignment = optimizer.assign(&layouts)?;
         let size = |indices: &[usize]| {
             format!(
-                "{} tensors, {} parameters",
-                indices.len(),
+                "{}, {} parameters",
+                counted(indices.len(), "tensor"),
                 elements(indices.iter().map(|&index| &layouts[index]))
             )
         };
@@ -180,10 +179,13 @@ pub fn conclude(
         ));
     }
     if outcome.skipped_steps > 0 {
-        lines.push(format!("skipped  {} steps that were not finite", outcome.skipped_steps));
+        lines.push(format!(
+            "skipped  {} that had no finite gradient",
+            counted(outcome.skipped_steps, "step")
+        ));
     }
     lines.extend([format!("took     {}", clock(took)), format!("output   {folder}")]);
     let text = lines.join("\n");
     tracing::debug!("{text}");
-    Ok(writeln!(std::io::stdout(), "{}", printable(&text))?)
+    Ok(writeln!(std::io::stdout(), "{}", printable_lines(&text))?)
 }

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use railkit::data::{Feed, Loader, LoaderSpec};
 use railkit_registry::Arguments;
 use railkit_sampler::Value;
-use railkit_trainer::Ranks;
 use railkit_vision::{BBox, Batch, Dataset, Size};
 
 use crate::shared;
@@ -18,7 +17,7 @@ fn open(file: &str, key: &str, overrides: &[String], training: bool) -> Loader {
     let config = loader.load(shared("corpus/config").join(file)).unwrap().to_value();
     let registry = railkit::components::builtin().unwrap();
     let spec: LoaderSpec = registry.scope(&config).unwrap().build(key, &Arguments::new()).unwrap();
-    let feed = Feed { seed: 0, ranks: Ranks::ALONE, training, classes: None };
+    let feed = Feed::new(training);
     Loader::new(&spec, spec.read().unwrap(), &feed).unwrap()
 }
 

@@ -79,7 +79,8 @@ fn all_ranks_hold_identical_weights_from_different_starts() {
     let mut task = components::task(&registry, &config, &runtime).unwrap();
     let spec: LoaderSpec =
         registry.scope(&config).unwrap().build("loader", &Arguments::new()).unwrap();
-    let feed = Feed { seed: 0, ranks, training: true, classes: None };
+    let mut feed = Feed::new(true);
+    feed.ranks = ranks;
     let mut loader = Loader::new(&spec, spec.read().unwrap(), &feed).unwrap();
 
     export_weights(&mut task).unwrap().save(format!("before{}", ranks.rank)).unwrap();

@@ -27,7 +27,9 @@ fn open(loader: Value, training: bool, ranks: Ranks) -> anyhow::Result<Loader> {
     let registry = railkit::components::builtin()?;
     let spec: LoaderSpec =
         registry.scope(&json!({"loader": loader}))?.build("loader", &Arguments::new())?;
-    Loader::new(&spec, spec.read()?, &Feed { seed: 0, ranks, training, classes: None })
+    let mut feed = Feed::new(training);
+    feed.ranks = ranks;
+    Loader::new(&spec, spec.read()?, &feed)
 }
 
 fn batches(loader: Value, count: usize) -> Vec<Batch> {

@@ -99,7 +99,7 @@ impl Backbone for MobileNetV2 {
         let mut rules = Rules::unwrapping();
         rules.rename.extend(from_centerface().ok()?);
         rules.rename.extend(from_timm());
-        Some(Pretrained { repository, rules, prefix: String::new() })
+        Some(Pretrained::new(repository, rules))
     }
 
     fn check(&self) -> Result<()> {

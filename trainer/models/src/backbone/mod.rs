@@ -44,6 +44,7 @@ pub trait Backbone: Send + Sync {
 
 /// Where a backbone's published weights are, and how their names become a model's.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Pretrained {
     /// The Hugging Face repository with ImageNet weights, if there is one for these settings.
     pub repository: Option<String>,
@@ -54,6 +55,11 @@ pub struct Pretrained {
 }
 
 impl Pretrained {
+    /// For a backbone that stands alone.
+    pub fn new(repository: Option<String>, rules: Rules) -> Self {
+        Self { repository, rules, prefix: String::new() }
+    }
+
     /// The same for a backbone that a model holds in `scope`, without its classifier.
     pub fn within(mut self, scope: &str) -> Self {
         let prefix = format!("{scope}.");

@@ -89,7 +89,7 @@ impl Backbone for ResNet {
 
     fn pretrained(&self) -> Option<Pretrained> {
         let repository = Some(format!("timm/resnet{}.a1_in1k", self.depth));
-        Some(Pretrained { repository, rules: Rules::unwrapping(), prefix: String::new() })
+        Some(Pretrained::new(repository, Rules::unwrapping()))
     }
 
     fn check(&self) -> Result<()> {

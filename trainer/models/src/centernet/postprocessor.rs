@@ -32,7 +32,7 @@ impl CenterNetPostprocessor {
     fn detections(&self, rows: &[f32]) -> Vec<Detection> {
         let mut kept: Vec<Detection> = Vec::new();
         for &[x0, y0, x1, y1, class, score] in rows.as_chunks().0 {
-            let found = Detection { bbox: BBox::new(x0, y0, x1, y1), class: class as usize, score };
+            let found = Detection::new(BBox::new(x0, y0, x1, y1), class as usize, score);
             let repeats = |better: &Detection| {
                 better.class == found.class && better.bbox.iou(found.bbox) > self.nms_iou
             };

@@ -78,6 +78,7 @@ fn onnx_runtime_gives_our_outputs() {
                     }
                 }
             }
+            other => panic!("{other:?}"),
         }
     }
 }

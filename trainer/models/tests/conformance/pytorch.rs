@@ -36,10 +36,10 @@ fn batch() -> Batch {
         let object = |&[x0, y0, x1, y1, class]: &[f32; 5]| {
             Object::new(BBox::new(x0, y0, x1, y1), class as usize)
         };
-        Target {
-            objects: boxes.as_chunks().0.iter().map(object).collect(),
-            classes: vec![(image, 0.7), (999, 0.3)],
-        }
+        Target::new(
+            boxes.as_chunks().0.iter().map(object).collect(),
+            vec![(image, 0.7), (999, 0.3)],
+        )
     };
     Batch::new(
         Size { width: 320, height: 256 },

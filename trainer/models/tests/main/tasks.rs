@@ -25,7 +25,7 @@ fn centernet() -> Box<dyn Architecture> {
 }
 
 fn detector(model: Box<dyn Architecture>, precision: Precision, threads: usize) -> VisionTask {
-    let runtime = Runtime { precision, ..Runtime::new(Device::cpu(threads).unwrap()) };
+    let runtime = Runtime::new(Device::cpu(threads).unwrap()).with_precision(precision);
     let (criterion, postprocessor) =
         (CenterNetCriterion::default(), CenterNetPostprocessor::default());
     VisionTask::new(model, Box::new(criterion), Box::new(postprocessor), &runtime).unwrap()
@@ -54,11 +54,11 @@ fn batch(target: impl Fn(usize) -> Target) -> Batch {
 }
 
 fn with_boxes() -> Batch {
-    batch(|class| Target { objects: vec![Object::new(BOXES[class], class)], ..Target::default() })
+    batch(|class| Target::new(vec![Object::new(BOXES[class], class)], Vec::new()))
 }
 
 fn with_classes() -> Batch {
-    batch(|class| Target { classes: vec![(class, 1.0)], ..Target::default() })
+    batch(|class| Target::new(Vec::new(), vec![(class, 1.0)]))
 }
 
 /// Gradient descent with a falling rate. Returns the last loss and its terms.

@@ -193,18 +193,16 @@ impl Pass<'_> {
         let [grad_weights, grad_bias] = store.layout.two(&mut store.gradients, trained)?;
         let products = usize::from(grad_weights.is_some()) + usize::from(contribution.is_some());
         if products > 0 || grad_bias.is_some() {
-            let operation = ConvBackward {
-                shape: conv.shape,
-                input: self.tape.operand(source),
-                weights: store.layout.one(&store.parameters, conv.weight)?,
-                grad_output: before_norm(&self.tape, index, gradient, slopes),
-                grad_input: contribution
-                    .as_mut()
-                    .map(|contribution| contribution.target(&self.tape)),
-                grad_weights,
-                grad_bias,
-                accumulate,
-            };
+            let mut operation = ConvBackward::new(
+                conv.shape,
+                self.tape.operand(source),
+                store.layout.one(&store.parameters, conv.weight)?,
+                before_norm(&self.tape, index, gradient, slopes),
+            );
+            operation.grad_input =
+                contribution.as_mut().map(|contribution| contribution.target(&self.tape));
+            (operation.grad_weights, operation.grad_bias) = (grad_weights, grad_bias);
+            operation.accumulate = accumulate;
             runner.run_counted(
                 "conv backward",
                 conv.shape,

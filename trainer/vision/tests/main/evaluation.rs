@@ -72,7 +72,7 @@ fn detections_return_to_the_data_sets_ids_and_pixels() {
     let image = Image::filled(Size::new(400, 200), [0; 3]).unwrap();
     let info = Pipeline::default().then(letterbox).apply_to([image]).unwrap().images[0];
     let row = |bbox, class| {
-        ResultRow::new(&Detection { bbox, class, score: 0.5 }, &info, truth(false).categories())
+        ResultRow::new(&Detection::new(bbox, class, 0.5), &info, truth(false).categories())
     };
     assert_eq!(row(BBox::new(25.0, 20.0, 37.5, 37.5), 1), Some(rows(&[(FAR, 0.5)])[0]));
     assert_eq!(row(BBox::new(25.0, 0.0, 50.0, 20.0), 1), None, "wholly in the border");

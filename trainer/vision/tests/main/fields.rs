@@ -12,8 +12,7 @@ fn row(pipeline: &Pipeline, fields: Fields) -> Vec<Value> {
     let mut object = Object::new(BBox::new(16.0, 8.0, 48.0, 16.0), 1);
     object.polygons = vec![vec![[16.0, 8.0], [48.0, 8.0], [48.0, 16.0]]];
     let image = Image::filled(Size::new(64, 32), [255, 0, 51]).unwrap();
-    let mut samples =
-        vec![Sample::new(image, 7, 0, Target { objects: vec![object], classes: Vec::new() })];
+    let mut samples = vec![Sample::new(image, 7, 0, Target::new(vec![object], Vec::new()))];
     pipeline.transform(&mut samples, 0).unwrap();
     fields.collate(samples).unwrap().remove(0)
 }

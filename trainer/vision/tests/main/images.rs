@@ -124,7 +124,7 @@ fn an_image_bomb_is_refused_by_its_header() {
 fn drawing_marks_the_edges_and_survives_any_box() {
     let mut image = Image::filled(Size::new(100, 60), [0; 3]).unwrap();
     let categories = [Category { id: 7, name: "é猫".into() }];
-    let found = |bbox, class| Detection { bbox, class, score: 0.5 };
+    let found = |bbox, class| Detection::new(bbox, class, 0.5);
     draw::detections(&mut image, &[found(BBox::new(10.0, 20.0, 50.0, 50.0), 0)], &categories);
     assert_ne!(pixel(&image, 10, 35), [0; 3]);
     assert_ne!(pixel(&image, 10, 10), [0; 3], "the label's plate");

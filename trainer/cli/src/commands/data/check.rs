@@ -8,7 +8,8 @@ use railkit_vision::dataset::{Depth, Layout, Problem, Split};
 use railkit_vision::{Dataset, MAX_PIXELS};
 use serde::Serialize;
 
-use crate::data::tables::{printable, table};
+use crate::console::printable;
+use crate::data::tables::table;
 
 /// COCO's limits of small and medium areas.
 const AREAS: [f64; 2] = [32.0 * 32.0, 96.0 * 96.0];

@@ -7,7 +7,6 @@ use anyhow::Context;
 use railkit_config::Config;
 use railkit_registry::{Arguments, Registry};
 use railkit_sampler::Value;
-use railkit_trainer::Ranks;
 use railkit_vision::{Batch, Category, Image, Interpolation, Sample, Size, draw};
 
 use crate::data::{Feed, Loader, LoaderSpec, READER_BLOCKS};
@@ -96,12 +95,7 @@ fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
         &mut config,
         &Known { profile: &profile, ranks: 1, classes: None, trained_at: None },
     )?;
-    let feed = Feed {
-        seed: args.seed,
-        ranks: Ranks::ALONE,
-        training: args.split == "train",
-        classes: None,
-    };
+    let feed = Feed { seed: args.seed, ..Feed::new(args.split == "train") };
     Loader::new(&spec(&config, key)?, data, &feed)
 }
 
