@@ -126,7 +126,7 @@ impl DeviceChoice {
                 tracing::warn!("using the CPU, because the GPU cannot be used: {error}");
                 Ok(None)
             }
-            gpu => Ok(Some(gpu.context("cannot use a GPU (`-d cpu` needs none)")?)),
+            gpu => Ok(Some(gpu.context("cannot use CUDA (`-d cpu` needs none)")?)),
         }
     }
 }
