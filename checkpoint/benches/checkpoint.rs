@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use railkit_checkpoint::{Retention, State, Store, Tensor, Weights};
 
 /// Like a real model: most bytes in a few large tensors, and many small ones. Each is (count, elements).
@@ -11,12 +11,10 @@ const TENSORS: [(usize, usize); 3] = [(32, 2_359_296), (93, 262_144), (250, 512)
 
 /// The copy that a training loop makes of its parameters before it goes on.
 fn snapshot(parameters: &[Vec<f32>]) -> Weights {
-    let tensor = |values: &Vec<f32>| Tensor::from_f32([values.len()], values).unwrap();
-    let tensors = parameters
-        .iter()
-        .enumerate()
-        .map(|(index, values)| (format!("layer{index}.weight"), tensor(values)));
-    Weights { tensors: tensors.collect(), ..Weights::default() }
+    let shapes = parameters.iter().map(|values| [values.len()]);
+    let tensors = Tensor::many_f32(shapes, |index, to| to.copy_from_slice(&parameters[index]));
+    let names = (0..).map(|index| format!("layer{index}.weight"));
+    Weights { tensors: names.zip(tensors.unwrap()).collect(), ..Weights::default() }
 }
 
 fn checkpoint(criterion: &mut Criterion) {
@@ -37,7 +35,9 @@ fn checkpoint(criterion: &mut Criterion) {
         if !path.exists() {
             snapshot(&parameters).save(&path).unwrap();
         }
-        bencher.iter(|| Weights::load(black_box(&path)).unwrap());
+        // As for the peer, giving the memory back is not timed.
+        let load = |()| Weights::load(black_box(&path)).unwrap();
+        bencher.iter_batched(|| (), load, BatchSize::PerIteration);
     });
     group.bench_function("save", |bencher| {
         let weights = snapshot(&parameters);

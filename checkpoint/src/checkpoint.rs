@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::{fmt, thread};
 
 use serde_json::Value;
 
@@ -9,11 +8,7 @@ use crate::entry::Entry;
 use crate::error::AtPath;
 use crate::formats::{self, Contents};
 use crate::source::Source;
-use crate::{Error, Result, Tensor, TensorInfo, Weights};
-
-/// Reading is bound by memory, which a few threads saturate.
-const MAX_READERS: usize = 8;
-const BYTES_PER_READER: usize = 8 << 20;
+use crate::{Error, Result, Tensor, TensorInfo, Weights, slabs};
 
 /// The kind of a checkpoint file, as its content shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,25 +140,9 @@ impl Checkpoint {
     }
 
     pub(crate) fn read_all(&self, names: &[&str]) -> Result<Vec<Tensor>> {
-        let bytes =
-            names.iter().map(|name| Ok(self.entry(name)?.info.bytes())).sum::<Result<usize>>()?;
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let mut results: Vec<_> = names.iter().map(|_| None).collect();
-        let queue = Mutex::new(names.iter().zip(&mut results));
-        let next = || queue.lock().ok()?.next();
-        let work = || {
-            while let Some((name, result)) = next() {
-                *result = Some(self.read(name));
-            }
-        };
-        thread::scope(|scope| {
-            for _ in 1..cores.min(MAX_READERS).min(bytes / BYTES_PER_READER) {
-                // This thread works too, so the queue empties even if the system has no thread to spare.
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
-        results.into_iter().flatten().collect()
+        let info = |name: &&str| Ok(self.entry(name)?.info.clone());
+        let infos = names.iter().map(info).collect::<Result<Vec<_>>>()?;
+        slabs::fill_all(&infos, |index, out| self.read_into(names[index], out))
     }
 
     fn entry(&self, name: &str) -> Result<&Entry> {

@@ -11,6 +11,7 @@ mod find;
 mod formats;
 mod limits;
 mod pickle;
+mod slabs;
 mod source;
 mod store;
 mod tensor;

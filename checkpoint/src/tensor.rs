@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -38,6 +39,7 @@ impl TensorInfo {
 pub struct Tensor {
     info: TensorInfo,
     data: Arc<Buffer>,
+    range: Range<usize>,
 }
 
 impl Tensor {
@@ -63,12 +65,22 @@ impl Tensor {
         Self::new(DType::I64, shape, cast_slice(values))
     }
 
-    /// A `float32` tensor whose zeroed elements `fill` writes in place, which saves a copy.
-    pub fn filled_f32(shape: impl AsRef<[usize]>, fill: impl FnOnce(&mut [f32])) -> Result<Self> {
-        Self::filled(TensorInfo { dtype: DType::F32, shape: shape.as_ref().to_vec() }, |data| {
-            fill(cast_slice_mut(data));
+    /// A `float32` tensor for each shape. `fill` gets its index and writes its zeroed elements in
+    /// place, on several threads, so this is the quickest way to copy a model for a [`Store`](crate::Store).
+    pub fn many_f32(
+        shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Result<Vec<Self>> {
+        let info = |shape: &[usize]| TensorInfo { dtype: DType::F32, shape: shape.to_vec() };
+        let infos: Vec<_> = shapes.into_iter().map(|shape| info(shape.as_ref())).collect();
+        crate::slabs::fill_all(&infos, |index, data| {
+            fill(index, cast_slice_mut(data));
             Ok(())
         })
+    }
+
+    pub(crate) fn within(info: TensorInfo, data: Arc<Buffer>, range: Range<usize>) -> Self {
+        Self { info, data, range }
     }
 
     pub(crate) fn filled(
@@ -77,7 +89,7 @@ impl Tensor {
     ) -> Result<Self> {
         let mut data = Buffer::zeroed(info.bytes()).ok_or(Error::Memory(info.bytes()))?;
         fill(&mut data)?;
-        Ok(Self { info, data: Arc::new(data) })
+        Ok(Self { range: 0..info.bytes(), info, data: Arc::new(data) })
     }
 
     /// The type of the elements.
@@ -92,7 +104,7 @@ impl Tensor {
 
     /// The elements. The slice is aligned for their type, so it can be cast in place.
     pub fn bytes(&self) -> &[u8] {
-        &self.data
+        &self.data[self.range.clone()]
     }
 
     /// The elements of a float, integer or boolean tensor, converted.

@@ -1,5 +1,6 @@
 //! A model's tensors to and from the names, shapes and row-major order of weights files.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use railkit_checkpoint::{Tensor, Weights};
@@ -14,12 +15,33 @@ pub fn export_weights<M: Model + ?Sized>(model: &mut M) -> Result<Weights> {
     let layouts = layouts(model)?;
     borrow(model, &layouts, |parameters| {
         let spans = parameters.iter().map(|parameter| parameter.value.as_span());
-        let tensors = layouts
-            .iter()
-            .zip(spans)
-            .map(|(layout, span)| Ok((layout.name.clone(), layout.read(&device, span)?)));
-        Ok(Weights { tensors: tensors.collect::<Result<_>>()?, ..Weights::default() })
+        let named =
+            layouts.iter().zip(spans).map(|(layout, span)| (layout.name.clone(), layout, span));
+        snapshot(&device, named)
     })
+}
+
+/// Copies tensors, or state that is laid out like them, to the host under the given names.
+pub(crate) fn snapshot<'a>(
+    device: &Device,
+    tensors: impl IntoIterator<Item = (String, &'a Layout, Span<'a>)>,
+) -> Result<Weights> {
+    let (mut names, mut sources) = (Vec::new(), Vec::new());
+    for (name, layout, span) in tensors {
+        let memory: Cow<[f32]> = if span.place() == Place::Host {
+            span.host()?.into()
+        } else {
+            device.download(span)?.into()
+        };
+        names.push(name);
+        sources.push((layout, memory));
+    }
+    let shapes = sources.iter().map(|(layout, _)| &layout.shape);
+    let tensors = Tensor::many_f32(shapes, |index, values| {
+        let (layout, memory) = &sources[index];
+        layout.read(memory, values);
+    })?;
+    Ok(Weights { tensors: names.into_iter().zip(tensors).collect(), ..Weights::default() })
 }
 
 /// Overwrites those tensors of a model that `weights` names, converting them to `f32`.
@@ -95,21 +117,10 @@ impl Layout {
         self.shape.iter().product()
     }
 
-    /// Copies the tensor, or state that is laid out like it, to the host.
-    pub(crate) fn read(&self, device: &Device, span: Span<'_>) -> Result<Tensor> {
-        let downloaded;
-        let memory: &[f32] = if span.place() == Place::Host {
-            span.host()?
-        } else {
-            downloaded = device.download(span)?;
-            &downloaded
-        };
-        let Some(strides) = &self.strides else {
-            return Ok(Tensor::from_f32(&self.shape, memory)?);
-        };
-        Ok(Tensor::filled_f32(&self.shape, |values| {
-            for_each_element(&self.shape, strides, |index, offset| values[index] = memory[offset]);
-        })?)
+    /// Copies the tensor's `memory` to `values` in row-major order.
+    fn read(&self, memory: &[f32], values: &mut [f32]) {
+        let Some(strides) = &self.strides else { return values.copy_from_slice(memory) };
+        for_each_element(&self.shape, strides, |index, offset| values[index] = memory[offset]);
     }
 
     /// The inverse of [`Self::read`].

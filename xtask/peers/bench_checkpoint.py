@@ -2,8 +2,12 @@
 
 Reading ends with every tensor in the process's own memory, as ours does. A mapped file has read
 nothing until its pages are touched, so the mapping variants copy.
+
+A program loads its weights once, into memory that it has not used before. So freed pages go back
+to the system between rounds, as ours do; a case that ends in `-again` keeps them for the next.
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -63,9 +67,11 @@ def variants(case: str, tensors: Tensors, folder: Path) -> dict[str, Callable[[]
     )
 
 
-def seconds(work: Callable[[], object]) -> list[float]:
+def seconds(work: Callable[[], object], fresh: bool) -> list[float]:
     times = []
     for _ in range(ROUNDS + 1):
+        if fresh and sys.platform == "linux":
+            ctypes.CDLL(None).malloc_trim(0)
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -81,8 +87,9 @@ def main() -> None:
     disk = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parents[2] / "target"))
     disk.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=disk) as folder:
-        work = variants(sys.argv[1], tensors, Path(folder))
-        print(json.dumps({name: seconds(run) for name, run in work.items()}))
+        case = sys.argv[1].removesuffix("-again")
+        work = variants(case, tensors, Path(folder))
+        print(json.dumps({name: seconds(run, case == sys.argv[1]) for name, run in work.items()}))
 
 
 if __name__ == "__main__":

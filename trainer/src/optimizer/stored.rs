@@ -4,6 +4,7 @@ use railkit_checkpoint::{Tensor, Weights};
 use railkit_kernels::ops::UpdateStatus;
 
 use super::Optimizer;
+use crate::weights::snapshot;
 use crate::{Layout, Result};
 
 const LOSS_SCALE: &str = "scaler.scale";
@@ -13,13 +14,16 @@ const AVERAGE_START: &str = "ema.first_step";
 impl Optimizer {
     /// `exp_avg.NAME`, `exp_avg_sq.NAME` or `momentum_buffer.NAME`, `step.NAME`, and a few scalars.
     pub fn state(&self, layouts: &[Layout]) -> Result<Weights> {
-        let mut state = Weights::default();
+        let moments = self.slots.iter().zip(layouts).flat_map(|(slot, layout)| {
+            let kinds = self.settings.moment_names().iter().zip(&slot.moments);
+            kinds.map(move |(kind, moment)| {
+                (format!("{kind}.{}", layout.name), layout, moment.span())
+            })
+        });
+        let mut state = snapshot(&self.device, moments)?;
         let mut add = |name: String, tensor| state.tensors.insert(name, tensor);
         let steps: Vec<f32> = self.device.download(&self.steps)?;
         for ((slot, layout), steps) in self.slots.iter().zip(layouts).zip(steps) {
-            for (kind, moment) in self.settings.moment_names().iter().zip(&slot.moments) {
-                add(format!("{kind}.{}", layout.name), layout.read(&self.device, moment.span())?);
-            }
             if slot.group.is_some() {
                 add(format!("step.{}", layout.name), Tensor::from_f32([], &[steps])?);
             }
@@ -42,14 +46,11 @@ impl Optimizer {
         if self.run.ema.is_none() {
             return Ok(None);
         }
-        let mut averaged = Weights::default();
-        for (slot, layout) in self.slots.iter().zip(layouts) {
-            let tensor = match &slot.average {
-                Some(average) => layout.read(&self.device, average.span())?,
-                None => model.tensors[&layout.name].clone(),
-            };
-            averaged.tensors.insert(layout.name.clone(), tensor);
-        }
+        let averages = self.slots.iter().zip(layouts).filter_map(|(slot, layout)| {
+            Some((layout.name.clone(), layout, slot.average.as_ref()?.span()))
+        });
+        let mut averaged = Weights { tensors: model.tensors.clone(), ..Weights::default() };
+        averaged.tensors.extend(snapshot(&self.device, averages)?.tensors);
         Ok(Some(averaged))
     }
 

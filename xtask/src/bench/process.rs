@@ -17,8 +17,8 @@ const HELD_TO_AVX2: [(&str, &str); 4] = [
     ("MKL_ENABLE_INSTRUCTIONS", "AVX2"),
 ];
 
-/// How a peer's C library allocates. Tuned, it never hands memory back, so a step takes no page
-/// faults; that is often faster and sometimes slower, so both are tried.
+/// How a peer's C library allocates. Tuned, it asks for huge pages, as we do, and never hands memory
+/// back, so a step takes no page faults. That is often faster and sometimes slower, so both are tried.
 #[derive(Clone, Copy)]
 pub enum Malloc {
     Tuned,
@@ -64,6 +64,7 @@ impl Conditions {
         command.arg(workspace::root().join("xtask/peers").join(script));
         if let Malloc::Tuned = malloc {
             command.env("MALLOC_MMAP_MAX_", "0").env("MALLOC_TRIM_THRESHOLD_", "17179869184");
+            command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
         }
         Some(command)
     }

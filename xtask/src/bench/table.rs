@@ -97,12 +97,16 @@ pub const BENCHMARKS: &[Benchmark] = &[
     criterion("checkpoint/read-torch", CHECKPOINT, "checkpoint/read")
         .against("checkpoint", "read-torch")
         .goal(2.),
+    criterion("checkpoint/read-again", CHECKPOINT, "checkpoint/read")
+        .against("checkpoint", "read-safetensors-again"),
     criterion("checkpoint/save", CHECKPOINT, "checkpoint/save")
         .against("checkpoint", "save")
         .goal(1.),
     criterion("checkpoint/stall", CHECKPOINT, "checkpoint/stall")
         .against("checkpoint", "stall")
         .goal(1.),
+    criterion("checkpoint/stall-again", CHECKPOINT, "checkpoint/stall")
+        .against("checkpoint", "stall-again"),
     criterion("config/rtdetr", CONFIG, "config/rtdetr")
         .against("config", "rtdetr")
         .goal(20.)
