@@ -77,6 +77,12 @@ pub(super) const fn panel<S: Simd>() -> usize {
     S::TILE_VECTORS * S::LANES
 }
 
+/// Hides from the compiler how a pointer was computed.
+#[inline(always)]
+fn opaque(pointer: *const f32) -> *const f32 {
+    std::hint::black_box(pointer)
+}
+
 impl Product<'_> {
     /// With `pairs`, the left and right matrices hold words.
     pub(super) fn run<S: Simd>(self, simd: S, pairs: Option<S::Pairs>) {
@@ -205,7 +211,9 @@ impl Product<'_> {
                 }
             }
             for run in 0..depth.runs {
-                let mut k = run * depth.outer;
+                // Seeing through these, the compiler gives each row its own index, and runs out of registers.
+                let left = left.map(|row| opaque(row.add(run * depth.outer)));
+                let mut k = 0;
                 for _ in 0..depth.run {
                     let mut row = [simd.splat(0.0); N];
                     for n in 0..N {

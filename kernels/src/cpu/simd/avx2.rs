@@ -19,6 +19,12 @@ impl Avx2 {
 
 type V = __m256;
 
+#[inline]
+#[target_feature(enable = "avx2")]
+fn first_lanes(count: usize) -> __m256i {
+    _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
 impl Simd for Avx2 {
     type V = V;
     type Pairs = super::pairs::NoPairs;
@@ -29,8 +35,19 @@ impl Simd for Avx2 {
         "avx2,fma", _mm256_loadu_ps, _mm256_storeu_ps;
 
         splat(value: f32) -> V { _mm256_set1_ps(value) }
-        load(from: &[f32]) -> V { bytemuck::cast(padded::<f32, 8>(from)) }
-        store(to: &mut [f32], value: V) -> () { clipped::<f32, 8>(to, bytemuck::cast(value)) }
+        // A call for the short case, even a cold one, would push the loops' sums onto the stack.
+        load(from: &[f32]) -> V {
+            match from.len() {
+                8.. => _mm256_loadu_ps(from.as_ptr()),
+                len => _mm256_maskload_ps(from.as_ptr(), first_lanes(len)),
+            }
+        }
+        store(to: &mut [f32], value: V) -> () {
+            match to.len() {
+                8.. => _mm256_storeu_ps(to.as_mut_ptr(), value),
+                len => _mm256_maskstore_ps(to.as_mut_ptr(), first_lanes(len), value),
+            }
+        }
         load_bf16(from: &[bf16]) -> V {
             let wide = _mm256_cvtepu16_epi32(bytemuck::cast(padded::<bf16, 8>(from)));
             _mm256_castsi256_ps(_mm256_slli_epi32::<16>(wide))
