@@ -284,27 +284,29 @@ impl Part<'_> {
         step: impl Fn(Spot, S::V, [S::V; N]) -> [S::V; 2] + Copy,
     ) {
         let Self { transfer, results, channels, mut sums } = self;
-        prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
-            let (mut factors, mut sum) = ([simd.splat(0.0); N], [simd.splat(0.0); 2]);
-            for (factor, row) in factors.iter_mut().zip(rows) {
-                *factor = match row {
-                    Row::Each(row) => simd.load(&row[channels.start + c..channels.end]),
-                    Row::All(value) => simd.splat(value),
-                };
-            }
-            transfer.each::<S>(
-                c,
-                (lines, PACE),
-                #[inline(always)]
-                |spot| {
-                    // SAFETY: both sides come from this transfer, which the caller has to itself.
-                    let [value, factor] = step(spot, unsafe { spot.take(simd, results) }, factors);
-                    // SAFETY: as above.
-                    unsafe { spot.store(simd, to, value) };
-                    sum = [simd.add(sum[0], value), simd.fma(value, factor, sum[1])];
-                },
-            );
-            add_to_sums(simd, &mut sums, c, sum);
-        }));
+        transfer.each::<S, _, PACE>(
+            simd,
+            #[inline(always)]
+            move |c| {
+                let mut factors = [simd.splat(0.0); N];
+                for (factor, row) in factors.iter_mut().zip(rows) {
+                    *factor = match row {
+                        Row::Each(row) => simd.load(&row[channels.start + c..channels.end]),
+                        Row::All(value) => simd.splat(value),
+                    };
+                }
+                (factors, [simd.splat(0.0); 2])
+            },
+            #[inline(always)]
+            move |spot, (factors, sum)| {
+                // SAFETY: both sides come from this transfer, which the caller has to itself.
+                let [value, factor] = step(spot, unsafe { spot.take(simd, results) }, *factors);
+                // SAFETY: as above.
+                unsafe { spot.store(simd, to, value) };
+                *sum = [simd.add(sum[0], value), simd.fma(value, factor, sum[1])];
+            },
+            #[inline(always)]
+            move |c, (_, sum)| add_to_sums(simd, &mut sums, c, sum),
+        );
     }
 }

@@ -135,59 +135,48 @@ impl<'a, T: Float> Terms<'a, T> {
             width *= transfer.columns;
             (transfer.columns, transfer.channels) = (1, width);
         }
-        let to = transfer.scratch_mut(to, width);
+        let to = (transfer.scratch_mut(to, width), width);
         match self {
             Self::Plain(values) => {
                 let values = transfer.maps(values);
-                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
-                    transfer.each::<S>(
-                        c,
-                        (lines, 1),
-                        #[inline(always)]
-                        |spot| {
-                            // SAFETY: both sides come from this transfer.
-                            unsafe { spot.put(simd, (to, width - c), spot.load(simd, values)) };
-                        },
-                    );
-                }));
-            }
-            Self::Normalised { input, affine, bounds } => {
-                let input = transfer.maps(input);
-                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
-                    let (low, high) = (simd.splat(bounds.0), simd.splat(bounds.1));
-                    let [scale, shift] = factors(simd, (affine, stride), &channels, c);
+                transfer.each::<S, _, 1>(
+                    simd,
+                    |_| (),
+                    #[inline(always)]
                     // SAFETY: both sides come from this transfer.
-                    transfer.each::<S>(
-                        c,
-                        (lines, 1),
-                        #[inline(always)]
-                        |spot| unsafe {
-                            let value = simd.fma(scale, spot.load(simd, input), shift);
-                            spot.put(simd, (to, width - c), simd.clamp(value, low, high));
-                        },
-                    );
-                }));
+                    move |spot, ()| unsafe { spot.put(simd, to, spot.load(simd, values)) },
+                    |_, ()| (),
+                );
+            }
+            Self::Normalised { input, affine, bounds: (low, high) } => {
+                let input = transfer.maps(input);
+                transfer.each::<S, _, 1>(
+                    simd,
+                    #[inline(always)]
+                    move |c| factors(simd, (affine, stride), &channels, c),
+                    #[inline(always)]
+                    // SAFETY: both sides come from this transfer.
+                    move |spot, &mut [scale, shift]| unsafe {
+                        let value = simd.fma(scale, spot.load(simd, input), shift);
+                        spot.put(simd, to, simd.clamp(value, simd.splat(low), simd.splat(high)));
+                    },
+                    |_, _| (),
+                );
             }
             Self::NormGradient { grad, input, slopes } => {
                 let (grad, input) = (transfer.maps(grad), transfer.maps(input));
-                prefetching!(simd, move |lines| for_vectors!(S, transfer.channels, |c| {
-                    let [by_grad, by_input, constant] =
-                        factors(simd, (slopes, stride), &channels, c);
+                transfer.each::<S, _, 2>(
+                    simd,
+                    #[inline(always)]
+                    move |c| factors(simd, (slopes, stride), &channels, c),
+                    #[inline(always)]
                     // SAFETY: all sides come from this transfer.
-                    transfer.each::<S>(
-                        c,
-                        (lines, 2),
-                        #[inline(always)]
-                        |spot| unsafe {
-                            let rest = simd.fma(by_input, spot.load(simd, input), constant);
-                            spot.put(
-                                simd,
-                                (to, width - c),
-                                simd.fma(by_grad, spot.load(simd, grad), rest),
-                            );
-                        },
-                    );
-                }));
+                    move |spot, &mut [by_grad, by_input, constant]| unsafe {
+                        let rest = simd.fma(by_input, spot.load(simd, input), constant);
+                        spot.put(simd, to, simd.fma(by_grad, spot.load(simd, grad), rest));
+                    },
+                    |_, _| (),
+                );
             }
         }
     }

@@ -1,14 +1,14 @@
 //! The loop that moves a rectangle of pixels between feature maps and scratch memory.
 //!
-//! It takes one vector of channels at a time through all pixels, so that per-channel factors and
-//! sums stay in registers. The strided order is cheap because [`Ahead`](super::ahead::Ahead) has
-//! brought the lines into cache.
+//! It takes one cache line of channels at a time through all pixels, so that per-channel factors
+//! and sums stay in registers. The strided order is cheap because
+//! [`Ahead`](super::ahead::Ahead) has brought the lines into cache.
 
 use std::ops::Range;
 
 use super::ahead::Lines;
 use super::patch::Patch;
-use super::simd::{Float, Simd};
+use super::simd::{Float, MAX_LANES, Simd};
 use super::workers::Shared;
 use crate::ops::Dims;
 
@@ -35,6 +35,7 @@ pub(super) struct Transfer {
 pub(super) struct Spot {
     maps: usize,
     scratch: usize,
+    channel: usize,
     lanes: usize,
 }
 
@@ -83,26 +84,60 @@ impl Transfer {
         self.side(values.as_mut_ptr(), values.len(), self.scratch, width)
     }
 
-    /// Visits the vector from channel `c` on in every pixel, and fetches `pace` lines at each.
+    /// Visits every spot, with the state that `begin` makes for its first channel and `end` takes
+    /// back. It fetches `PACE` lines ahead for each that it visits.
     #[inline(always)]
-    pub(super) fn each<S: Simd>(
+    pub(super) fn each<S: Simd, State, const PACE: usize>(
         self,
-        c: usize,
-        (lines, pace): (&mut Lines, usize),
-        mut visit: impl FnMut(Spot),
+        simd: S,
+        begin: impl Fn(usize) -> State,
+        visit: impl Fn(Spot, &mut State),
+        mut end: impl FnMut(usize, State),
+    ) {
+        prefetching!(simd, move |lines| {
+            let mut done = 0;
+            while S::LANES < MAX_LANES && self.channels - done >= 2 * S::LANES {
+                let mut states = [begin(done), begin(done + S::LANES)];
+                self.pixels::<_, 2, PACE>((done, S::LANES), lines, &mut states, &visit);
+                for state in states {
+                    end(done, state);
+                    done += S::LANES;
+                }
+            }
+            let rest = self.channels - done;
+            for_vectors!(S, rest, |c| {
+                let (mut states, lanes) = ([begin(done + c)], S::LANES.min(rest - c));
+                self.pixels::<_, 1, PACE>((done + c, lanes), lines, &mut states, &visit);
+                let [state] = states;
+                end(done + c, state);
+            });
+        });
+    }
+
+    /// Visits `N` vectors of `lanes` channels in every pixel, from channel `first` on.
+    #[inline(always)]
+    fn pixels<State, const N: usize, const PACE: usize>(
+        self,
+        (first, lanes): (usize, usize),
+        lines: &mut Lines,
+        states: &mut [State; N],
+        visit: &impl Fn(Spot, &mut State),
     ) {
         let Self { maps, scratch, .. } = self;
-        let lanes = S::LANES.min(self.channels - c);
         for y in 0..self.rows {
-            let (row, scratch_row) =
-                (maps.first + y * maps.row + c, scratch.first + y * scratch.row + c);
+            let (row, scratch_row) = (maps.first + y * maps.row, scratch.first + y * scratch.row);
             for x in 0..self.columns {
-                (0..pace).for_each(|_| lines.step());
-                visit(Spot {
-                    maps: row + x * maps.pixel,
-                    scratch: scratch_row + x * scratch.pixel,
-                    lanes,
-                });
+                (0..PACE).for_each(|_| lines.step());
+                for (n, state) in states.iter_mut().enumerate() {
+                    let channel = first + n * lanes;
+                    let spot = Spot {
+                        maps: row + x * maps.pixel + channel,
+                        scratch: scratch_row + x * scratch.pixel + channel,
+                        channel,
+                        lanes,
+                    };
+                    visit(spot, state);
+                }
             }
         }
     }
@@ -139,17 +174,18 @@ impl Spot {
         })
     }
 
-    /// Writes the vector, or the `room` floats that the pixel has left.
+    /// Writes the vector, or as much of it as fits into the pixel's `width`.
     ///
     /// # Safety
-    /// `scratch` must come from this spot's [`Transfer::scratch_mut`], whose width leaves `room`.
+    /// `scratch` must come from this spot's [`Transfer::scratch_mut`], with this `width`.
     #[inline(always)]
     pub(super) unsafe fn put<S: Simd>(
         self,
         simd: S,
-        (scratch, room): (Side<f32>, usize),
+        (scratch, width): (Side<f32>, usize),
         value: S::V,
     ) {
+        let room = width - self.channel;
         let len = if self.lanes == S::LANES { S::LANES } else { room.min(S::LANES) };
         // SAFETY: the transfer has checked that the side reaches this far.
         simd.store(
