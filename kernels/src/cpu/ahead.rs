@@ -11,7 +11,8 @@ use super::gemm::Walk;
 use super::patch::Patch;
 use crate::ops::Dims;
 
-const LINE: usize = 64;
+/// Bytes in a cache line.
+pub(super) const LINE: usize = 64;
 /// More would push the work at hand out of the cache.
 const MOST_LINES: usize = 8192;
 

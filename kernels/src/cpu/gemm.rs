@@ -5,6 +5,8 @@
 //! packed; its strides describe sliding windows or a transpose in place. Each result adds its
 //! products in order, so how a product is cut into blocks does not change its bits.
 
+use std::hint::black_box;
+
 use super::ahead::{Ahead, Lines};
 use super::simd::{Dot, Simd, Singles};
 
@@ -75,12 +77,6 @@ pub(super) struct Product<'a> {
 /// The number of columns that one pass over the left matrix covers.
 pub(super) const fn panel<S: Simd>() -> usize {
     S::TILE_VECTORS * S::LANES
-}
-
-/// Hides from the compiler how a pointer was computed.
-#[inline(always)]
-fn opaque(pointer: *const f32) -> *const f32 {
-    std::hint::black_box(pointer)
 }
 
 impl Product<'_> {
@@ -211,8 +207,8 @@ impl Product<'_> {
                 }
             }
             for run in 0..depth.runs {
-                // Seeing through these, the compiler gives each row its own index, and runs out of registers.
-                let left = left.map(|row| opaque(row.add(run * depth.outer)));
+                // Unless the rows' starts are opaque, each gets an index of its own, and registers run out.
+                let left = left.map(|row| black_box(row.wrapping_add(run * depth.outer)));
                 let mut k = 0;
                 for _ in 0..depth.run {
                     let mut row = [simd.splat(0.0); N];

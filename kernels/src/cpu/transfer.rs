@@ -1,14 +1,14 @@
 //! The loop that moves a rectangle of pixels between feature maps and scratch memory.
 //!
 //! It takes one cache line of channels at a time through all pixels, so that per-channel factors
-//! and sums stay in registers. The strided order is cheap because
-//! [`Ahead`](super::ahead::Ahead) has brought the lines into cache.
+//! and sums stay in registers. The strided order is cheap because [`Ahead`](super::ahead::Ahead)
+//! has brought the lines into cache.
 
 use std::ops::Range;
 
-use super::ahead::Lines;
+use super::ahead::{LINE, Lines};
 use super::patch::Patch;
-use super::simd::{Float, MAX_LANES, Simd};
+use super::simd::{Float, Simd};
 use super::workers::Shared;
 use crate::ops::Dims;
 
@@ -96,7 +96,7 @@ impl Transfer {
     ) {
         prefetching!(simd, move |lines| {
             let mut done = 0;
-            while S::LANES < MAX_LANES && self.channels - done >= 2 * S::LANES {
+            while size_of::<S::V>() < LINE && self.channels - done >= 2 * S::LANES {
                 let mut states = [begin(done), begin(done + S::LANES)];
                 self.pixels::<_, 2, PACE>((done, S::LANES), lines, &mut states, &visit);
                 for state in states {

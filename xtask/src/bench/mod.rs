@@ -71,6 +71,10 @@ pub fn run(args: Args) -> Result<()> {
             eprintln!("skipped: {} needs Open MPI; see docs/distributed.md", benchmark.name);
             continue;
         }
+        if benchmark.name.ends_with("bf16") && !conditions.has_bf16() {
+            eprintln!("skipped: {} needs a processor with bf16 instructions", benchmark.name);
+            continue;
+        }
         eprintln!("running {}", benchmark.name);
         match measure(benchmark, &conditions, args.rounds) {
             Ok(row) => rows.extend(row.inspect(|row| eprintln!("{}", row.line()))),

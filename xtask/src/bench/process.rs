@@ -58,6 +58,14 @@ impl Conditions {
         command
     }
 
+    /// Without these instructions PyTorch emulates bf16, so slowly that a ratio would mean nothing.
+    pub fn has_bf16(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return !self.avx2 && is_x86_feature_detected!("avx512bf16");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// `python peers/SCRIPT`, if there is a Python.
     pub fn peer(&self, script: &str, malloc: Malloc) -> Option<Command> {
         let mut command = self.command(self.python.as_ref()?);

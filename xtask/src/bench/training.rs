@@ -1,4 +1,5 @@
-//! Time to accuracy: the real binary against `peers/torch_centernet.py`, on BCCD in bf16.
+//! Time to accuracy: the real binary against `peers/torch_centernet.py`, on BCCD. Both sides
+//! run in bf16 where the processor has it, and else in f32.
 //!
 //! Our time is that of the whole process, start-up and evaluation included. The peer's counts only
 //! its training steps, so the ratio errs against us.
@@ -62,10 +63,11 @@ fn peer(
     epochs: u32,
 ) -> Result<Option<Timings>> {
     let Some(mut command) = conditions.peer("torch_centernet.py", malloc) else { return Ok(None) };
-    command.arg(data).args([&epochs.to_string(), "bf16"]).args(compiled.then_some("--compile"));
+    let precision = if conditions.has_bf16() { "bf16" } else { "f32" };
+    command.arg(data).args([&epochs.to_string(), precision]).args(compiled.then_some("--compile"));
     let finished = process::measure(&mut command)?;
     let row = last_validation(&finished.stdout)?;
-    let variant = malloc.label(if compiled { "bf16, compiled" } else { "bf16" });
+    let variant = malloc.label(&format!("{precision}{}", if compiled { ", compiled" } else { "" }));
     let mut timings = Timings { variant, ap: row["ap"].as_f64(), ..Timings::default() };
     timings.add([row["seconds"].as_f64().context("the peer gave no time")?], finished.peak_bytes);
     Ok(Some(timings))
