@@ -53,6 +53,8 @@ impl Conditions {
         }
         if self.avx2 {
             command.envs(HELD_TO_AVX2);
+            // torch.compile would reuse code that it made for AVX-512, which then computes garbage.
+            command.env("TORCHINDUCTOR_CACHE_DIR", workspace::target().join("inductor-avx2"));
         }
         command.current_dir(workspace::root()).env("RAILKIT_SHARED", &self.shared);
         command
