@@ -1,7 +1,7 @@
-//! A list, per thread, of cache lines that will be needed soon.
+//! A list, per thread, of addresses that will be needed soon.
 //!
 //! Patches are read in short bursts, which the processor's own prefetcher does not follow. So a task
-//! lists what comes next, and the inner loops fetch one line per step: memory then works while the
+//! lists what comes next, and the inner loops fetch a line or two per step: memory then works while the
 //! arithmetic does. The list is only a hint. It changes no result and may name any address.
 
 use std::cell::Cell;
@@ -12,27 +12,31 @@ use super::patch::Patch;
 use crate::ops::Dims;
 
 /// Bytes in a cache line.
-pub(super) const LINE: usize = 64;
+const LINE: usize = 64;
 /// More would push the work at hand out of the cache.
-const MOST_LINES: usize = 8192;
+const MOST_BYTES: usize = 512 << 10;
 
 thread_local! {
-    static LINES: Cell<Vec<usize>> = const { Cell::new(Vec::new()) };
+    static RUNS: Cell<Vec<Range<usize>>> = const { Cell::new(Vec::new()) };
 }
 
 /// This thread's list, while it is held. The latest request is served first.
-pub(super) struct Ahead(Vec<usize>);
+pub(super) struct Ahead {
+    runs: Vec<Range<usize>>,
+    /// The bytes that may still be requested.
+    room: usize,
+}
 
 impl Ahead {
     #[inline(always)]
     pub(super) fn resume() -> Self {
-        Self(LINES.take())
+        Self { runs: RUNS.take(), room: MOST_BYTES }
     }
 
     /// Replaces the requests that were not served in time with new ones.
     pub(super) fn next(request: impl FnOnce(&mut Self)) {
         let mut ahead = Self::resume();
-        ahead.0.clear();
+        ahead.runs.clear();
         request(&mut ahead);
     }
 
@@ -41,15 +45,13 @@ impl Ahead {
         if walk.inner == len {
             (len, walk.run) = (len * walk.run, 1);
         }
+        let bytes = len * size_of::<T>();
         for run in (0..walk.runs).rev() {
             for step in (0..walk.run).rev() {
-                let first =
-                    start as usize + (run * walk.outer + step * walk.inner) * size_of::<T>();
-                let lines = first / LINE..(first + len * size_of::<T>()).div_ceil(LINE);
-                if self.0.len() + lines.len() > MOST_LINES {
-                    return;
-                }
-                self.0.extend(lines.rev().map(|line| line * LINE));
+                let Some(room) = self.room.checked_sub(bytes) else { return };
+                let first = start.wrapping_add(run * walk.outer + step * walk.inner) as usize;
+                self.runs.push(first / LINE * LINE..first + bytes);
+                self.room = room;
             }
         }
     }
@@ -76,35 +78,49 @@ impl Ahead {
     #[inline(always)]
     pub(super) fn during(body: impl FnOnce(&mut Lines)) {
         let mut ahead = Self::resume();
-        let mut lines = Lines(&ahead.0);
+        let mut lines = Lines { run: 0..0, later: &mut ahead.runs };
         body(&mut lines);
-        let left = lines.0.len();
-        ahead.0.truncate(left);
+        if !lines.run.is_empty() {
+            lines.later.push(lines.run);
+        }
     }
 }
 
 /// The lines still to fetch, in a form that stays in registers.
-pub(super) struct Lines<'a>(&'a [usize]);
+pub(super) struct Lines<'a> {
+    run: Range<usize>,
+    later: &'a mut Vec<Range<usize>>,
+}
 
 impl Lines<'_> {
-    /// Fetches the next line, if there is one.
+    /// Fetches the next `N` lines, if there are any.
     #[inline(always)]
-    pub(super) fn step(&mut self) {
-        if let Some((&_address, rest)) = self.0.split_last() {
-            self.0 = rest;
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: every x86-64 processor has the instruction, and it never faults.
-            unsafe {
-                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                _mm_prefetch::<_MM_HINT_T1>(_address as *const i8);
-            }
+    pub(super) fn step<const N: usize>(&mut self) {
+        if self.run.is_empty() {
+            let Some(run) = self.later.pop() else { return };
+            self.run = run;
         }
+        for line in 0..N {
+            fetch((self.run.start + line * LINE) as *const u8);
+        }
+        self.run.start += N * LINE;
+    }
+}
+
+/// Starts to bring the line at any address into the second-level cache.
+#[inline(always)]
+pub(super) fn fetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
     }
 }
 
 impl Drop for Ahead {
     #[inline(always)]
     fn drop(&mut self) {
-        LINES.set(std::mem::take(&mut self.0));
+        RUNS.set(std::mem::take(&mut self.runs));
     }
 }

@@ -1,8 +1,6 @@
 //! Elementwise operations. Their speed is that of memory, so tasks work in pieces that fit the
 //! first-level cache.
 
-use half::bf16;
-
 use super::Cpu;
 use super::ahead::Ahead;
 use super::patch::{Patch, Tiling, flat};
@@ -10,10 +8,10 @@ use super::simd::{Float, MAX_LANES, Simd};
 use super::sink::{Epilogue, Results, Sink};
 use super::source::Source;
 use super::sums::add;
+use crate::Result;
 use crate::ops::{
     ActivationBackward, Combine, Convert, Dims, ElementwiseKernels, NormalisePixels, Operand, Zero,
 };
-use crate::{DType, Result};
 
 /// Elements per task: a multiple of three vectors, for whole colour pixels.
 const CHUNK: usize = 3 << 13;
@@ -42,19 +40,6 @@ impl Stream {
     pub(super) fn room(&self) -> usize {
         self.tiling.largest().pixels() * self.pitch
     }
-}
-
-/// Evaluates `$body` with `$float` naming the Rust type of `$dtype`.
-macro_rules! with_float {
-    ($dtype:expr, |$float:ident| $body:expr) => {
-        if $dtype == DType::Bf16 {
-            type $float = bf16;
-            $body
-        } else {
-            type $float = f32;
-            $body
-        }
-    };
 }
 
 impl ElementwiseKernels for Cpu {

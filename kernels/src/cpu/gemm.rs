@@ -5,12 +5,12 @@
 //! packed; its strides describe sliding windows or a transpose in place. Each result adds its
 //! products in order, so how a product is cut into blocks does not change its bits.
 
-use std::hint::black_box;
-
 use super::ahead::{Ahead, Lines};
 use super::simd::{Dot, Simd, Singles};
 
 const TILE_ROWS: usize = 6;
+/// Steps of depth per turn of a whole tile's loop. Narrow tiles are bound by instructions, not products.
+const UNROLL: usize = 4;
 
 /// Offsets that advance by `inner`, and by `outer` from the start of one run of `run` to the next.
 #[derive(Clone, Copy, Debug)]
@@ -48,14 +48,35 @@ struct Cursor {
 }
 
 impl Cursor {
+    /// The next `M` offsets, from `start`.
     #[inline(always)]
-    fn next(&mut self) -> usize {
-        if self.index == self.walk.run {
-            (self.start, self.index) = (self.start + self.walk.outer, 0);
+    fn take<const M: usize>(&mut self, start: *const f32) -> [*const f32; M] {
+        let (Walk { outer, run, inner, .. }, mut rows) = (self.walk, [start; M]);
+        if self.index + M <= run {
+            let first = start.wrapping_add(self.start + self.index * inner);
+            self.index += M;
+            return std::array::from_fn(|m| first.wrapping_add(m * inner));
         }
-        self.index += 1;
-        self.start + (self.index - 1) * self.walk.inner
+        for row in &mut rows {
+            if self.index == run {
+                (self.start, self.index) = (self.start + outer, 0);
+            }
+            *row = start.wrapping_add(self.start + self.index * inner);
+            self.index += 1;
+        }
+        rows
     }
+}
+
+/// The same pointer, of which the compiler now knows nothing. Unlike `black_box`, it costs nothing.
+#[inline(always)]
+fn opaque(#[allow(unused_mut, reason = "on other targets")] mut pointer: *const f32) -> *const f32 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction in it.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(nostack, preserves_flags));
+    }
+    pointer
 }
 
 /// `result[row, ..] (+)= sum over k of left[row, k] * right[k, ..]`.
@@ -189,12 +210,9 @@ impl Product<'_> {
         cursors: &mut (Cursor, Cursor),
         column: usize,
     ) -> usize {
-        let (mut left, mut result) = ([self.left.as_ptr(); M], [self.result.as_mut_ptr(); M]);
+        let left = cursors.0.take::<M>(self.left.as_ptr());
+        let result = cursors.1.take::<M>(self.result.as_mut_ptr().wrapping_add(column));
         let mut sums = [[simd.splat(0.0); N]; M];
-        for m in 0..M {
-            left[m] = left[m].wrapping_add(cursors.0.next());
-            result[m] = result[m].wrapping_add(cursors.1.next() + column);
-        }
         let Self { depth, pitch, .. } = *self;
         let mut right = self.right.as_ptr().wrapping_add(column);
         // SAFETY: every offset is one that `run` has checked.
@@ -208,26 +226,39 @@ impl Product<'_> {
             }
             for run in 0..depth.runs {
                 // Unless the rows' starts are opaque, each gets an index of its own, and registers run out.
-                let left = left.map(|row| black_box(row.wrapping_add(run * depth.outer)));
-                let mut k = 0;
-                for _ in 0..depth.run {
-                    let mut row = [simd.splat(0.0); N];
-                    for n in 0..N {
-                        row[n] = simd.read(right.add(n * S::LANES));
-                    }
-                    for m in 0..M {
-                        let element = simd.splat(*left[m].add(k));
+                let left = left.map(|row| opaque(row.wrapping_add(run * depth.outer)));
+                let mut k = std::ptr::null::<f32>();
+                macro_rules! step {
+                    () => {
+                        let mut row = [simd.splat(0.0); N];
                         for n in 0..N {
-                            sums[m][n] = dot.dot(simd, element, row[n], sums[m][n]);
+                            row[n] = simd.read(right.add(n * S::LANES));
                         }
+                        for m in 0..M {
+                            let element = simd.splat(*left[m].byte_add(k.addr()));
+                            for n in 0..N {
+                                sums[m][n] = dot.dot(simd, element, row[n], sums[m][n]);
+                            }
+                        }
+                        // Otherwise later steps' loads move ahead, and push the sums onto the stack.
+                        (k, right) = (opaque(k.wrapping_add(depth.inner)), opaque(right.wrapping_add(pitch)));
+                    };
+                }
+                let turns = if M == TILE_ROWS { depth.run / UNROLL } else { 0 };
+                for _ in 0..turns {
+                    lines.step::<2>();
+                    for _ in 0..UNROLL {
+                        step!();
                     }
-                    lines.step();
-                    (k, right) = (k + depth.inner, right.wrapping_add(pitch));
+                }
+                for _ in turns * UNROLL..depth.run {
+                    lines.step::<1>();
+                    step!();
                 }
             }
             for m in 0..M {
                 for n in 0..N {
-                    simd.write(result[m].add(n * S::LANES), sums[m][n]);
+                    simd.write(result[m].add(n * S::LANES).cast_mut(), sums[m][n]);
                 }
             }
         }

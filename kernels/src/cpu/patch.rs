@@ -123,6 +123,14 @@ impl Blocks {
         Self { channels, size: channels.div_ceil(parts.max(1)).next_multiple_of(unit) }
     }
 
+    /// Smaller blocks, in steps of `unit`, until there are `count` of them or they have one `unit`.
+    pub(super) fn at_least(mut self, count: usize, unit: usize) -> Self {
+        while self.len() < count && self.size > unit {
+            self.size -= unit;
+        }
+        self
+    }
+
     pub(super) fn len(&self) -> usize {
         self.channels.div_ceil(self.size)
     }

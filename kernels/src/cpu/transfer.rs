@@ -1,12 +1,12 @@
 //! The loop that moves a rectangle of pixels between feature maps and scratch memory.
 //!
-//! It takes one cache line of channels at a time through all pixels, so that per-channel factors
+//! It takes two vectors of channels at a time through all pixels, so that per-channel factors
 //! and sums stay in registers. The strided order is cheap because [`Ahead`](super::ahead::Ahead)
 //! has brought the lines into cache.
 
 use std::ops::Range;
 
-use super::ahead::{LINE, Lines};
+use super::ahead::Lines;
 use super::patch::Patch;
 use super::simd::{Float, Simd};
 use super::workers::Shared;
@@ -85,7 +85,7 @@ impl Transfer {
     }
 
     /// Visits every spot, with the state that `begin` makes for its first channel and `end` takes
-    /// back. It fetches `PACE` lines ahead for each that it visits.
+    /// back. It fetches `PACE` lines ahead for each pixel that it visits.
     #[inline(always)]
     pub(super) fn each<S: Simd, State, const PACE: usize>(
         self,
@@ -96,7 +96,7 @@ impl Transfer {
     ) {
         prefetching!(simd, move |lines| {
             let mut done = 0;
-            while size_of::<S::V>() < LINE && self.channels - done >= 2 * S::LANES {
+            while self.channels - done >= 2 * S::LANES {
                 let mut states = [begin(done), begin(done + S::LANES)];
                 self.pixels::<_, 2, PACE>((done, S::LANES), lines, &mut states, &visit);
                 for state in states {
@@ -127,7 +127,7 @@ impl Transfer {
         for y in 0..self.rows {
             let (row, scratch_row) = (maps.first + y * maps.row, scratch.first + y * scratch.row);
             for x in 0..self.columns {
-                (0..PACE).for_each(|_| lines.step());
+                lines.step::<PACE>();
                 for (n, state) in states.iter_mut().enumerate() {
                     let channel = first + n * lanes;
                     let spot = Spot {

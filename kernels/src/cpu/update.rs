@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Cpu;
+use super::ahead::fetch;
 use super::simd::Simd;
 use crate::ops::{Algorithm, Update, UpdateKernels, UpdateRule};
 use crate::{Result, SpanMut};
@@ -14,6 +15,8 @@ use crate::{Result, SpanMut};
 /// Long enough for the prefetchers, and short enough to give 64 cores work on a small model.
 const BLOCK: usize = 1 << 15;
 const SUMS: usize = 64;
+/// How many elements ahead memory is fetched. The processor's own prefetcher stops at each page.
+const AHEAD: usize = 512;
 
 impl UpdateKernels for Cpu {
     fn update(&self, mut update: Update<'_>) -> Result<()> {
@@ -65,6 +68,7 @@ fn squares(block: &[f32], unscale: f32) -> f64 {
     let mut sums = [0.0f32; SUMS];
     let (rows, tail) = block.as_chunks::<SUMS>();
     for row in rows {
+        (0..SUMS).step_by(16).for_each(|line| fetch(row.as_ptr().wrapping_add(2 * AHEAD + line)));
         for lane in 0..SUMS {
             sums[lane] += square(row[lane]);
         }
@@ -163,7 +167,11 @@ impl Block<'_> {
     #[inline(always)]
     fn apply<S: Simd>(self, simd: S, pull: f32) {
         let Self { formula, value: values, gradient, first, second, average } = self;
+        let own = values.as_ptr();
+        let streams = [&*values, gradient, first, second, average];
+        let streams = streams.map(|stream| if stream.is_empty() { own } else { stream.as_ptr() });
         for at in (0..values.len()).step_by(S::LANES) {
+            streams.iter().for_each(|stream| fetch(stream.wrapping_add(at + AHEAD)));
             // Large tensors are aligned alike, and a load waits for an earlier store whose address
             // has the same low bits. So all loads come first, which nearly halves the time.
             let mut value = simd.load(&values[at..]);

@@ -1,14 +1,18 @@
 use railkit_kernels::Device;
-use railkit_kernels::ops::{ConvBackward, ConvForward, ConvShape, Dims};
+use railkit_kernels::ops::{ConvBackward, ConvForward, ConvShape, Dims, InputGradient};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::harness::{ACTIVATIONS, agree};
+use crate::harness::{ACTIVATIONS, agree_on_threads};
+
+fn check(shape: ConvShape, variant: usize) {
+    check_on_threads(3, shape, variant);
+}
 
 /// Both passes, with operands and fused steps chosen by `variant`.
-fn check(shape: ConvShape, variant: usize) {
+fn check_on_threads(threads: usize, shape: ConvShape, variant: usize) {
     let (output, name) = (shape.output(), format!("{shape:?}, variant {variant}"));
-    agree(&format!("forward {name}"), |case| {
+    agree_on_threads(threads, &format!("forward {name}"), |case| {
         let (input, weights) =
             (case.operands(shape.input), case.floats(shape.weights().elements()));
         let (scale, bias, residual) =
@@ -25,7 +29,7 @@ fn check(shape: ConvShape, variant: usize) {
         case.device.run(conv)?;
         Ok(vec![result, sums])
     });
-    agree(&format!("backward {name}"), |case| {
+    agree_on_threads(threads, &format!("backward {name}"), |case| {
         let (input, weights) =
             (case.operands(shape.input), case.floats(shape.weights().elements()));
         let (grad, mut grad_input) = (case.operands(output), case.gradient(shape.input));
@@ -65,6 +69,67 @@ fn dense_on_random_shapes() {
 #[test]
 fn depthwise_on_random_shapes() {
     random_shapes(2, 42, |_, input, kernel| ConvShape::depthwise(input, kernel));
+}
+
+/// The steps that models fuse with such a layer have their own kernels.
+#[test]
+fn depthwise_three_by_three_as_models_use_it() {
+    let sizes = [
+        (1, 1, 1, 16),
+        (2, 2, 2, 8),
+        (3, 7, 7, 48),
+        (2, 14, 9, 32),
+        (1, 1, 6, 24),
+        (2, 5, 1, 16),
+        (1, 3, 530, 48),
+    ];
+    let shapes = sizes.into_iter().flat_map(|(n, h, w, c)| {
+        [1, 2]
+            .map(|stride| ConvShape::depthwise(Dims::new(n, h, w, c), 3).stride(stride).padding(1))
+    });
+    for (variant, shape) in shapes.enumerate() {
+        let (output, activation) = (shape.output(), ACTIVATIONS[variant % 3]);
+        agree_on_threads(5, &format!("{shape}, variant {variant}"), |case| {
+            let (weights, mut grad_weights) =
+                (case.floats(9 * output.c), case.floats(9 * output.c));
+            let (scale, bias, grad) =
+                (case.floats(output.c), case.floats(output.c), case.operands(output));
+            let (mut result, mut sums) = (case.maps(output), case.table(2 * output.c + 1));
+            let (plain, mut grad_input) = (case.maps(shape.input), case.gradient(shape.input));
+            let (mut input, mut to) = grad_input.with_own_input(activation);
+            if variant % 5 == 4 {
+                (input, to) = ((&plain).into(), InputGradient { gate: None, ..to });
+            }
+
+            let mut forward = ConvForward::new(shape, input, &weights, &mut result);
+            if variant % 3 == 1 {
+                (forward.scale, forward.bias) = (Some(scale.span()), Some(bias.span()));
+                forward.activation = ACTIVATIONS[variant % 2];
+            } else {
+                forward.sums = Some(sums.span_mut());
+            }
+            case.device.run(forward)?;
+
+            let grad = grad.get(if variant % 3 == 2 { 0 } else { 2 });
+            let mut backward = ConvBackward::new(shape, input, &weights, grad);
+            backward.grad_weights = (variant != 7).then(|| grad_weights.span_mut());
+            (backward.grad_input, backward.accumulate) = (Some(to), variant % 4 >= 2);
+            case.device.run(backward)?;
+            Ok(grad_input.results().into_iter().chain([result, sums, grad_weights]).collect())
+        });
+    }
+}
+
+/// With many threads, panels narrow, and tasks share Winograd's bundles and source channels.
+#[test]
+fn splits_for_many_threads_change_no_bit() {
+    let layer = |n, side, c, filters, kernel| {
+        ConvShape::new(Dims::new(n, side, side, c), filters, kernel).padding(kernel / 2)
+    };
+    check_on_threads(64, layer(2, 18, 35, 20, 3), 0);
+    check_on_threads(64, layer(7, 7, 70, 33, 3), 1);
+    check_on_threads(64, layer(1, 56, 40, 19, 1), 2);
+    check_on_threads(64, layer(2, 7, 50, 70, 1), 3);
 }
 
 #[test]

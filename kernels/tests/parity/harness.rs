@@ -11,7 +11,7 @@ fn tolerance(dtype: DType) -> f32 {
 }
 
 /// Devices to test. Those in one list must agree to the bit.
-fn devices() -> Vec<Vec<Device>> {
+fn devices(threads: usize) -> Vec<Vec<Device>> {
     #[cfg(feature = "cuda")]
     if std::env::var_os("RAILKIT_TEST_GPU").is_some() {
         // One device for all cases, so that its kernels are loaded once.
@@ -19,7 +19,7 @@ fn devices() -> Vec<Vec<Device>> {
             std::sync::LazyLock::new(|| Device::cuda(0).unwrap());
         return vec![vec![GPU.clone(); 2]];
     }
-    let cpu = |level| [1, 3].map(|threads| Device::cpu_at(level, threads).unwrap()).to_vec();
+    let cpu = |level| [1, threads].map(|threads| Device::cpu_at(level, threads).unwrap()).to_vec();
     Level::available().map(cpu).collect()
 }
 
@@ -32,7 +32,16 @@ pub struct Case {
 
 /// `run` returns the buffers to compare.
 pub fn agree(name: &str, run: impl Fn(&mut Case) -> Result<Vec<Buffer>>) {
-    let devices = devices();
+    agree_on_threads(3, name, run);
+}
+
+/// As [`agree`], where one thread must give the same bits as `threads`.
+pub fn agree_on_threads(
+    threads: usize,
+    name: &str,
+    run: impl Fn(&mut Case) -> Result<Vec<Buffer>>,
+) {
+    let devices = devices(threads);
     for dtype in [DType::F32, DType::Bf16] {
         let results = |device: &Device| {
             let mut case =
@@ -167,6 +176,17 @@ impl Gradient {
         };
         let gate = (!variant.is_multiple_of(3)).then_some(gate);
         InputGradient { values: self.values.span_mut(), accumulate: variant % 2 == 1, gate }
+    }
+
+    /// As between two layers of a model: the input that the norm made, and its gated gradient.
+    pub fn with_own_input(&mut self, activation: Activation) -> (Operand<'_>, InputGradient<'_>) {
+        let (input, affine) = (self.norm.input.span(), self.norm.affine.span());
+        let gate = Gate { input, affine, activation, output: None, sums: self.sums.span_mut() };
+        let values = self.values.span_mut();
+        (
+            Operand::Normalised { input, affine, activation },
+            InputGradient { values, accumulate: false, gate: Some(gate) },
+        )
     }
 
     pub fn results(self) -> Vec<Buffer> {

@@ -44,16 +44,18 @@ pub(super) struct Panels<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Panels<'a, S> {
+    /// Panels are as wide as a tile, unless `groups` times their number would leave threads idle.
     pub(super) fn pack(
         (simd, pairs): (S, Option<S::Pairs>),
         workers: &'a Workers,
         filters: Filters,
-        sweep: &'a Sweep,
+        (sweep, groups): (&'a Sweep, usize),
     ) -> Result<Self> {
         let Dims { n, c, .. } = filters.dims;
         let (sources, targets) = if filters.backward { (n, c) } else { (c, n) };
         let taps: Vec<_> = sweep.phases.iter().flat_map(|phase| &phase.taps).collect();
         let columns = Blocks::split(targets, targets.div_ceil(panel::<S>()), S::LANES);
+        let columns = columns.at_least(workers.threads().div_ceil(groups), S::LANES);
         let (rows, pitch) =
             (if pairs.is_some() { sources.div_ceil(2) } else { sources }, columns.size);
         let values = workers.scratch(columns.len() * taps.len() * rows * pitch)?;
@@ -70,6 +72,11 @@ impl<'a, S: Simd> Panels<'a, S> {
             pairs.pair_rows(simd, (to, pitch), matrix);
         })?;
         Ok(Self { values, sweep, pairs, sources, rows, size: taps.len() * rows * pitch, columns })
+    }
+
+    /// The target channels in a panel.
+    pub(super) fn width(&self) -> usize {
+        self.columns.size
     }
 
     /// Computes the `targets` channels, which start on a panel, of a patch from its band. A kernel

@@ -21,8 +21,9 @@ use crate::ops::ConvShape;
 
 /// The most weights in a task's block, so that it stays in cache.
 const BLOCK: usize = 80 << 10;
-/// The fewest pixels that make a group's own copy of the gradient worth writing and adding.
-const GROUP_PIXELS: usize = 384;
+/// The pixels that make a group's own copy of the gradient worth writing and adding: of small
+/// weights, and of large ones.
+const GROUP_PIXELS: [usize; 2] = [192, 384];
 
 pub(super) struct WeightGradient {
     shape: ConvShape,
@@ -36,13 +37,14 @@ impl WeightGradient {
         let (output, stride) = (shape.output(), shape.window.stride);
         let floats = shape.input.c.min(128) * stride * stride + shape.filters.min(128);
         let tiling = direct::tiling(output, 1, floats);
-        let copies = (1 << 20) / shape.weights().elements();
-        let groups = (output.pixels() / GROUP_PIXELS).min(copies).min(tiling.len()).clamp(1, 128);
+        let weights = shape.weights().elements();
+        let groups = output.pixels() / GROUP_PIXELS[usize::from(weights > 16 << 10)];
+        let groups = groups.min((1 << 20) / weights).min(tiling.len()).clamp(1, 128);
         Self { shape, sweep: Sweep::forward(shape.window), tiling, groups: 1 << groups.ilog2() }
     }
 
-    /// Whether a task can compute the input's gradient too, from what it has already read. That
-    /// pays for 1x1 layers on large maps, whose speed is that of memory.
+    /// Whether a task can compute its channels of the input's gradient too, from what it has already
+    /// read. That pays for 1x1 layers on large maps, whose speed is that of memory.
     pub(super) fn can_fuse(&self) -> bool {
         let ConvShape { window, .. } = self.shape;
         (window.size, window.stride) == (1, 1)
@@ -59,7 +61,10 @@ impl WeightGradient {
         sums: WeightSums,
         fused: Option<(&Panels<S>, &Sink)>,
     ) -> Result<()> {
-        let (inputs, outputs) = self.blocks::<S>(workers, fused.is_some());
+        let (inputs, outputs) = match fused {
+            Some((panels, _)) => self.fused_blocks::<S>(workers, panels.width()),
+            None => self.blocks::<S>(workers),
+        };
         let (largest, blocks) = (self.tiling.largest(), inputs.len() * outputs.len());
         let maps =
             [self.sweep.band(largest).pixels() * inputs.size, largest.pixels() * outputs.size];
@@ -90,7 +95,7 @@ impl WeightGradient {
                     let (target, padded) =
                         ((patch, inputs.clone()), channels.next_multiple_of(S::LANES));
                     panels.multiply(simd, target.clone(), (grads, pitch), words, (band, padded));
-                    // SAFETY: there is one block, so a task is a group, with its own patches.
+                    // SAFETY: each task has its own pair of a group, which is its slot, and inputs.
                     unsafe { sink.write(simd, group, target, Results::new(band, patch.w, padded)) };
                 }
             }
@@ -140,8 +145,17 @@ impl WeightGradient {
         product.run(simd, pairs);
     }
 
+    /// Whole panels of input channels, with all filters.
+    fn fused_blocks<S: Simd>(&self, workers: &Workers, panel: usize) -> (Blocks, Blocks) {
+        let parts = workers.threads().div_ceil(self.groups);
+        (
+            Blocks::split(self.shape.input.c, parts, panel),
+            Blocks::split(self.shape.filters, 1, S::LANES),
+        )
+    }
+
     /// Halves the longer side until a block fits the cache and every thread has work.
-    fn blocks<S: Simd>(&self, workers: &Workers, whole: bool) -> (Blocks, Blocks) {
+    fn blocks<S: Simd>(&self, workers: &Workers) -> (Blocks, Blocks) {
         let (channels, filters) = (self.shape.input.c, self.shape.filters);
         let (taps, mut parts) = (self.shape.window.size.pow(2), [1, 1]);
         loop {
@@ -150,7 +164,7 @@ impl WeightGradient {
             let fits = taps * inputs.size * outputs.size <= BLOCK;
             let enough = inputs.len() * outputs.len() >= workers.parts_wanted(self.groups);
             let narrow = [inputs.size <= S::LANES, outputs.size <= panel::<S>()];
-            if whole || (fits && enough) || narrow == [true; 2] {
+            if (fits && enough) || narrow == [true; 2] {
                 return (inputs, outputs);
             }
             parts[usize::from(!narrow[1] && (narrow[0] || outputs.size > inputs.size))] *= 2;

@@ -56,6 +56,10 @@ fn pairs<S: Simd>(simd: S, input: Operand) -> Option<S::Pairs> {
 }
 
 fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Result<()> {
+    let left = with_float!(operation.input.dtype(), |T| depthwise::forward::try_run::<S, T>(
+        simd, workers, operation
+    ));
+    let Some(operation) = left? else { return Ok(()) };
     let ConvForward { scale, bias, residual, activation, output, sums, .. } = operation;
     let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let (source, target) = (Source::new(operation.input, shape.input)?, shape.output());
@@ -73,12 +77,16 @@ fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Resul
         let sweep = Sweep::forward(shape.window);
         let tiling =
             direct::tiling(target, 1, source.dims.c * shape.window.stride.pow(2) + target.c);
-        let panels = Panels::pack((simd, pairs), workers, filters, &sweep)?;
+        let panels = Panels::pack((simd, pairs), workers, filters, (&sweep, tiling.groups()))?;
         direct::convolve(simd, workers, (source, &panels), tiling, sink(tiling.groups())?)
     }
 }
 
 fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Result<()> {
+    let left = with_float!(operation.input.dtype(), |T| depthwise::backward::try_run::<S, T>(
+        simd, workers, operation
+    ));
+    let Some(operation) = left? else { return Ok(()) };
     let ConvBackward { grad_input, grad_weights, accumulate, .. } = operation;
     let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let input = Source::new(operation.input, shape.input)?;
@@ -107,9 +115,10 @@ fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Res
     let (fuse, stride) = (wants_both && plan.can_fuse(), shape.window.stride);
     let tiling =
         direct::tiling(shape.input, stride, shape.input.c * stride * stride + shape.filters);
-    let sink = sink(if fuse { plan.groups } else { tiling.groups() })?;
-    let panels =
-        sink.as_ref().map(|_| Panels::pack((simd, pairs), workers, filters, &sweep)).transpose()?;
+    let groups = if fuse { plan.groups } else { tiling.groups() };
+    let pack = |_| Panels::pack((simd, pairs), workers, filters, (&sweep, groups));
+    let sink = sink(groups)?;
+    let panels = sink.as_ref().map(pack).transpose()?;
     if let Some(sums) = sums(plan.groups)? {
         let fused = panels.as_ref().zip(sink.as_ref()).filter(|_| fuse);
         plan.run((simd, pairs), workers, (input, grad), sums, fused)?;

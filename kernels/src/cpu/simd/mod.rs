@@ -68,8 +68,28 @@ macro_rules! with_simd {
     };
 }
 
+/// Evaluates `$body` with `$float` naming the Rust type of `$dtype`.
+macro_rules! with_float {
+    ($dtype:expr, |$float:ident| $body:expr) => {
+        if $dtype == $crate::DType::Bf16 {
+            type $float = half::bf16;
+            $body
+        } else {
+            type $float = f32;
+            $body
+        }
+    };
+}
+
 /// Compiles a block for the instructions of `$simd`. Plain loops in it are vectorised for them too.
+/// With `move`, the loops hold their variables in registers rather than behind references.
 macro_rules! vectorised {
+    ($simd:expr, move $body:block) => {
+        $simd.enter(
+            #[inline(always)]
+            move || $body,
+        )
+    };
     ($simd:expr, $body:expr) => {
         $simd.enter(
             #[inline(always)]
@@ -79,7 +99,6 @@ macro_rules! vectorised {
 }
 
 /// As [`vectorised!`], for inner loops that fetch `$lines` ahead as they go.
-/// With `move`, the loops hold their variables in registers rather than behind references.
 macro_rules! prefetching {
     ($simd:expr, $($move:ident)? |$lines:ident| $body:expr) => {
         $simd.enter(

@@ -29,7 +29,7 @@ impl<S: Simd> Dot<S> for Singles {
     }
 }
 
-/// Two bf16 products per lane. A value proves that the processor has the instructions.
+/// Two bf16 products per lane. A value proves that the processor can compute them.
 pub(in crate::cpu) trait Pairs<S: Simd>: Dot<S> + Send + Sync {
     /// The word `(a[i], b[i])` in each lane.
     fn beside(self, a: S::V, b: S::V) -> S::V;

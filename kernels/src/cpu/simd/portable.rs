@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::bf16;
 
-use super::{Simd, clipped, padded};
+use super::{Dot, Pairs, Simd, clipped, padded};
 
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct Portable;
@@ -28,13 +28,17 @@ macro_rules! lanewise {
 
 impl Simd for Portable {
     type V = V;
-    type Pairs = super::pairs::NoPairs;
+    type Pairs = SoftwareDots;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
 
     #[inline(never)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
         body()
+    }
+
+    fn pairs(self) -> Option<SoftwareDots> {
+        Some(SoftwareDots)
     }
 
     #[inline(always)]
@@ -105,5 +109,39 @@ impl Simd for Portable {
     #[inline(always)]
     fn zip(self, a: V, b: V) -> [V; 2] {
         [from_fn(|i| [a, b][i % 2][i / 2]), from_fn(|i| [a, b][i % 2][4 + i / 2])]
+    }
+}
+
+/// The bf16 dot products without their instructions, so that any processor tests the code that uses
+/// them. They gain no speed.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct SoftwareDots;
+
+fn word(first: f32, second: f32) -> f32 {
+    let [low, high] = [first, second].map(|value| u32::from(bf16::from_f32(value).to_bits()));
+    f32::from_bits(high << 16 | low)
+}
+
+impl Dot<Portable> for SoftwareDots {
+    #[inline(always)]
+    fn enter<R>(self, simd: Portable, body: impl FnOnce() -> R) -> R {
+        simd.enter(body)
+    }
+
+    #[inline(always)]
+    fn dot(self, simd: Portable, a: V, b: V, sum: V) -> V {
+        let first = |words: V| words.map(|word| f32::from_bits(word.to_bits() << 16));
+        let second = |words: V| words.map(|word| f32::from_bits(word.to_bits() & 0xffff_0000));
+        simd.fma(first(a), first(b), simd.fma(second(a), second(b), sum))
+    }
+}
+
+impl Pairs<Portable> for SoftwareDots {
+    fn beside(self, a: V, b: V) -> V {
+        from_fn(|i| word(a[i], b[i]))
+    }
+
+    fn in_turn(self, a: V, b: V) -> V {
+        from_fn(|i| word([a, b][i / 4][2 * i % 8], [a, b][i / 4][2 * i % 8 + 1]))
     }
 }

@@ -4,11 +4,11 @@
 use std::ops::Range;
 
 use super::Winograd;
-use super::stages::{self, CHUNK, Planes, Products, Spread, TAP_ROWS};
+use super::stages::{self, CHUNK, Planes, Products, Spread, TAP_ROWS, tiles};
 use crate::Result;
 use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::{Filters, request_block};
-use crate::cpu::patch::Blocks;
+use crate::cpu::patch::{Blocks, share};
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::Sink;
 use crate::cpu::source::Source;
@@ -73,6 +73,7 @@ impl<'a, S: Simd> Wave<'a, S> {
         let bundles = self.bundles.clone().enumerate();
         let patches: Vec<_> =
             bundles.flat_map(|(i, bundle)| self.plan.rows(bundle).map(move |at| (i, at))).collect();
+        let chunks = self.blocks(source.dims.c, CHUNK, patches.len());
         self.workers.run_with(
             patches.len() * chunks.len(),
             [self.plan.pixel_room(0)],
@@ -87,7 +88,7 @@ impl<'a, S: Simd> Wave<'a, S> {
                     .values
                     .shared()
                     .skip(points.offset(bundle, chunk.start) + row * planes.pitch);
-                // SAFETY: each task has its own rows of its chunk's planes.
+                // SAFETY: each task has its own rows and channels of its chunk's planes.
                 unsafe {
                     stages::spread(self.simd, (source, how), (patch, chunk), pixels, (to, planes))
                 };
@@ -112,12 +113,21 @@ impl<'a, S: Simd> Wave<'a, S> {
         let by_tap = Planes::new(depth.size, blocks.size);
         let by_target = Planes::new(plan.most_tiles(), blocks.size);
         let room = plan.pixel_room(blocks.size).max(9 * TAP_ROWS * blocks.size);
-        let (tasks, lengths) =
-            (self.bundles.len() * blocks.len(), [room, by_tap.len(), by_target.len()]);
-        self.workers.run_with(tasks, lengths, |task, [pixels, weights, points]| {
+        // Tasks that share a bundle each transform the same taps, so this is the last resort.
+        let whole = self.bundles.len() * blocks.len();
+        let parts = self.workers.threads().div_ceil(whole).min(plan.pieces());
+        let lengths = [room, by_tap.len(), by_target.len()];
+        self.workers.run_with(whole * parts, lengths, |task, [pixels, weights, points]| {
+            let (pieces, task) = (share(plan.pieces(), parts, task / whole), task % whole);
             let (index, targets) = (task / blocks.len(), blocks.block(task % blocks.len()));
             let bundle = self.bundles.start + index;
-            let (rows, columns) = (plan.tiles(bundle), targets.len());
+            let patches = |pieces: Range<usize>| pieces.flat_map(|piece| plan.piece(bundle, piece));
+            let count = |pieces| patches(pieces).map(tiles).sum::<usize>();
+            let (first, rows, columns) =
+                (count(0..pieces.start), count(pieces.clone()), targets.len());
+            if rows == 0 {
+                return;
+            }
             for sources in depth.iter() {
                 let (block, to) =
                     ((sources.clone(), targets.clone()), (Shared::new(weights), by_tap));
@@ -130,11 +140,11 @@ impl<'a, S: Simd> Wave<'a, S> {
                         sources.end..all_sources.min(sources.end + CHUNK),
                         targets.clone(),
                     ),
-                    false => {
-                        plan.patches(bundle).for_each(|patch| sink.request(ahead, patch, &targets))
-                    }
+                    false => patches(pieces.clone())
+                        .for_each(|patch| sink.request(ahead, patch, &targets)),
                 });
-                let factors = [windows.at(index, sources.start), (weights, by_tap)];
+                let (left, planes) = windows.at(index, sources.start);
+                let factors = [(&left[first * planes.pitch..], planes), (weights, by_tap)];
                 Products {
                     rows,
                     depth,
@@ -145,9 +155,13 @@ impl<'a, S: Simd> Wave<'a, S> {
                 }
                 .run(simd, factors, (points, by_target));
             }
-            let part = (plan.patches(bundle), targets);
-            // SAFETY: each task has its own pair of a bundle, which is its slot, and a block.
-            unsafe { stages::gather(simd, (points, by_target), part, pixels, (sink, bundle)) };
+            for piece in pieces.clone() {
+                let from = (&points[count(pieces.start..piece) * by_target.pitch..], by_target);
+                let (part, slot) =
+                    ((plan.piece(bundle, piece), targets.clone()), bundle * plan.pieces() + piece);
+                // SAFETY: each task has its own pairs of a piece, which is a slot, and a block.
+                unsafe { stages::gather(simd, from, part, pixels, (sink, slot)) };
+            }
         })
     }
 

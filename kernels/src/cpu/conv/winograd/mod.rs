@@ -52,7 +52,12 @@ impl Winograd {
 
     /// The slots that the sink needs.
     pub(super) fn slots(&self) -> usize {
-        self.bundles
+        self.bundles * self.pieces()
+    }
+
+    /// A bundle's patches have this many slots, so that as many tasks can share them.
+    fn pieces(&self) -> usize {
+        if self.is_wide { 1 } else { 4 }
     }
 
     /// The copies of the weights' gradient.
@@ -86,6 +91,11 @@ impl Winograd {
         let place =
             |next: &mut usize, patch| Some((std::mem::replace(next, *next + tiles(patch)), patch));
         self.patches(bundle).scan(0, place)
+    }
+
+    /// The patches of one of a bundle's [`pieces`](Self::pieces).
+    fn piece(&self, bundle: usize, piece: usize) -> impl Iterator<Item = Patch> + Clone + use<> {
+        self.tiling.group(self.slots(), bundle * self.pieces() + piece)
     }
 
     fn tiles(&self, bundle: usize) -> usize {

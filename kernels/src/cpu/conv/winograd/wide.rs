@@ -23,6 +23,13 @@ pub(super) fn run<S: Simd>(
 ) -> Result<()> {
     let sources = source.dims.c;
     let groups = if learn.is_some() { plan.groups() } else { plan.bundles };
+    // The weights' gradient alone can also be split by source channels.
+    let slices = workers.threads().div_ceil(groups * plan.targets.div_ceil(MAX_LANES));
+    if slices > 1 && sink.is_some() && learn.is_some() {
+        run(simd, workers, plan, (source, filters), sink, None)?;
+        return run(simd, workers, plan, (source, filters), None, learn);
+    }
+    let slices = Blocks::split(sources, if sink.is_some() { 1 } else { slices }, MAX_LANES);
     // Each further block transforms the source again, so there are no more than the threads need.
     let parts = (workers.threads() / groups).max(plan.targets.div_ceil(128));
     let blocks = Blocks::split(plan.targets, parts, MAX_LANES);
@@ -42,7 +49,9 @@ pub(super) fn run<S: Simd>(
 
     let sums = if learn.is_some() { by_tap.len() } else { 0 };
     let lengths = [plan.pixel_room(blocks.size), by_source.len(), by_target.len(), sums];
-    workers.run_with(groups * blocks.len(), lengths, |task, [pixels, windows, points, sums]| {
+    let whole = groups * blocks.len();
+    workers.run_with(whole * slices.len(), lengths, |task, [pixels, windows, points, sums]| {
+        let (slice, task) = (slices.block(task / whole), task % whole);
         let (group, block) = (task / blocks.len(), task % blocks.len());
         let (targets, bundles) = (blocks.block(block), share(plan.bundles, groups, group));
         for bundle in bundles.clone() {
@@ -51,7 +60,13 @@ pub(super) fn run<S: Simd>(
                 let to = (Shared::new(windows).skip(row * by_source.pitch), by_source);
                 // SAFETY: `windows` is this task's own.
                 unsafe {
-                    stages::spread(simd, (source, Spread::Windows), (patch, 0..sources), pixels, to)
+                    stages::spread(
+                        simd,
+                        (source, Spread::Windows),
+                        (patch, slice.clone()),
+                        pixels,
+                        to,
+                    )
                 };
             }
             if let Some(&(input, _)) = learn {
@@ -65,7 +80,7 @@ pub(super) fn run<S: Simd>(
             Ahead::next(|ahead| {
                 for next in plan.patches((bundle + 1) % plan.bundles) {
                     learn.iter().for_each(|(input, _)| input.request(ahead, next, &targets));
-                    source.request(ahead, stages::band(next, 1), &(0..sources));
+                    source.request(ahead, stages::band(next, 1), &slice);
                 }
                 sink.iter().for_each(|sink| {
                     plan.patches(bundle).for_each(|patch| sink.request(ahead, patch, &targets))
@@ -74,7 +89,7 @@ pub(super) fn run<S: Simd>(
             if learn.is_some() {
                 let accumulate = bundle > bundles.start;
                 Products {
-                    rows: sources,
+                    rows: slice.len(),
                     depth: tiles,
                     columns,
                     transposed: true,
@@ -106,9 +121,7 @@ pub(super) fn run<S: Simd>(
         if let Some((_, total)) = learn {
             let to = (total.group(group), filters.dims, false);
             // SAFETY: each task has its own block of its group's copy.
-            unsafe {
-                stages::gather_filters(simd, (sums, by_tap), (0..sources, targets), pixels, to)
-            };
+            unsafe { stages::gather_filters(simd, (sums, by_tap), (slice, targets), pixels, to) };
         }
     })
 }

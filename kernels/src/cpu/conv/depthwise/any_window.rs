@@ -1,13 +1,13 @@
-//! Depthwise convolution, with a vector of channels' taps in registers.
+//! Depthwise convolution of any window and with any fused steps, a patch at a time.
 //!
 //! The backward pass computes both gradients in one sweep over the input's pixels, because each of
 //! them meets the same output gradients in both.
 
 use std::array::from_fn;
 
-use super::sweep::{Phase, Sweep};
 use crate::Result;
 use crate::cpu::ahead::Ahead;
+use crate::cpu::conv::sweep::{Phase, Sweep};
 use crate::cpu::patch::{Blocks, Patch, Tiling};
 use crate::cpu::simd::Simd;
 use crate::cpu::sink::{Results, Sink};
@@ -20,7 +20,7 @@ use crate::ops::{ConvShape, Dims};
 /// The most cells in a patch.
 const AREA: usize = 112;
 
-pub(super) struct Depthwise {
+pub(in crate::cpu) struct Depthwise {
     sweep: Sweep,
     tiling: Tiling,
     channels: usize,
@@ -30,11 +30,11 @@ pub(super) struct Depthwise {
 }
 
 impl Depthwise {
-    pub(super) fn forward(shape: ConvShape) -> Self {
+    pub(in crate::cpu) fn forward(shape: ConvShape) -> Self {
         Self::new(shape, Sweep::forward(shape.window), shape.output())
     }
 
-    pub(super) fn backward(shape: ConvShape) -> Self {
+    pub(in crate::cpu) fn backward(shape: ConvShape) -> Self {
         Self::new(shape, Sweep::backward(shape.window), shape.input)
     }
 
@@ -47,7 +47,7 @@ impl Depthwise {
 
     /// Sweeps over `source` into `sink`; given the forward pass's input, also sums the weights'
     /// gradient.
-    pub(super) fn run<S: Simd>(
+    pub(in crate::cpu) fn run<S: Simd>(
         &self,
         simd: S,
         workers: &Workers,
@@ -177,7 +177,7 @@ impl Pass<'_> {
                     unsafe {
                         let mut result = [simd.splat(0.0); $count];
                         for p in 0..result.len() {
-                            lines.step();
+                            lines.step::<1>();
                             if add {
                                 result[p] = simd.read(results.add($pixels[p][1] + c));
                             }
@@ -207,7 +207,7 @@ impl Pass<'_> {
                 registers[t] = simd.get(self.sums, taps[t][1] + c);
             }
             for &[source, target] in pixels {
-                lines.step();
+                lines.step::<1>();
                 let x = simd.get(input, target + c);
                 for t in 0..N {
                     // SAFETY: as above.
