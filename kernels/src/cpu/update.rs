@@ -166,39 +166,56 @@ struct Block<'a> {
 impl Block<'_> {
     #[inline(always)]
     fn apply<S: Simd>(self, simd: S, pull: f32) {
+        // A loop that asks about each span in each turn cannot keep up with memory.
+        let present = [self.gradient, self.first, self.second].map(|span| !span.is_empty());
+        match (present, self.formula.direction) {
+            ([true, true, true], Direction::Adam { .. }) => self.sweep::<S, 3>(simd, pull),
+            ([true, true, _], _) => self.sweep::<S, 2>(simd, pull),
+            ([true, ..], _) => self.sweep::<S, 1>(simd, pull),
+            ([false, ..], _) => self.sweep::<S, 0>(simd, pull),
+        }
+    }
+
+    /// Uses the first `SPANS` of the gradient and its two moments.
+    #[inline(always)]
+    fn sweep<S: Simd, const SPANS: usize>(self, simd: S, pull: f32) {
         let Self { formula, value: values, gradient, first, second, average } = self;
-        let own = values.as_ptr();
-        let streams = [&*values, gradient, first, second, average];
-        let streams = streams.map(|stream| if stream.is_empty() { own } else { stream.as_ptr() });
-        for at in (0..values.len()).step_by(S::LANES) {
-            streams.iter().for_each(|stream| fetch(stream.wrapping_add(at + AHEAD)));
+        let len = |span: usize| if span < SPANS { values.len() } else { 0 };
+        let (gradient, first, second) =
+            (&gradient[..len(0)], &mut first[..len(1)], &mut second[..len(2)]);
+        let mut average = average.get_mut(..values.len());
+        let zero = simd.splat(0.0);
+        for_vectors!(S, values.len(), |at| {
             // Large tensors are aligned alike, and a load waits for an earlier store whose address
             // has the same low bits. So all loads come first, which nearly halves the time.
-            let mut value = simd.load(&values[at..]);
-            let mut moments = [load(simd, first, at), load(simd, second, at)];
-            let old_average = load(simd, average, at);
-            if !gradient.is_empty() {
-                value = formula.step(simd, value, simd.load(&gradient[at..]), &mut moments);
+            let mut value = load(simd, values, at);
+            let mut moments = [
+                if SPANS > 1 { load(simd, first, at) } else { zero },
+                if SPANS > 2 { load(simd, second, at) } else { zero },
+            ];
+            let old = if let Some(average) = &average { load(simd, average, at) } else { zero };
+            if SPANS > 0 {
+                value = formula.step(simd, value, load(simd, gradient, at), &mut moments);
                 simd.store(&mut values[at..], value);
-                store(simd, first, at, moments[0]);
-                store(simd, second, at, moments[1]);
             }
-            let change = simd.mul(simd.splat(pull), simd.sub(value, old_average));
-            store(simd, average, at, simd.add(old_average, change));
-        }
+            if SPANS > 1 {
+                simd.store(&mut first[at..], moments[0]);
+            }
+            if SPANS > 2 {
+                simd.store(&mut second[at..], moments[1]);
+            }
+            if let Some(average) = &mut average {
+                let change = simd.mul(simd.splat(pull), simd.sub(value, old));
+                simd.store(&mut average[at..], simd.add(old, change));
+            }
+        });
     }
 }
 
 #[inline(always)]
 fn load<S: Simd>(simd: S, from: &[f32], at: usize) -> S::V {
-    if at < from.len() { simd.load(&from[at..]) } else { simd.splat(0.0) }
-}
-
-#[inline(always)]
-fn store<S: Simd>(simd: S, to: &mut [f32], at: usize, value: S::V) {
-    if at < to.len() {
-        simd.store(&mut to[at..], value);
-    }
+    fetch(from.as_ptr().wrapping_add(at + AHEAD));
+    simd.load(&from[at..])
 }
 
 #[inline(always)]
