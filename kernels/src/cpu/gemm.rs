@@ -9,7 +9,7 @@ use super::ahead::{Ahead, Lines};
 use super::simd::{Dot, Simd, Singles};
 
 const TILE_ROWS: usize = 6;
-/// Steps of depth per turn of a whole tile's loop. Narrow tiles are bound by instructions, not products.
+/// Steps of depth per turn of a whole tile's loop, whose counting slows narrow tiles.
 const UNROLL: usize = 4;
 
 /// Offsets that advance by `inner`, and by `outer` from the start of one run of `run` to the next.
@@ -227,6 +227,7 @@ impl Product<'_> {
             for run in 0..depth.runs {
                 // Unless the rows' starts are opaque, each gets an index of its own, and registers run out.
                 let left = left.map(|row| opaque(row.wrapping_add(run * depth.outer)));
+                // The offset in depth, as a pointer so that it can be opaque too.
                 let mut k = std::ptr::null::<f32>();
                 macro_rules! step {
                     () => {
@@ -241,7 +242,8 @@ impl Product<'_> {
                             }
                         }
                         // Otherwise later steps' loads move ahead, and push the sums onto the stack.
-                        (k, right) = (opaque(k.wrapping_add(depth.inner)), opaque(right.wrapping_add(pitch)));
+                        k = opaque(k.wrapping_add(depth.inner));
+                        right = opaque(right.wrapping_add(pitch));
                     };
                 }
                 let turns = if M == TILE_ROWS { depth.run / UNROLL } else { 0 };
