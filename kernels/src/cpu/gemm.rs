@@ -241,7 +241,7 @@ impl Product<'_> {
                                 sums[m][n] = dot.dot(simd, element, row[n], sums[m][n]);
                             }
                         }
-                        // Otherwise later steps' loads move ahead, and push the sums onto the stack.
+                        // Or later loads move ahead, and push the sums onto the stack.
                         k = opaque(k.wrapping_add(depth.inner));
                         right = opaque(right.wrapping_add(pitch));
                     };

@@ -154,8 +154,9 @@ impl<T: Float> Pass<'_, T> {
                         grads.step();
                         let (mut column, at) = ([zero; ROWS], $x * pitch + c);
                         for i in 0..ROWS {
+                            let [g, y] = from[i];
                             // SAFETY: the assertions cover every vector of a pixel of the row.
-                            let [g, y] = unsafe { [from[i][0].load(simd, at), from[i][1].load(simd, at)] };
+                            let [g, y] = unsafe { [g.load(simd, at), y.load(simd, at)] };
                             column[i] = simd.fma(by_grad, g, simd.fma(by_output, y, constant));
                         }
                         column
