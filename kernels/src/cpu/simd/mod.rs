@@ -87,13 +87,19 @@ macro_rules! vectorised {
     ($simd:expr, move $body:block) => {
         $simd.enter(
             #[inline(always)]
-            move || $body,
+            move || {
+                $crate::cpu::simd::align_stack();
+                $body
+            },
         )
     };
     ($simd:expr, $body:expr) => {
         $simd.enter(
             #[inline(always)]
-            || $body,
+            || {
+                $crate::cpu::simd::align_stack();
+                $body
+            },
         )
     };
 }
@@ -104,6 +110,7 @@ macro_rules! prefetching {
         $simd.enter(
             #[inline(always)]
             $($move)? || {
+                $crate::cpu::simd::align_stack();
                 $crate::cpu::ahead::Ahead::during(
                     #[inline(always)]
                     $($move)? |$lines| $body,
@@ -141,6 +148,15 @@ pub(super) use pairs::{Dot, Pairs, Singles};
 
 /// The most lanes of any level. Scratch rows are padded to a multiple of it.
 pub(super) const MAX_LANES: usize = 16;
+
+/// Makes the calling function align its frame to a cache line. The compiler otherwise spills vectors
+/// at any multiple of 16 bytes, and where they straddle lines, a kernel loses up to a third.
+#[inline(always)]
+pub(super) fn align_stack() {
+    #[repr(align(64))]
+    struct Line(#[allow(dead_code, reason = "it only takes room")] u8);
+    std::hint::black_box(&std::mem::MaybeUninit::<Line>::uninit());
+}
 
 pub(super) trait Simd: Copy + Send + Sync {
     /// `LANES` floats.
