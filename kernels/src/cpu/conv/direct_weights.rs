@@ -17,7 +17,7 @@ use crate::cpu::source::Source;
 use crate::cpu::sums::WeightSums;
 use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::{Shared, Workers};
-use crate::ops::ConvShape;
+use crate::ops::{ConvShape, Window};
 
 /// The most weights in a task's block, so that it stays in cache.
 const BLOCK: usize = 80 << 10;
@@ -52,6 +52,14 @@ impl WeightGradient {
             && self.shape.weights().elements() <= BLOCK / 2
     }
 
+    /// Whether a block has a row per filter, as the weights do, and so needs no transposing. The
+    /// input's pixels must then be rows of whole vectors, and fill a tile as well as the filters would.
+    fn by_filter<S: Simd>(&self) -> bool {
+        let ConvShape { input, filters, window, .. } = self.shape;
+        let fills = input.c >= filters || input.c.is_multiple_of(panel::<S>());
+        window == Window::new(1, 1, 0) && input.c.is_multiple_of(S::LANES) && fills
+    }
+
     /// With `fused`, which needs [`Self::can_fuse`], also fills that sink, using a slot per group.
     pub(super) fn run<S: Simd>(
         &self,
@@ -84,13 +92,8 @@ impl WeightGradient {
                     fused.iter().for_each(|(_, sink)| sink.request(ahead, patch, &inputs));
                 });
                 let sum = (&mut *block, index > 0);
-                self.add_patch(
-                    (simd, pairs),
-                    patch,
-                    [(band, channels), (grads, pitch)],
-                    words,
-                    sum,
-                );
+                let factors = [(&*band, channels), (&*grads, pitch)];
+                self.add_patch((simd, pairs), (patch, outputs.len()), factors, words, sum);
                 if let Some((panels, sink)) = fused {
                     let (target, padded) =
                         ((patch, inputs.clone()), channels.next_multiple_of(S::LANES));
@@ -110,7 +113,7 @@ impl WeightGradient {
     fn add_patch<S: Simd>(
         &self,
         (simd, pairs): (S, Option<S::Pairs>),
-        patch: Patch,
+        (patch, filters): (Patch, usize),
         [(mut band, channels), (mut grads, pitch)]: [(&[f32], usize); 2],
         words: &mut [f32],
         (block, accumulate): (&mut [f32], bool),
@@ -130,6 +133,20 @@ impl WeightGradient {
             pairs.fold(simd, left, &band[..len], offset);
             pairs.fold(simd, &mut right[..half], &grads[..patch.pixels() * pitch], half);
             (band, grads) = (left, right);
+        }
+        if self.by_filter::<S>() {
+            let product = Product {
+                left: grads,
+                rows: Walk::even(filters, 1),
+                depth: Walk::even(depth.run, pitch),
+                right: band,
+                pitch: channels,
+                columns: channels,
+                result: block,
+                result_rows: Walk::even(filters, channels),
+                accumulate,
+            };
+            return product.run(simd, pairs);
         }
         let product = Product {
             left: band,
@@ -181,6 +198,14 @@ impl WeightGradient {
         to: Shared<f32>,
     ) {
         let (channels, taps) = (self.shape.input.c, self.shape.window.size.pow(2));
+        if self.by_filter::<S>() {
+            for (filter, row) in outputs.zip(block.chunks_exact(inputs.len())) {
+                let start = filter * channels + inputs.start;
+                // SAFETY: this row lies within the caller's block.
+                unsafe { to.part(start..start + row.len()) }.copy_from_slice(row);
+            }
+            return;
+        }
         // With all input channels, a filter's taps follow one another and are one run.
         let (runs, rows) =
             if inputs.len() == channels { (1, taps * channels) } else { (taps, inputs.len()) };
