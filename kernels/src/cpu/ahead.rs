@@ -1,7 +1,7 @@
 //! A list, per thread, of addresses that will be needed soon.
 //!
 //! Patches are read in short bursts, which the processor's own prefetcher does not follow. So a task
-//! lists what comes next, and the inner loops fetch a line or two per step: memory then works while the
+//! lists what comes next, and the inner loops fetch a few lines per step: memory then works while the
 //! arithmetic does. The list is only a hint. It changes no result and may name any address.
 
 use std::cell::Cell;
@@ -93,17 +93,17 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// Fetches the next `N` lines, if there are any.
+    /// Fetches the next `count` lines, if there are any.
     #[inline(always)]
-    pub(super) fn step<const N: usize>(&mut self) {
+    pub(super) fn step(&mut self, count: usize) {
         if self.run.is_empty() {
             let Some(run) = self.later.pop() else { return };
             self.run = run;
         }
-        for line in 0..N {
+        for line in 0..count {
             fetch((self.run.start + line * LINE) as *const u8);
         }
-        self.run.start += N * LINE;
+        self.run.start += count * LINE;
     }
 }
 

@@ -248,13 +248,14 @@ impl Product<'_> {
                 }
                 let turns = if M == TILE_ROWS { depth.run / UNROLL } else { 0 };
                 for _ in 0..turns {
-                    lines.step::<2>();
+                    // A wider tile's turn takes longer. With fewer lines, thin layers wait for memory.
+                    lines.step(N + 2);
                     for _ in 0..UNROLL {
                         step!();
                     }
                 }
                 for _ in turns * UNROLL..depth.run {
-                    lines.step::<1>();
+                    lines.step(1);
                     step!();
                 }
             }

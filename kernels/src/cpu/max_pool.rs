@@ -52,7 +52,7 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
                         let (mut best, mut tap) =
                             ([simd.get(pixels, c), simd.splat(0.0)], simd.splat(0.0));
                         for offset in &taps[1..] {
-                            lines.step::<1>();
+                            lines.step(1);
                             tap = simd.add(tap, simd.splat(1.0));
                             best = simd.larger(best, [simd.get(pixels, offset + c), tap]);
                         }
@@ -117,7 +117,7 @@ pub(super) fn backward<S: Simd>(
                         let (grad, mut distance) =
                             (simd.get(grads, c), simd.load_u8(&winners[c..]));
                         for offset in &taps {
-                            lines.step::<1>();
+                            lines.step(1);
                             let share =
                                 simd.gate(distance, simd.splat(-0.5), simd.splat(0.5), grad);
                             simd.put(

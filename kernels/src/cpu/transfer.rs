@@ -127,7 +127,7 @@ impl Transfer {
         for y in 0..self.rows {
             let (row, scratch_row) = (maps.first + y * maps.row, scratch.first + y * scratch.row);
             for x in 0..self.columns {
-                lines.step::<PACE>();
+                lines.step(PACE);
                 for (n, state) in states.iter_mut().enumerate() {
                     let channel = first + n * lanes;
                     let spot = Spot {

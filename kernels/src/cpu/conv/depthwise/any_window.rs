@@ -177,7 +177,7 @@ impl Pass<'_> {
                     unsafe {
                         let mut result = [simd.splat(0.0); $count];
                         for p in 0..result.len() {
-                            lines.step::<1>();
+                            lines.step(1);
                             if add {
                                 result[p] = simd.read(results.add($pixels[p][1] + c));
                             }
@@ -207,7 +207,7 @@ impl Pass<'_> {
                 registers[t] = simd.get(self.sums, taps[t][1] + c);
             }
             for &[source, target] in pixels {
-                lines.step::<1>();
+                lines.step(1);
                 let x = simd.get(input, target + c);
                 for t in 0..N {
                     // SAFETY: as above.

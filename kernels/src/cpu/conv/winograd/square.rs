@@ -66,7 +66,7 @@ pub(super) unsafe fn transform<
                         column[y] = unsafe { simd.read(from.add(at)) };
                     }
                     columns[x] = T::line(simd, column);
-                    lines.step::<1>();
+                    lines.step(1);
                 }
                 for y in 0..OUT {
                     let mut row = [simd.splat(0.0); IN];
