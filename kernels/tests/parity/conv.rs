@@ -141,6 +141,15 @@ fn layers_that_are_split_into_blocks() {
     check(ConvShape::depthwise(Dims::new(2, 9, 7, 403), 3).padding(1), 3);
 }
 
+/// Such layers sum their weight gradient with a row per filter.
+#[test]
+fn pointwise_on_whole_vectors_of_channels() {
+    check(ConvShape::new(Dims::new(2, 57, 59, 48), 7, 1), 0);
+    check(ConvShape::new(Dims::new(3, 17, 19, 64), 101, 1), 3);
+    check(ConvShape::new(Dims::new(1, 5, 7, 400), 211, 1), 1);
+    check_on_threads(64, ConvShape::new(Dims::new(2, 9, 9, 128), 150, 1), 2);
+}
+
 #[test]
 fn pointwise_on_large_maps() {
     check(ConvShape::new(Dims::new(2, 57, 59, 5), 19, 1), 0);
