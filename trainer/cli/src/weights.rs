@@ -15,6 +15,8 @@ use crate::recipe::{Pretrained, Settings};
 pub const CONFIG: &str = "config";
 /// The metadata key of the classes, as JSON.
 pub const CATEGORIES: &str = "categories";
+/// The metadata key of the score threshold with the best F1 on the validation images.
+pub const THRESHOLD: &str = "threshold";
 
 /// An opened weights file of any format.
 pub struct WeightsFile {
@@ -50,6 +52,11 @@ impl WeightsFile {
     /// The classes of that run.
     pub fn categories(&self) -> Option<Vec<Category>> {
         serde_json::from_str(self.checkpoint.text(CATEGORIES)?).ok()
+    }
+
+    /// The score threshold that suited these very weights on the validation images.
+    pub fn threshold(&self) -> Option<f32> {
+        self.checkpoint.text(THRESHOLD)?.parse().ok()
     }
 
     /// `rules`, after those that give this file's framework PyTorch's names.
@@ -117,7 +124,7 @@ impl Initial {
     }
 
     /// Loads them, and returns what the summary says of them.
-    pub fn apply(&self, task: &mut VisionTask) -> anyhow::Result<String> {
+    pub fn apply(&self, task: &mut VisionTask, _classes: &[Category]) -> anyhow::Result<String> {
         match self {
             Self::Random => Ok("random".to_owned()),
             Self::Whole { source, file, rules } => {

@@ -124,6 +124,15 @@ pub struct Category {
     pub name: String,
 }
 
+impl Category {
+    /// What is compared when classes are joined: `name` without regard to letter case, the encoding
+    /// of accents, or the amount of white space.
+    pub fn key(name: &str) -> String {
+        use unicode_normalization::UnicodeNormalization;
+        name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase().nfc().collect()
+    }
+}
+
 /// A labelled object in a training image.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -51,7 +51,7 @@ impl Session<'_> {
         let scope = recipe::scope(self.registry, &tree)?;
 
         let mut summary = Summary::new(self.machine, ranks, &scope);
-        let mut task = self.task(&tree, &inputs.weights, &folder, &mut summary)?;
+        let mut task = self.task(&tree, &inputs.weights, &categories, &folder, &mut summary)?;
         let mut loaders = Vec::new();
         for split in inputs.splits {
             loaders.push((split.name, self.loader(&scope, split, &categories)?));
@@ -177,6 +177,7 @@ impl Session<'_> {
         &self,
         config: &serde_json::Value,
         weights: &Weights,
+        classes: &[Category],
         folder: &RunFolder,
         summary: &mut Summary,
     ) -> anyhow::Result<VisionTask> {
@@ -189,7 +190,7 @@ impl Session<'_> {
         }
         let mut task = build(&runtime)?;
         let origin = match weights {
-            Weights::ToTrain(initial) => initial.apply(&mut task)?,
+            Weights::ToTrain(initial) => initial.apply(&mut task, classes)?,
             Weights::ToEvaluate(file) => {
                 file.load(
                     &mut task,
@@ -200,9 +201,8 @@ impl Session<'_> {
             Weights::Resumed if folder.resumed_total_batch_size().is_some() => {
                 "the checkpoint's".to_owned()
             }
-            Weights::Resumed => {
-                Initial::find(self.settings, task.architecture().pretrained())?.apply(&mut task)?
-            }
+            Weights::Resumed => Initial::find(self.settings, task.architecture().pretrained())?
+                .apply(&mut task, classes)?,
         };
         summary.model(&mut task, origin)?;
         Ok(task)

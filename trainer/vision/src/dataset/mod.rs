@@ -4,6 +4,7 @@
 
 mod class_folders;
 mod coco;
+mod data_folder;
 mod files;
 mod layout;
 mod problem;
@@ -18,12 +19,13 @@ use std::path::{Path, PathBuf};
 pub use class_folders::ClassFolders;
 pub use coco::Coco;
 pub(crate) use coco::{Id, Number};
+pub use data_folder::DataFolder;
 pub use files::image_files;
 pub(crate) use files::read_text;
 pub use layout::Layout;
 pub use problem::{Depth, OnBadFile, Problem, ProblemKind};
 pub use shapes::Shapes;
-pub use split::{DataFolder, Split};
+pub use split::Split;
 pub use voc::Voc;
 pub use yolo::Yolo;
 
@@ -69,6 +71,8 @@ pub struct Record {
     pub annotations: Vec<Annotation>,
     /// For classification, the class index of the whole image.
     pub class: Option<usize>,
+    /// A hash of the image file, once it has been read.
+    digest: Option<u128>,
     /// The seed from which a generated image is painted.
     painted_from: Option<u64>,
 }
@@ -76,7 +80,15 @@ pub struct Record {
 impl Record {
     /// An image file without labels.
     pub fn new(id: i64, path: PathBuf) -> Self {
-        Self { id, path, size: None, annotations: Vec::new(), class: None, painted_from: None }
+        Self {
+            id,
+            path,
+            size: None,
+            annotations: Vec::new(),
+            class: None,
+            digest: None,
+            painted_from: None,
+        }
     }
 
     /// The upright image.
