@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use railkit_config::{Config, Defaults, Dialect, Loader};
 use railkit_registry::Registry;
 
+use crate::console::shown;
 use crate::recipe::{self, Purpose};
 
 const EXAMPLES: &str = "\
@@ -145,7 +146,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
             findings.conclude()?;
             match json {
                 true => format!("{:#}\n", findings.tree),
-                false => format!("{}: no errors\n", file.display()),
+                false => format!("{}: no errors\n", shown(&file)),
             }
         }
         Command::Schema => format!("{:#}\n", recipe::schema(registry)),
