@@ -23,6 +23,8 @@ pub enum ProblemKind {
     BadImage,
     /// A label file cannot be read or understood.
     BadLabels,
+    /// Labels or images that no reading of the folder explains.
+    Unexplained,
     /// A box has no width or no height.
     EmptyBox,
     /// A box reaches beyond its image.
@@ -44,7 +46,7 @@ pub enum ProblemKind {
 impl ProblemKind {
     /// Whether it stops a run that does not skip bad files.
     pub fn is_fatal(self) -> bool {
-        matches!(self, Self::BadImage | Self::BadLabels)
+        matches!(self, Self::BadImage | Self::BadLabels | Self::Unexplained)
     }
 
     /// What such problems are, and what is done about them.
@@ -52,6 +54,7 @@ impl ProblemKind {
         match self {
             Self::BadImage => "unusable images",
             Self::BadLabels => "unusable label files",
+            Self::Unexplained => "labels or images that no reading of the folder explains",
             Self::EmptyBox => "boxes without area, left out of training",
             Self::OutOfFrame => "boxes beyond the frame, cut to it for training",
             Self::RepeatedBox => "repeated boxes, kept",
@@ -123,6 +126,18 @@ pub enum OnBadFile {
     Stop,
     /// It is named in a warning and left out.
     Skip,
+}
+
+impl std::str::FromStr for OnBadFile {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "stop" => Ok(Self::Stop),
+            "skip" => Ok(Self::Skip),
+            _ => Err("expected stop or skip".to_owned()),
+        }
+    }
 }
 
 impl Dataset {
