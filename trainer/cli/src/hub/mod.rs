@@ -1,6 +1,7 @@
 //! Pretrained weights from the Hugging Face hub or a URL, cached where Python's clients cache them.
 
 mod cache;
+mod credentials;
 mod download;
 
 use std::env;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::cache::Entry;
+pub use self::credentials::without_credentials;
 use self::download::Client;
 
 /// The names under which repositories keep their weights, the preferred first.
@@ -47,6 +49,12 @@ pub fn fetch(weights: impl AsRef<Path>) -> Result<PathBuf> {
         setting("HF_TOKEN"),
     )
     .with_context(|| format!("cannot get the weights {name} (no local file has that name)"))
+}
+
+/// Whether [`fetch`] takes `weights` for a URL or a repository, and not for a path.
+pub(crate) fn is_remote(weights: &str) -> bool {
+    let is_url = weights.starts_with("https://") || weights.starts_with("http://");
+    is_url || (is_repository(weights) && !Path::new(weights).exists())
 }
 
 fn cached_or_downloaded(

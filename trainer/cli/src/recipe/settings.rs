@@ -33,6 +33,9 @@ pub struct Settings {
     pub tuning: Option<String>,
     /// How the names in `tuning` become the model's.
     pub tuning_rules: Option<Rules>,
+    /// The tensors that `tuning` or `pretrained` may leave random, each as a name, a module such as
+    /// `neck`, or a pattern with `*`.
+    pub allow_missing: Vec<String>,
     /// A checkpoint to continue from.
     pub resume: Option<PathBuf>,
     /// Evaluate without training.

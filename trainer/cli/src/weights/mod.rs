@@ -1,5 +1,7 @@
 //! Weights that a run starts from, and what a run's own weights files carry.
 
+mod shareable;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -9,6 +11,7 @@ use railkit_trainer::{import_weights, layouts};
 use railkit_vision::{Category, Size};
 use serde_json::Value;
 
+pub use self::shareable::shareable;
 use crate::recipe::{Pretrained, Settings};
 
 /// The metadata key of the resolved config, as JSON.
