@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::printable::{name_of, printable};
 use crate::source::{Location, Span};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -50,7 +51,7 @@ pub enum Error {
     #[error("{}", .0.iter().map(Report::to_string).collect::<Vec<_>>().join("\n\n"))]
     Invalid(Vec<Report>),
     /// The config could not be saved.
-    #[error("cannot write {}", path.display())]
+    #[error("cannot write {}", printable(&name_of(path)))]
     Write {
         /// The file.
         path: PathBuf,
@@ -150,13 +151,14 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Parts { message, hint, span, .. } = &*self.0;
+        let (message, hint) = (printable(message), hint.as_deref().map(printable));
         let title = Level::ERROR.no_name().primary_title(message);
         let group = match span {
             Some(span) => {
                 let line = span.line();
                 let mark = AnnotationKind::Primary.span(line.marked).label(hint.as_deref());
                 let snippet = Snippet::source(line.text).line_start(line.number);
-                title.element(snippet.path(&span.source.name).annotation(mark))
+                title.element(snippet.path(printable(&span.source.name)).annotation(mark))
             }
             None => title.elements(hint.iter().map(|hint| Level::HELP.message(hint))),
         };

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Report, Result};
+use crate::printable::name_of;
 use crate::source::{Source, Span};
 use crate::{limits, yaml};
 
@@ -84,7 +85,7 @@ impl<'a> Files<'a> {
         bytes: &[u8],
         asked_at: Option<&Span>,
     ) -> Result<Arc<Source>> {
-        let name = tidy(path).display().to_string();
+        let name = name_of(&tidy(path));
         self.count += 1;
         self.bytes += bytes.len();
         if self.count > limits::FILES || self.bytes > limits::FILE_BYTES {
@@ -144,7 +145,7 @@ pub(crate) fn stem(path: &Path) -> String {
 }
 
 fn unreadable(path: &Path, cause: &dyn std::error::Error, asked_at: Option<&Span>) -> Report {
-    Report::new(asked_at, format!("cannot read {}: {cause}", tidy(path).display()))
+    Report::new(asked_at, format!("cannot read {}: {cause}", name_of(&tidy(path))))
 }
 
 fn builtin_name(path: &Path) -> Option<PathBuf> {

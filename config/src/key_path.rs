@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::printable::is_control;
+
 /// Keys and list indices, from the root down.
 ///
 /// As text it is `a.b.0.c` or `a.b[0].c`. A key that holds a dot goes in brackets: `a[b.c]`.
@@ -67,7 +69,7 @@ impl<K: ToString> FromIterator<K> for KeyPath {
 impl fmt::Display for KeyPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, key) in self.0.iter().enumerate() {
-            if key.contains(char::is_control) {
+            if key.contains(is_control) {
                 write!(f, "[{key:?}]")?;
             } else if key.is_empty() || key.contains(['.', '[']) {
                 write!(f, "[{key}]")?;

@@ -14,6 +14,7 @@ pub mod limits;
 mod loader;
 mod merge;
 mod overrides;
+mod printable;
 mod source;
 mod tree;
 mod validator;

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use crate::printable::printable;
+
 /// A file, or one word of the command line.
 pub(crate) struct Source {
     pub name: String,
@@ -107,9 +109,10 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = printable(&self.0.source.name);
         match self.file() {
-            Some(file) => write!(f, "{file}:{}", self.line()),
-            None => write!(f, "{} `{}`", self.0.source.name, self.0.line().text),
+            Some(_) => write!(f, "{name}:{}", self.line()),
+            None => write!(f, "{name} `{}`", printable(self.0.line().text)),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::{Reader, plain_scalar, python_float};
+use crate::printable::is_control;
 use crate::tree::{Node, Role, Value};
 
 /// YAML allows 1,024 characters for a key that has no `?` before it.
@@ -121,10 +122,7 @@ fn is_plain(text: &str) -> bool {
 }
 
 fn quoted(text: &str) -> String {
-    let needs_escape = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-    };
+    let needs_escape = |c: char| is_control(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     if !text.contains(needs_escape) {
         return format!("'{}'", text.replace('\'', "''"));
     }

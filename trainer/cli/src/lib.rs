@@ -14,7 +14,6 @@ mod weights;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 pub use railkit_registry::Registry;
 pub use {
     railkit_kernels as kernels, railkit_models as models, railkit_nn as nn,
@@ -23,7 +22,7 @@ pub use {
 
 /// Runs the command line with the built-in components and those that `register` adds.
 pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitCode {
-    let command_line = commands::CommandLine::parse();
+    let command_line = commands::CommandLine::read();
     console::install();
     let outcome = components::builtin().and_then(|mut registry| {
         register(&mut registry)?;
@@ -31,8 +30,6 @@ pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitC
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has all that it wants, as in `railkit list components | head`.
-        Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
         // What a shell reports for a program that SIGINT ends.
         Err(error) if error.is::<training::Interrupted>() => ExitCode::from(130),
         Err(error) => {
@@ -40,10 +37,4 @@ pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitC
             ExitCode::FAILURE
         }
     }
-}
-
-fn is_closed_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
-    let io = cause.downcast_ref().map(std::io::Error::kind);
-    let json = || cause.downcast_ref().and_then(serde_json::Error::io_error_kind);
-    io.or_else(json) == Some(std::io::ErrorKind::BrokenPipe)
 }

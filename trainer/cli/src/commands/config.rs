@@ -1,12 +1,12 @@
 //! `railkit config`: shows, explains, compares and checks configs without running them.
 
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use railkit_config::{Config, Defaults, Dialect, Loader};
 use railkit_registry::Registry;
 
-use crate::console::shown;
+use crate::console::{printable_json, printable_lines, shown, stdout};
 use crate::recipe::{self, Purpose};
 
 const EXAMPLES: &str = "\
@@ -121,7 +121,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
             let config = loading.unvalidated(&file)?;
             let config = if resolve { config.resolved()? } else { config };
             match (json, sections) {
-                (true, _) => format!("{:#}\n", config.to_exact_json()),
+                (true, _) => pretty(&config.to_exact_json()),
                 (_, true) => config.to_sections()?,
                 _ => config.to_yaml(),
             }
@@ -145,13 +145,17 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
             let findings = recipe::check(&recipe::normalise(&config)?, registry, Purpose::Inspect)?;
             findings.conclude()?;
             match json {
-                true => format!("{:#}\n", findings.tree),
+                true => pretty(&findings.tree),
                 false => format!("{}: no errors\n", shown(&file)),
             }
         }
-        Command::Schema => format!("{:#}\n", recipe::schema(registry)),
+        Command::Schema => pretty(&recipe::schema(registry)),
     };
-    Ok(stdout().write_all(text.as_bytes())?)
+    Ok(stdout().write_all(printable_lines(&text).as_bytes())?)
+}
+
+fn pretty(json: &serde_json::Value) -> String {
+    printable_json(&format!("{json:#}\n"))
 }
 
 fn lines(items: Vec<impl ToString>) -> String {

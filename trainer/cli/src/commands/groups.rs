@@ -14,7 +14,7 @@ use railkit_trainer::{Algorithm, OptimizerSettings, Role, layouts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::console::printable;
+use crate::console::{printable, printable_json, shown, stdout};
 use crate::data::tables::table;
 use crate::recipe::{self, Source};
 use crate::{components, hub};
@@ -106,9 +106,13 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let rows: Vec<_> =
         assignment.groups.iter().map(|group| Row::new(group, &optimizer, &tensors)).collect();
     let frozen = Members::new(&assignment.frozen, &tensors);
-    let mut out = BufWriter::new(std::io::stdout().lock());
+    let mut out = BufWriter::new(stdout());
     if args.json {
-        writeln!(out, "{}", json!({"groups": rows, "frozen": frozen}))?;
+        writeln!(
+            out,
+            "{}",
+            printable_json(&json!({"groups": rows, "frozen": frozen}).to_string())
+        )?;
     } else {
         print(&mut out, &rows, &frozen, args.names)?;
     }
@@ -148,8 +152,9 @@ fn stored(checkpoint: &Checkpoint, subtree: Option<&str>) -> Result<Vec<Tensor>>
         })
         .collect();
     let (path, others) =
-        (checkpoint.path().display(), checkpoint.tensors().count() - parameters.len());
-    let outside = if subtree.is_empty() { String::new() } else { format!(" under `{subtree}`") };
+        (shown(checkpoint.path()), checkpoint.tensors().count() - parameters.len());
+    let outside =
+        if subtree.is_empty() { String::new() } else { format!(" under `{}`", printable(subtree)) };
     ensure!(
         !parameters.is_empty(),
         "{path} has no parameters{outside}; `railkit ckpt inspect` lists its names"

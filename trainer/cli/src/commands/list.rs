@@ -5,6 +5,8 @@ use std::io::Write;
 use console::style;
 use railkit_registry::{Component, Problem, Registry};
 
+use crate::console::{printable, stdout};
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -23,7 +25,7 @@ enum What {
 }
 
 pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
-    let out = &mut std::io::stdout().lock();
+    let out = &mut stdout();
     match args.what {
         What::Recipes => {
             for (name, summary) in crate::recipe::recipes() {
@@ -42,7 +44,8 @@ fn components(out: &mut impl Write, registry: &Registry, names: &[String]) -> an
     };
     if let Some(name) = names.iter().find(|name| !registry.components().any(|c| is_named(c, name)))
     {
-        let problem = Problem::new(&[""; 0], format!("there is no component or kind `{name}`"));
+        let message = format!("there is no component or kind `{}`", printable(name));
+        let problem = Problem::new(&[""; 0], message);
         anyhow::bail!("{}", problem.suggest(name, registry.components().flat_map(words)));
     }
     let mut shown: Vec<_> = registry.components().collect();

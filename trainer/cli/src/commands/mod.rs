@@ -1,5 +1,5 @@
-//! The commands. Results go to standard output through `writeln!`, whose error ends the program
-//! quietly when the pipe is closed; `println!` would panic.
+//! The commands. Results go to standard output through [`console::stdout`], which outlasts a closed
+//! pipe; `println!` would panic.
 
 mod ckpt;
 mod config;
@@ -15,6 +15,8 @@ use std::io::Write;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use railkit_registry::Registry;
+
+use crate::console;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,6 +62,15 @@ enum Command {
 }
 
 impl CommandLine {
+    /// The words of this process. A mistake in them, or a wish for help, ends it.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|error| {
+            // The parser repeats a wrong word as it is, so it is given the words that may be shown.
+            let words = std::env::args_os().map(console::shown);
+            Self::try_parse_from(words).err().unwrap_or(error).exit()
+        })
+    }
+
     pub fn run(self, registry: &Registry) -> anyhow::Result<()> {
         match self.command {
             Command::Train(args) => train::run(args, registry),
@@ -72,10 +83,10 @@ impl CommandLine {
             Command::Data(args) => data::run(args, registry),
             Command::Ckpt(args) => ckpt::run(args, registry),
             Command::Completions { shell } => {
-                // Through a buffer, because the generator panics on a closed pipe.
+                // Through a buffer, because the generator panics if it cannot write.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "railkit", &mut script);
-                Ok(std::io::stdout().write_all(&script)?)
+                Ok(console::stdout().write_all(&script)?)
             }
         }
     }

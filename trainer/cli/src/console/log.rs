@@ -11,7 +11,13 @@ use indicatif::ProgressBar;
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::printable_lines;
+use super::failure::describe;
+use super::text::printable_message;
+use super::{printable_lines, shown};
+
+/// The modules whose events are tables. They escape the names in them, and all their line breaks
+/// are meant.
+const TABLES: [&str; 2] = ["railkit::training::summary", "railkit::training::profile"];
 
 /// The state behind the process's one subscriber.
 struct Sinks {
@@ -37,7 +43,15 @@ pub fn install() {
 
 /// Starts the log of a run, whose lines wait for [`log_to`].
 pub fn start_log(muted: bool) {
-    *sinks() = Sinks { muted, bar: None, file: None, early: Some(String::new()) };
+    *sinks() = Sinks { muted, bar: None, file: None, early: Some(heading()) };
+}
+
+/// When the run was started, with which version, and by what command line.
+fn heading() -> String {
+    let quoted = |word: String| shlex::try_quote(&word).unwrap_or_default().into_owned();
+    let words: Vec<String> = std::env::args_os().map(shown).map(quoted).collect();
+    let now = jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S %:z");
+    format!("{now}  railkit {}\n$ {}\n", env!("CARGO_PKG_VERSION"), words.join(" "))
 }
 
 pub fn log_to(mut file: File) -> std::io::Result<()> {
@@ -56,7 +70,7 @@ pub(super) fn share_with(bar: Option<ProgressBar>) {
 pub fn error(error: &anyhow::Error) {
     let mut sinks = sinks();
     sinks.bar.take().inspect(|bar| bar.finish_and_clear());
-    let text = printable_lines(&format!("{error:#}"));
+    let text = describe(error);
     sinks.record(&format!("ERROR {text}"));
     let _ = writeln!(std::io::stderr(), "{}: {text}", style("error").for_stderr().red().bold());
 }
@@ -89,7 +103,9 @@ impl<S: Subscriber> Layer<S> for Router {
                 name => write!(text, " {name}={value:?}"),
             };
         });
-        let (text, level) = (printable_lines(&text), *event.metadata().level());
+        let is_table = event.metadata().module_path().is_some_and(|path| TABLES.contains(&path));
+        let text = if is_table { printable_lines(&text) } else { printable_message(&text) };
+        let level = *event.metadata().level();
         let mut sinks = sinks();
         sinks.record(&format!("{:9.2}s {level:5} {text}", self.started.elapsed().as_secs_f64()));
         let line = match level {

@@ -1,15 +1,13 @@
-//! What a person sees on standard error.
+//! What a person sees on the terminal and in the log.
 
+mod failure;
 mod log;
+mod output;
 mod progress;
 mod text;
 
+pub use failure::fail_with_all;
 pub use log::{error, install, log_to, start_log};
+pub use output::stdout;
 pub use progress::{Progress, clock, headline};
-pub use text::{counted, printable, printable_lines, shown};
-
-/// Fails with one error that lists all of `errors`, if there are any.
-pub fn fail_with_all(errors: &[String]) -> anyhow::Result<()> {
-    anyhow::ensure!(errors.is_empty(), "{}", errors.join("\n\nerror: "));
-    Ok(())
-}
+pub use text::{counted, printable, printable_json, printable_lines, shown};

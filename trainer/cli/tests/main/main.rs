@@ -3,6 +3,7 @@
 mod binary;
 mod ckpt;
 mod config;
+mod console;
 mod data;
 mod export;
 mod groups;

@@ -1,19 +1,24 @@
 //! `railkit data preview`.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use railkit_checkpoint::write_atomically;
 use railkit_config::Config;
 use railkit_registry::{Arguments, Registry};
 use railkit_sampler::Value;
 use railkit_vision::{Batch, Category, Image, Interpolation, Sample, Size, draw};
 
+use crate::console::{fail_with_all, printable, shown, stdout};
 use crate::data::{Feed, Loader, LoaderSpec, READER_BLOCKS};
 use crate::recipe::{self, Known, LOADERS, Profile, Source};
 
 /// Smaller pictures are enlarged, so that labels fit on them.
 const LEAST_SIDE: u32 = 192;
+/// The JPEG comment by which a later preview knows the pictures that it may replace.
+const SIGNATURE: &[u8] = b"railkit data preview";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,30 +42,67 @@ pub struct Args {
     /// Where the pictures go
     #[arg(long, default_value = "preview", value_name = "DIR")]
     output_dir: PathBuf,
+    /// Replace files that no preview wrote
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
     args.source.data = args.dir.take().or(args.source.data);
     let loader = open(&args, registry)?;
     let folder = &args.output_dir;
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create {}", folder.display()))?;
-    let mut stdout = std::io::stdout().lock();
+    let file_of = |step: u64| folder.join(format!("{}_{step}.jpg", args.split));
+    let per_epoch = loader.reader().steps_per_epoch();
+    let steps = (args.epoch.saturating_mul(per_epoch)..u64::MAX).take(args.batches);
+    for file in steps.take(per_epoch.try_into()?).map(file_of) {
+        ensure!(
+            args.force
+                || is_free(&file).with_context(|| format!("cannot read {}", shown(&file)))?,
+            "{} exists and is no preview; choose another --output-dir, or give --force to replace it",
+            shown(&file)
+        );
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", shown(folder)))?;
+    let mut stdout = stdout();
     for batch in loader.reader().epoch(args.epoch).take(args.batches) {
         let (batch, dataset) = (batch?, loader.dataset());
-        let file = folder.join(format!("{}_{}.jpg", args.split, batch.step));
+        let file = file_of(batch.step);
         let pictures = pictures(batch.data, dataset.categories())?;
-        draw::sheet(&pictures, pictures.len().isqrt() + 1)?.save(&file)?;
-        writeln!(stdout, "{}", file.display())?;
+        let sheet = draw::sheet(&pictures, pictures.len().isqrt() + 1)?;
+        write_atomically(&file, &signed(sheet.to_jpeg()?))?;
+        writeln!(stdout, "{}", shown(&file))?;
     }
     if !loader.field_names().is_empty() {
         let first = loader.field_reader()?.epoch(args.epoch).next().transpose()?;
         let row = first.iter().flat_map(|batch| batch.data.first()).flatten();
         for (name, value) in loader.field_names().iter().zip(row) {
-            writeln!(stdout, "{name}: {}", describe(value))?;
+            writeln!(stdout, "{}: {}", printable(name), describe(value))?;
         }
     }
     Ok(())
+}
+
+/// Puts the signature behind the first segment, because JFIF's own must open the file.
+fn signed(mut jpeg: Vec<u8>) -> Vec<u8> {
+    const COMMENT: [u8; 2] = [0xff, 0xfe];
+    let at = 4 + usize::from(u16::from_be_bytes([jpeg[4], jpeg[5]]));
+    let length = (2 + SIGNATURE.len() as u16).to_be_bytes();
+    jpeg.splice(at..at, [&COMMENT, &length, SIGNATURE].concat());
+    jpeg
+}
+
+/// Whether `file` is absent, or the picture of an earlier preview.
+fn is_free(file: &Path) -> io::Result<bool> {
+    const HEAD_BYTES: u64 = 64;
+    match fs::symlink_metadata(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        Ok(entry) if !entry.is_file() => Ok(false),
+        _ => {
+            let mut head = Vec::new();
+            File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+            Ok(head.windows(SIGNATURE.len()).any(|bytes| bytes == SIGNATURE))
+        }
+    }
 }
 
 /// The loader as a run would have it, its sizes settled from the same data.
@@ -74,14 +116,11 @@ fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
     }
     let spec = |config: &Config, key: &str| -> anyhow::Result<LoaderSpec> {
         match recipe::scope(registry, &config.to_value())?.build(key, &Arguments::new()) {
-            Err(railkit_registry::Error::Config(problems)) => anyhow::bail!(
-                "{}",
-                problems
-                    .iter()
-                    .map(|problem| recipe::show(config, problem))
-                    .collect::<Vec<_>>()
-                    .join("\n")
-            ),
+            Err(railkit_registry::Error::Config(problems)) => {
+                let shown = problems.iter().map(|problem| recipe::show(config, problem));
+                fail_with_all(&Vec::from_iter(shown))?;
+                Err(railkit_registry::Error::Config(problems).into())
+            }
             built => Ok(built?),
         }
     };
