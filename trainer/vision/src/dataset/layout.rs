@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::files::{
     self, Finder, IMAGE_EXTENSIONS, folded, has_extension, name_of, parent_of, subfolders,
 };
-use super::{ClassFolders, Coco, Dataset, Split, Voc, Yolo};
+use super::{ClassFolders, Coco, Dataset, LabelFormat, Split, Voc, Yolo};
 use crate::{Error, Result};
 
 /// COCO's download has these beside the boxes, in the same outer shape.
@@ -34,12 +34,17 @@ pub struct Layout {
 impl Layout {
     /// Looks at a folder, a COCO file or a `data.yaml`. COCO goes before YOLO, VOC and class folders.
     pub fn detect(path: &Path) -> Result<Self> {
+        Self::detect_as(path, None)
+    }
+
+    /// Like [`Layout::detect`], but looks only for labels in `format`, if one is given.
+    pub fn detect_as(path: &Path, format: Option<LabelFormat>) -> Result<Self> {
         let is_dir = path.metadata().map_err(|cause| Error::file(path, cause))?.is_dir();
         let mut dir = path.to_owned();
         let splits = if is_dir {
             // Archives unpack into a folder of their own, as in `VOCdevkit/VOC2012`.
             loop {
-                let splits = recognise(&dir)?;
+                let splits = recognise(&dir, format)?;
                 match subfolders(&dir).as_slice() {
                     [only] if splits.is_empty() && !only.is_symlink() => dir.clone_from(only),
                     _ => break splits,
@@ -103,11 +108,18 @@ impl std::fmt::Display for Layout {
     }
 }
 
-fn recognise(dir: &Path) -> Result<Splits> {
+fn recognise(dir: &Path, wanted: Option<LabelFormat>) -> Result<Splits> {
     let entries = files::walk(dir, 3).flatten().filter(|entry| entry.file_type().is_file());
     let files: Vec<PathBuf> = entries.map(walkdir::DirEntry::into_path).collect();
-    for format in [coco, yolo, voc, class_folders] {
-        let splits = format(dir, &files)?;
+    for format in LabelFormat::ALL.into_iter().filter(|&f| wanted.is_none_or(|wanted| wanted == f))
+    {
+        let splits = match format {
+            LabelFormat::Coco => coco(dir, &files)?,
+            LabelFormat::Yolo => yolo(dir, &files)?,
+            LabelFormat::Voc => voc(dir, &files)?,
+            LabelFormat::Classes => class_folders(dir, &files)?,
+            _ => continue,
+        };
         if !splits.is_empty() {
             return Ok(splits);
         }
