@@ -1,27 +1,21 @@
-//! COCO's box evaluation, which `hotcoco` computes, and a score threshold to work at.
+//! COCO's box evaluation, and a score threshold to work at.
 
 use std::collections::HashMap;
 
-use hotcoco::params::IouType;
-use hotcoco::{COCO, COCOeval, types};
+use hotcoco::metrics::counts::average_precision_ranked;
+use rayon::prelude::*;
 
 use super::ResultRow;
+use super::matching::{AREAS, COCO, Outcome, counts, outcomes};
+use crate::dataset::{Annotation, Record};
 use crate::{Category, Dataset, Error, Result};
 
-const STATS: [&str; 12] = [
-    "AP",
-    "AP50",
-    "AP75",
-    "AP_small",
-    "AP_medium",
-    "AP_large",
-    "AR1",
-    "AR10",
-    "AR100",
-    "AR_small",
-    "AR_medium",
-    "AR_large",
-];
+/// How many detections of one class count in one image, in COCO's own evaluation.
+pub const COCO_DETECTION_CAP: usize = 100;
+
+/// The places of IoU 0.5 and 0.75 among COCO's thresholds.
+const IOU_50: usize = 0;
+const IOU_75: usize = 5;
 
 /// How well detections match a data set's boxes. A figure is -1 where there is no box to find.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,9 +29,11 @@ pub struct BoxScores {
     pub suggested: Option<OperatingPoint>,
     /// The number of results that were left out because the data set lacks their category.
     pub unknown_categories: usize,
+    /// The [`detection_cap`] that the figures are for.
+    pub detection_cap: usize,
 }
 
-/// How well one class is detected, over all areas and with up to 100 detections an image.
+/// How well one class is detected, over all areas and up to the cap on detections.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ClassScores {
@@ -65,112 +61,163 @@ pub struct OperatingPoint {
     pub recall: f64,
 }
 
+/// How many detections of one class count in one image, and so how many a model should give.
+///
+/// It is COCO's 100 unless an image has more objects. Then it is twice their number, so that a
+/// wrong detection does not push a right one out.
+pub fn detection_cap(dataset: &Dataset) -> usize {
+    let objects = |record: &Record| record.annotations.iter().filter(|one| !one.crowd).count();
+    let most = dataset.records().iter().map(objects).max().unwrap_or(0);
+    if most <= COCO_DETECTION_CAP { COCO_DETECTION_CAP } else { 2 * most }
+}
+
 impl BoxScores {
-    /// Scores `results` as pycocotools does. Boxes marked `difficult` are ignored, as in Pascal VOC.
+    /// Scores `results` as pycocotools does, with the [`detection_cap`] in place of its 100.
+    ///
+    /// Boxes marked `difficult`, and all detections on them, are ignored as in Pascal VOC.
     pub fn new(truth: &Dataset, results: &[ResultRow]) -> Result<Self> {
-        let (scorer, unknown_categories) = evaluate(truth, results)?;
-        let (Some(stats), Some(curves)) = (scorer.stats(), scorer.accumulated()) else {
-            return Err(Error::file(truth.source(), "has nothing to score"));
-        };
-        let tallies = tally(&scorer, truth.categories().len());
+        let (boxes, cap) = (by_class(truth, results)?, detection_cap(truth));
+        let scored: usize = boxes.iter().map(|class| class.detections.len()).sum();
+        let (figures, tallies): (Vec<_>, Vec<_>) =
+            boxes.into_par_iter().map(|class| class.score(cap)).unzip();
         let suggested = Tally::pooled(&tallies).best();
-        let class = |(class, (category, tally)): (usize, (&Category, &Tally))| {
-            let shape = curves.shape;
-            let mean_precision = |ious: usize| {
-                let points =
-                    (0..ious).flat_map(|iou| (0..shape.r).map(move |recall| (iou, recall)));
-                let at = |(iou, recall)| curves.precision_idx(iou, recall, class, 0, shape.m - 1);
-                points.map(|point| curves.precision[at(point)]).sum::<f64>()
-                    / (ious * shape.r) as f64
-            };
-            ClassScores {
-                category: category.clone(),
-                boxes: tally.boxes,
-                ap: mean_precision(shape.t),
-                ap50: mean_precision(1),
-                suggested: suggested.filter(|_| tally.boxes > 0).map(|all| tally.at(all.threshold)),
-            }
+
+        let stat = |area: usize, figure: fn(&Figures) -> f64| {
+            mean(figures.iter().filter_map(|class| class[area].as_ref()).map(figure))
         };
+        let stats = [
+            ("AP", stat(0, |f| f.ap)),
+            ("AP50", stat(0, |f| f.ap50)),
+            ("AP75", stat(0, |f| f.ap75)),
+            ("AP_small", stat(1, |f| f.ap)),
+            ("AP_medium", stat(2, |f| f.ap)),
+            ("AP_large", stat(3, |f| f.ap)),
+            ("AR1", stat(0, |f| f.ar1)),
+            ("AR10", stat(0, |f| f.ar10)),
+            ("AR100", stat(0, |f| f.ar)),
+            ("AR_small", stat(1, |f| f.ar)),
+            ("AR_medium", stat(2, |f| f.ar)),
+            ("AR_large", stat(3, |f| f.ar)),
+        ];
+        let classes = truth.categories().iter().zip(&figures).zip(&tallies);
+        let classes = classes.map(|((category, [all, ..]), tally)| ClassScores {
+            category: category.clone(),
+            boxes: tally.boxes,
+            ap: all.as_ref().map_or(-1.0, |all| all.ap),
+            ap50: all.as_ref().map_or(-1.0, |all| all.ap50),
+            suggested: suggested.filter(|_| tally.boxes > 0).map(|all| tally.at(all.threshold)),
+        });
         Ok(Self {
-            stats: std::array::from_fn(|i| (STATS[i], stats.get(i).copied().unwrap_or(-1.0))),
-            classes: truth.categories().iter().zip(&tallies).enumerate().map(class).collect(),
+            stats,
+            classes: classes.collect(),
             suggested,
-            unknown_categories,
+            unknown_categories: results.len() - scored,
+            detection_cap: cap,
         })
     }
 }
 
-/// Hands over dense ids from 1: classes by index, and images in the order of their own ids, which
-/// breaks ties of score. That also keeps annotation id 0 from meaning "unmatched".
-fn evaluate(truth: &Dataset, results: &[ResultRow]) -> Result<(COCOeval, usize)> {
-    let mut ids: Vec<i64> = truth.records().iter().map(|record| record.id).collect();
-    ids.sort_unstable();
-    let image_of: HashMap<i64, u64> = ids.into_iter().zip(1..).collect();
-    let class_of: HashMap<i64, u64> = truth.categories().iter().map(|c| c.id).zip(1..).collect();
-    let coco = |annotations: Vec<types::Annotation>| {
-        let numbered =
-            annotations.into_iter().zip(1..).map(|(a, id)| types::Annotation { id, ..a });
-        let category = |id: u64| types::Category { id, name: id.to_string(), ..Default::default() };
-        COCO::from_dataset(types::Dataset {
-            images: (1..=truth.len() as u64)
-                .map(|id| types::Image { id, ..Default::default() })
-                .collect(),
-            categories: (1..=class_of.len() as u64).map(category).collect(),
-            annotations: numbered.collect(),
-            ..Default::default()
-        })
-    };
+/// One class's labels and detections, each with the place of its image.
+#[derive(Clone, Default)]
+struct ClassBoxes<'a> {
+    labels: Vec<(usize, &'a Annotation)>,
+    detections: Vec<(usize, &'a ResultRow)>,
+}
 
-    let labelled = truth.records().iter().flat_map(|r| r.annotations.iter().map(|a| (r.id, a)));
-    let labelled = labelled.map(|(image, annotation)| types::Annotation {
-        image_id: image_of[&image],
-        category_id: annotation.class as u64 + 1,
-        bbox: Some(annotation.bbox),
-        // An area outside every range is COCO's way to ignore a box.
-        area: Some(if annotation.difficult { -1.0 } else { annotation.area }),
-        iscrowd: annotation.crowd,
-        ..Default::default()
-    });
-    let mut detected = Vec::with_capacity(results.len());
+/// Images are placed in the order of their ids, which breaks ties of score.
+fn by_class<'a>(truth: &'a Dataset, results: &'a [ResultRow]) -> Result<Vec<ClassBoxes<'a>>> {
+    let mut records: Vec<&Record> = truth.records().iter().collect();
+    records.sort_by_key(|record| record.id);
+    let place_of: HashMap<i64, usize> = records.iter().map(|record| record.id).zip(0..).collect();
+    let class_of: HashMap<i64, usize> = truth.categories().iter().map(|c| c.id).zip(0..).collect();
+
+    let mut classes = vec![ClassBoxes::default(); truth.categories().len()];
+    for (image, record) in records.into_iter().enumerate() {
+        record.annotations.iter().for_each(|one| classes[one.class].labels.push((image, one)));
+    }
     for row in results {
-        let Some(&image_id) = image_of.get(&row.image_id) else {
+        let Some(&image) = place_of.get(&row.image_id) else {
             let cause = format!("has no image {}, which the results speak of", row.image_id);
             return Err(Error::file(truth.source(), cause));
         };
-        detected.extend(class_of.get(&row.category_id).map(|&category_id| types::Annotation {
-            image_id,
-            category_id,
-            bbox: Some(row.bbox),
-            area: Some(row.bbox[2] * row.bbox[3]),
-            score: Some(row.score),
-            ..Default::default()
-        }));
+        if let Some(&class) = class_of.get(&row.category_id) {
+            classes[class].detections.push((image, row));
+        }
     }
-    let unknown_categories = results.len() - detected.len();
-    let mut scorer = COCOeval::new(coco(labelled.collect()), coco(detected), IouType::Bbox);
-    scorer.evaluate().map_err(|cause| Error::file(truth.source(), cause))?;
-    scorer.accumulate();
-    scorer.summarize_lines();
-    Ok((scorer, unknown_categories))
+    Ok(classes)
+}
+
+impl ClassBoxes<'_> {
+    /// The figures for each range of areas that has a box, and the tally over all areas.
+    fn score(mut self, cap: usize) -> ([Option<Figures>; AREAS.len()], Tally) {
+        // The sorts are stable, as pycocotools' are. Adding zero makes -0 tie with 0.
+        let falling = |a: f64, b: f64| (b + 0.0).total_cmp(&(a + 0.0));
+        self.detections.sort_by(|a, b| a.0.cmp(&b.0).then(falling(a.1.score, b.1.score)));
+        let mut ranked = Vec::new();
+        for in_image in self.detections.chunk_by(|a, b| a.0 == b.0) {
+            let image = in_image[0].0;
+            let later = &self.labels[self.labels.partition_point(|label| label.0 < image)..];
+            let labels: Vec<_> = later.iter().take_while(|l| l.0 == image).map(|l| l.1).collect();
+            ranked.extend(outcomes(&labels, in_image.iter().map(|&(_, row)| row), cap));
+        }
+        ranked.sort_by(|a, b| falling(a.score, b.score));
+
+        let boxes = |area| self.labels.iter().filter(|(_, label)| counts(label, area)).count();
+        let counted = ranked.iter().filter(|one| !one.ignored.get(0, IOU_50));
+        let detections = counted.map(|one| (one.score, one.found.get(0, IOU_50))).collect();
+        let figures = std::array::from_fn(|area| Figures::new(&ranked, area, boxes(area)));
+        (figures, Tally { boxes: boxes(0), detections })
+    }
+}
+
+/// One class's figures for one range of areas.
+struct Figures {
+    ap: f64,
+    ap50: f64,
+    ap75: f64,
+    ar1: f64,
+    ar10: f64,
+    ar: f64,
+}
+
+impl Figures {
+    fn new(ranked: &[Outcome], area: usize, boxes: usize) -> Option<Self> {
+        if boxes == 0 {
+            return None;
+        }
+        let ious = 0..COCO.iou_thrs.len();
+        let ap_at = |iou| {
+            let counted = ranked.iter().filter(|one| !one.ignored.get(area, iou));
+            let hits: Vec<bool> = counted.map(|one| one.found.get(area, iou)).collect();
+            average_precision_ranked(&hits, None, boxes, &COCO.rec_thrs)
+        };
+        let ar = |cap: usize| {
+            let hits =
+                |iou| ranked.iter().filter(|o| o.rank < cap && o.found.get(area, iou)).count();
+            mean(ious.clone().map(|iou| hits(iou) as f64 / boxes as f64))
+        };
+        let aps: Vec<f64> = ious.clone().map(ap_at).collect();
+        Some(Self {
+            ap: mean(aps.iter().copied()),
+            ap50: aps[IOU_50],
+            ap75: aps[IOU_75],
+            ar1: ar(1),
+            ar10: ar(10),
+            ar: ar(usize::MAX),
+        })
+    }
+}
+
+/// COCO's -1 stands for the mean of nothing.
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    if count > 0.0 { sum / count } else { -1.0 }
 }
 
 /// Boxes to find, and each detection's score with whether it found one at IoU 0.5.
-#[derive(Clone, Default)]
 struct Tally {
     boxes: usize,
     detections: Vec<(f64, bool)>,
-}
-
-fn tally(scorer: &COCOeval, classes: usize) -> Vec<Tally> {
-    let mut tallies = vec![Tally::default(); classes];
-    let of_all_areas = |area: [f64; 2]| area[0] <= 0.0 && area[1] >= 1e10;
-    for cell in scorer.eval_imgs().iter().flatten().filter(|cell| of_all_areas(cell.area_rng)) {
-        let tally = &mut tallies[cell.category_id as usize - 1];
-        tally.boxes += cell.num_gt_in_denominator();
-        let counted = cell.dt_scores.iter().enumerate().filter(|&(i, _)| !cell.dt_ignore[(0, i)]);
-        tally.detections.extend(counted.map(|(i, &score)| (score, cell.dt_matched[(0, i)])));
-    }
-    tallies
 }
 
 impl Tally {

@@ -2,8 +2,9 @@
 
 mod accuracy;
 mod boxes;
+mod matching;
 mod results;
 
 pub use accuracy::{Accuracy, ClassAccuracy, Guess};
-pub use boxes::{BoxScores, ClassScores, OperatingPoint};
-pub use results::ResultRow;
+pub use boxes::{BoxScores, COCO_DETECTION_CAP, ClassScores, OperatingPoint, detection_cap};
+pub use results::{ResultRow, named_rows};

@@ -1,11 +1,12 @@
 //! COCO's results format.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::dataset::{Id, Number, read_text};
-use crate::{Category, Detection, Error, ImageInfo, Result};
+use crate::dataset::{Id, Number, path_as_text, read_text};
+use crate::{Category, Dataset, Detection, Error, ImageInfo, Result};
 
 /// One detection in the data set's own ids and pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,5 +52,43 @@ impl ResultRow {
             score: row.score.0,
         };
         Ok(rows.into_iter().map(row).collect())
+    }
+}
+
+/// `rows` as a results file holds them: with `file_name` and `category_name` beside the ids, so that
+/// they can be joined to labels that number their images or classes otherwise.
+pub fn named_rows<'a>(dataset: &'a Dataset, rows: &'a [ResultRow]) -> impl Serialize + 'a {
+    NamedRows { dataset, rows }
+}
+
+struct NamedRows<'a> {
+    dataset: &'a Dataset,
+    rows: &'a [ResultRow],
+}
+
+impl Serialize for NamedRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Named<'a> {
+            image_id: i64,
+            file_name: Option<&'a String>,
+            category_id: i64,
+            category_name: Option<&'a str>,
+            bbox: [f64; 4],
+            score: f64,
+        }
+        let Self { dataset, rows } = self;
+        let names = dataset.file_names().into_iter().map(|name| path_as_text(&name));
+        let images: HashMap<_, _> = dataset.records().iter().map(|r| r.id).zip(names).collect();
+        let classes: HashMap<_, _> =
+            dataset.categories().iter().map(|c| (c.id, &*c.name)).collect();
+        serializer.collect_seq(rows.iter().map(|row| Named {
+            image_id: row.image_id,
+            file_name: images.get(&row.image_id),
+            category_id: row.category_id,
+            category_name: classes.get(&row.category_id).copied(),
+            bbox: row.bbox,
+            score: row.score,
+        }))
     }
 }
