@@ -74,7 +74,7 @@ pub struct ImageInfo {
     pub id: i64,
     /// The image's place in its data set.
     pub index: usize,
-    /// The size of the upright image in the file.
+    /// The image's size before any transform. In a data set, this is the size that its labels give.
     pub original_size: Size,
     /// From original pixels to present ones, through every resize, crop, flip and border.
     pub mapping: Mapping,

@@ -1,8 +1,5 @@
 //! Boxes, and the labelled and detected objects that they enclose.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::Size;
 
 /// An upright rectangle in pixels. The image's first pixel covers (0, 0) to (1, 1).
@@ -87,6 +84,12 @@ impl Mapping {
     /// Leaves every point where it is.
     pub const IDENTITY: Self = Self { scale: [1.0; 2], offset: [0.0; 2] };
 
+    /// From an image of one size to the same image at another.
+    pub fn stretching(from: Size, to: Size) -> Self {
+        let scale = [to.width as f32 / from.width as f32, to.height as f32 / from.height as f32];
+        Self { scale, offset: [0.0; 2] }
+    }
+
     /// This mapping followed by `next`.
     pub fn then(self, next: Self) -> Self {
         Self {
@@ -112,24 +115,6 @@ impl Mapping {
         let (x0, x1) = if self.scale[0] < 0.0 { (x1, x0) } else { (x0, x1) };
         let (y0, y1) = if self.scale[1] < 0.0 { (y1, y0) } else { (y0, y1) };
         BBox::new(x0, y0, x1, y1)
-    }
-}
-
-/// A class as the data set's own files know it. Its place in a list of categories is its class index.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Category {
-    /// The id that annotations and results use.
-    pub id: i64,
-    /// The name for people.
-    pub name: String,
-}
-
-impl Category {
-    /// What is compared when classes are joined: `name` without regard to letter case, the encoding
-    /// of accents, or the amount of white space.
-    pub fn key(name: &str) -> String {
-        use unicode_normalization::UnicodeNormalization;
-        name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase().nfc().collect()
     }
 }
 

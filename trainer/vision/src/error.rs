@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::dataset::Problem;
+use crate::message::{one_line, shown};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// A file or folder cannot be used.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}: {}", shown(path), one_line(cause))]
     File {
         /// The file or folder.
         path: PathBuf,
@@ -42,7 +43,7 @@ pub enum Error {
     #[error(transparent)]
     Reader(#[from] railkit_sampler::Error),
     /// The data do not suit what was asked of them.
-    #[error("{0}")]
+    #[error("{}", one_line(.0))]
     Unsuitable(String),
 }
 
@@ -66,13 +67,14 @@ pub(crate) fn require(
 }
 
 fn list(problems: &[Problem]) -> String {
-    const SHOWN: usize = 10;
+    const SHOWN: usize = 20;
     let mut text = format!("{} file(s) cannot be used:", problems.len());
     for problem in problems.iter().take(SHOWN) {
         text += &format!("\n  {problem}");
     }
     if problems.len() > SHOWN {
-        text += &format!("\n  and {} more", problems.len() - SHOWN);
+        text +=
+            &format!("\n  and {} more, which `railkit data check` lists", problems.len() - SHOWN);
     }
-    text + "\nmend or remove them, or set the loader's `on_bad_file` to `skip`"
+    text + "\nmend them, or leave them out with `--on-bad-file skip` (the loader's `on_bad_file`)"
 }

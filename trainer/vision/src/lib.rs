@@ -2,12 +2,14 @@
 
 mod batch;
 mod boxes;
+mod category;
 mod codec;
 pub mod dataset;
 pub mod draw;
 mod error;
 pub mod eval;
 mod fields;
+mod message;
 mod picture;
 mod pipeline;
 mod sample;
@@ -15,7 +17,8 @@ mod source;
 pub mod transform;
 
 pub use batch::{Batch, ImageInfo, Normalization, Pixels, Target};
-pub use boxes::{BBox, Category, Detection, Mapping, Object, Predictions};
+pub use boxes::{BBox, Detection, Mapping, Object, Predictions};
+pub use category::Category;
 pub use codec::MAX_PIXELS;
 pub use dataset::Dataset;
 pub use error::{Error, Result};

@@ -51,6 +51,11 @@ impl Size {
         self.width as usize * self.height as usize
     }
 
+    /// Width and height swapped.
+    pub(crate) const fn transposed(self) -> Self {
+        Self::new(self.height, self.width)
+    }
+
     /// The smallest size that holds each of `sizes`.
     pub(crate) fn enclosing(sizes: impl IntoIterator<Item = Self>) -> Self {
         let larger = |a: Self, b: Self| Self::new(a.width.max(b.width), a.height.max(b.height));

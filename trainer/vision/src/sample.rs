@@ -110,10 +110,9 @@ impl Sample {
 
     /// Stretches it to `size`.
     pub fn resize(&mut self, size: Size, interpolation: Interpolation) -> Result<()> {
-        let old = self.size();
-        let scale = [size.width as f32 / old.width as f32, size.height as f32 / old.height as f32];
+        let mapping = Mapping::stretching(self.size(), size);
         self.image = self.image.resized(size, interpolation)?;
-        self.move_labels(Mapping { scale, offset: [0.0; 2] });
+        self.move_labels(mapping);
         self.keep_visible(size.into(), 0.0);
         Ok(())
     }

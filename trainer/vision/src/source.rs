@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use railkit_sampler::{BoxError, Key, Source};
 
+use crate::message::shown;
 use crate::transform::Context;
 use crate::{Dataset, Error, MAX_PIXELS, Sample, Size, Transform};
 
@@ -74,13 +75,11 @@ impl Source for Images {
             return Ok(Sample::clone(sample));
         }
         let record = &self.dataset.records()[index];
-        let image = record.image_within(self.max_pixels).map_err(|error| match error {
+        let mut sample = record.sample(index, self.max_pixels).map_err(|error| match error {
             // The reader names the file itself.
             Error::File { cause, .. } => BoxError::from(cause),
             other => other.into(),
         })?;
-        let target = record.target(image.size());
-        let mut sample = Sample::new(image, record.id, index, target);
         for transform in &self.fixed {
             let outcome = transform.apply(&mut sample, &mut Context::detached(Key::new(0)));
             outcome.map_err(|cause| Error::Transform { name: transform.name().into(), cause })?;
@@ -90,7 +89,7 @@ impl Source for Images {
     }
 
     fn name(&self, index: usize) -> String {
-        self.dataset.records()[index].path.display().to_string()
+        shown(&self.dataset.records()[index].path)
     }
 
     fn is_labelled(&self, index: usize) -> bool {

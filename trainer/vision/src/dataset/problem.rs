@@ -1,18 +1,19 @@
 //! Everything that is wrong with a data set, by file.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::files::folded;
 use super::{Dataset, Record};
-use crate::{BBox, Error, Result, Size, codec};
+use crate::message::{one_line, shortened, shown};
+use crate::{BBox, Error, Result};
 
 /// Rounded labels overshoot the frame by up to this many pixels without anyone's fault.
 const ROUNDING: f32 = 0.01;
+/// The most skipped files that are named one by one.
+const MAX_WARNINGS: usize = 100;
 
 /// A way in which data can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,6 +26,8 @@ pub enum ProblemKind {
     BadLabels,
     /// Labels or images that no reading of the folder explains.
     Unexplained,
+    /// It cannot be told which way up an image was when its boxes were drawn.
+    UnclearFrame,
     /// A box has no width or no height.
     EmptyBox,
     /// A box reaches beyond its image.
@@ -39,14 +42,14 @@ pub enum ProblemKind {
     UnusedLabel,
     /// An image has no label file, or lies in no class folder.
     Unlabelled,
-    /// Two class names differ only in letter case.
+    /// Two class names differ only in letter case or white space, and are read as one class.
     SimilarClasses,
 }
 
 impl ProblemKind {
     /// Whether it stops a run that does not skip bad files.
     pub fn is_fatal(self) -> bool {
-        matches!(self, Self::BadImage | Self::BadLabels | Self::Unexplained)
+        matches!(self, Self::BadImage | Self::BadLabels | Self::Unexplained | Self::UnclearFrame)
     }
 
     /// What such problems are, and what is done about them.
@@ -55,14 +58,17 @@ impl ProblemKind {
             Self::BadImage => "unusable images",
             Self::BadLabels => "unusable label files",
             Self::Unexplained => "labels or images that no reading of the folder explains",
+            Self::UnclearFrame => "images that may have been labelled another way up",
             Self::EmptyBox => "boxes without area, left out of training",
             Self::OutOfFrame => "boxes beyond the frame, cut to it for training",
             Self::RepeatedBox => "repeated boxes, kept",
-            Self::WrongSize => "images of another size than labelled; their boxes are not rescaled",
+            Self::WrongSize => "images of another size than labelled",
             Self::WrongName => "label files that name another image than the one used",
             Self::UnusedLabel => "labels left out",
             Self::Unlabelled => "images without labels",
-            Self::SimilarClasses => "class names that differ only in letter case, kept apart",
+            Self::SimilarClasses => {
+                "class names that differ only in case or white space, read as one"
+            }
         }
     }
 }
@@ -87,12 +93,12 @@ fn as_shown<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S
 
 impl Problem {
     pub(super) fn new(path: &Path, kind: ProblemKind, detail: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), kind, detail: detail.into() }
+        Self { path: path.to_owned(), kind, detail: shortened(&detail.into()) }
     }
 
     pub(super) fn from_error(path: &Path, kind: ProblemKind, error: Error) -> Self {
         match error {
-            Error::File { path, cause } => Self { path, kind, detail: cause },
+            Error::File { path, cause } => Self::new(&path, kind, cause),
             other => Self::new(path, kind, other.to_string()),
         }
     }
@@ -100,20 +106,8 @@ impl Problem {
 
 impl std::fmt::Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.path.display(), self.detail)
+        write!(f, "{}: {}", shown(&self.path), one_line(&self.detail))
     }
-}
-
-/// How much of each image file is read to check it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Depth {
-    /// The header, which shows all but damage within the pixels.
-    #[default]
-    Headers,
-    /// Every pixel.
-    Pixels,
 }
 
 /// What an unusable image or label file does to a run.
@@ -141,43 +135,12 @@ impl std::str::FromStr for OnBadFile {
 }
 
 impl Dataset {
-    /// Opens every image: notes each one's true size, and moves unusable ones to the problems.
-    pub fn inspect_images(&mut self, depth: Depth, max_pixels: usize) {
-        let measure = |record: &Record| match (record.size, depth) {
-            (Some(size), _) if record.painted_from.is_some() => Ok(size),
-            (_, Depth::Headers) => codec::measure(&record.path, record.size, max_pixels),
-            (_, Depth::Pixels) => record.image_within(max_pixels).map(|image| image.size()),
-        };
-        let sizes: Vec<Result<Size>> = self.records.par_iter().map(measure).collect();
-        for (mut record, size) in std::mem::take(&mut self.records).into_iter().zip(sizes) {
-            let path = &record.path;
-            match size {
-                Err(error) => {
-                    self.problems.push(Problem::from_error(path, ProblemKind::BadImage, error))
-                }
-                Ok(size) => {
-                    if let Some(labelled) = record.size.replace(size).filter(|&s| s != size) {
-                        let detail = format!("is {size}, but labelled as {labelled}");
-                        self.problems.push(Problem::new(path, ProblemKind::WrongSize, detail));
-                    }
-                    self.records.push(record);
-                }
-            }
-        }
-    }
-
     /// Everything found wrong so far, sorted by file. Only inspecting finds faults of the images.
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = self.problems.clone();
         problems.extend(self.records.iter().flat_map(|record| self.box_problems(record)));
-        let mut spellings = HashMap::new();
-        for name in self.categories.iter().map(|category| &category.name) {
-            if let Some(other) = spellings.insert(folded(name), name).filter(|&other| other != name)
-            {
-                let detail = format!("{other:?} and {name:?} are two classes");
-                problems.push(Problem::new(&self.source, ProblemKind::SimilarClasses, detail));
-            }
-        }
+        problems.extend(self.records.iter().filter_map(resized));
+        problems.extend(self.class_problems());
         problems.sort();
         problems
     }
@@ -189,7 +152,10 @@ impl Dataset {
         if on_bad_file == OnBadFile::Stop && !fatal.is_empty() {
             return Err(Error::BadFiles(fatal));
         }
-        fatal.iter().for_each(|problem| tracing::warn!("skipped {problem}"));
+        fatal.iter().take(MAX_WARNINGS).for_each(|problem| tracing::warn!("skipped {problem}"));
+        if let Some(more @ 1..) = fatal.len().checked_sub(MAX_WARNINGS) {
+            tracing::warn!("skipped {more} more files, which `railkit data check` lists");
+        }
         let mut by_kind = BTreeMap::new();
         for problem in &others {
             by_kind.entry(problem.kind).or_insert((0, problem)).0 += 1;
@@ -224,4 +190,12 @@ impl Dataset {
         }
         problems
     }
+}
+
+fn resized(record: &Record) -> Option<Problem> {
+    let (labelled, size) = record.size.zip(record.image_size())?;
+    (labelled != size && !record.in_shares).then(|| {
+        let detail = format!("is {size}, but labelled as {labelled}; its boxes are scaled to it");
+        Problem::new(&record.path, ProblemKind::WrongSize, detail)
+    })
 }
