@@ -17,7 +17,7 @@ use crate::json::{self, Form};
 use crate::key_path::KeyPath;
 use crate::source::{Location, Source};
 use crate::tree::Node;
-use crate::{deserialize, limits, overrides, yaml};
+use crate::{deserialize, environment, limits, overrides, yaml};
 
 /// The merged layers of a config. Clones are cheap.
 ///
@@ -90,9 +90,32 @@ impl Config {
     ) -> Result<()> {
         let (path, value) = (key.into(), value.into());
         let span = Source::word(origin, format!("{path}={value}")).whole();
-        let node = json::from_json(&value, &span);
+        span.source.take_turn();
+        self.put(&path, json::from_json(&value, &span))
+    }
+
+    /// As [`set`](Self::set), for a value that was made from the key `source` of the resolved config
+    /// `from`. It counts as written where that was, and as from the environment if any of that is.
+    pub fn set_from(
+        &mut self,
+        key: impl Into<KeyPath>,
+        value: impl Into<Json>,
+        from: &Self,
+        source: impl Into<KeyPath>,
+    ) -> Result<()> {
+        let source = source.into();
+        let (source, _) = from.root.nearest(source.keys());
+        let mut node = json::from_json(&value.into(), &Assignment::location_of(source).0);
+        node.key.clone_from(&source.key);
+        if environment::holds_any(source) {
+            environment::mark(&mut node);
+        }
+        self.put(&key.into(), node)
+    }
+
+    fn put(&mut self, path: &KeyPath, node: Node) -> Result<()> {
         if path.keys().len() + node.depth() > limits::DEPTH {
-            return Err(limits::too_deep(&span));
+            return Err(limits::too_deep(&node.span));
         }
         if path.keys().is_empty() && node.as_map().is_none() {
             return Err(Error::Override(node.report("the top of a config must be a map")));
@@ -110,9 +133,10 @@ impl Config {
     pub fn apply(&mut self, words: impl IntoIterator<Item: Into<String>>) -> Result<()> {
         let words: Vec<String> = words.into_iter().map(Into::into).collect();
         let (mut root, mut parser) = (self.root.clone(), self.dialect.parser(&self.tags));
-        for change in self.dialect.read_overrides(&words, &mut parser)? {
+        for change in self.dialect.read_overrides(&words)? {
             change.apply(&mut root, self.dialect, &mut parser)?;
         }
+        parser.refuse_dropped()?;
         self.root = root;
         self.warnings.append(&mut parser.warnings);
         Ok(())
@@ -121,6 +145,27 @@ impl Config {
     /// Where the value of a key was written.
     pub fn location(&self, key: impl Into<KeyPath>) -> Option<Location> {
         self.root.find(key.into().keys()).map(Assignment::location_of)
+    }
+
+    /// Whether `key` was set after `other`: by a later layer or override, or further down in the
+    /// same file. A key that is absent is earlier than any that is there.
+    pub fn is_later(&self, key: impl Into<KeyPath>, other: impl Into<KeyPath>) -> bool {
+        let order = |path: KeyPath| self.root.find(path.keys()).map(Node::order);
+        order(key.into()) > order(other.into())
+    }
+
+    /// The keys of a resolved config whose values came from `${oc.env:...}`, directly or through
+    /// other values. A default that stood in for an unset variable is not among them.
+    pub fn environment_keys(&self) -> Vec<KeyPath> {
+        let mut keys = Vec::new();
+        environment::keys(&self.root, KeyPath::default(), &mut keys);
+        keys
+    }
+
+    /// The config with its [`environment_keys`](Self::environment_keys) unresolved again, to be shown.
+    #[must_use]
+    pub fn concealed(&self) -> Self {
+        Self { root: environment::concealed(&self.root), ..self.clone() }
     }
 
     /// Turns a message about a key into one that shows its line. If the key is absent, the report
@@ -135,16 +180,19 @@ impl Config {
         }
     }
 
-    /// What set a key, and what that overrode. A map is explained value by value.
+    /// What set a key, and what that overrode. A map is explained value by value. A value from the
+    /// environment is [concealed](Self::concealed) unless `key` names it.
     pub fn explain(&self, key: impl Into<KeyPath>) -> Result<Vec<Explanation>> {
         let path = key.into();
-        self.root.find(path.keys()).ok_or_else(|| self.absent(&path))?;
+        let node = self.root.find(path.keys()).ok_or_else(|| self.absent(&path))?;
+        let root = if node.is_from_environment { self.root.clone() } else { self.concealed().root };
         let mut explanations = Vec::new();
-        explain::explain(&self.root, path, &mut explanations);
+        explain::explain(&root, path, &mut explanations);
         Ok(explanations)
     }
 
-    /// What would have to change for this config to equal `other`.
+    /// What would have to change for this config to equal `other`. Values from the environment are
+    /// compared, but shown [concealed](Self::concealed).
     pub fn diff(&self, other: &Self) -> Vec<Change> {
         diff::diff(&KeyPath::default(), Some(&self.root), Some(&other.root))
     }
@@ -183,9 +231,10 @@ impl Config {
     }
 
     /// The resolved config for a log: the top-level values, then each top-level block and each of
-    /// the `datasets` under a heading of its own.
+    /// the `datasets` under a heading of its own. Values from the environment are
+    /// [concealed](Self::concealed).
     pub fn to_sections(&self) -> Result<String> {
-        let root = self.resolved_node(&KeyPath::default())?;
+        let root = self.resolved()?.concealed().root;
         let mut loose = root.clone();
         loose
             .as_map_mut()

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::environment::concealed;
 use crate::explain::Assignment;
 use crate::key_path::KeyPath;
 use crate::tree::{Node, Value};
@@ -36,7 +37,8 @@ pub(crate) fn diff(path: &KeyPath, before: Option<&Node>, after: Option<&Node>) 
         _ => Vec::new(),
     };
     if keys.is_empty() {
-        let [before, after] = [before, after].map(|node| node.map(Assignment::of));
+        let [before, after] =
+            [before, after].map(|node| node.map(|node| Assignment::of(&concealed(node))));
         return vec![Change { key: path.clone(), before, after }];
     }
     let changes = keys.iter().flat_map(|key| {

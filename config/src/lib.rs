@@ -4,6 +4,7 @@ mod config;
 mod deserialize;
 mod dialect;
 mod diff;
+mod environment;
 mod error;
 mod explain;
 mod files;

@@ -100,7 +100,7 @@ impl Loader {
         self
     }
 
-    /// Merges without validating.
+    /// Merges without validating. An override that has no effect is then a warning, not an error.
     #[must_use]
     pub fn skip_validation(mut self) -> Self {
         self.skips_validation = true;
@@ -140,25 +140,31 @@ impl Loader {
             sources.first().ok_or_else(|| Error::Read(Report::new(None, "no file was given")))?;
         let dialect = (self.dialect.or_else(|| Dialect::of_saved(&first.text)))
             .unwrap_or_else(|| Dialect::detect(&first.text));
-        let mut parser = dialect.parser(&self.tags);
-        let overrides = dialect.read_overrides(&self.overrides, &mut parser)?;
+        let parser = dialect.parser(&self.tags);
+        let overrides = dialect.read_overrides(&self.overrides)?;
         let (root, defaults) = (Node::empty_map(first.span(0..0)), self.defaults.as_deref());
-        let mut composition = Composition { dialect, files, parser, defaults, root, overrides };
+        let hydra_overrides = Vec::new();
+        let mut composition =
+            Composition { dialect, files, parser, defaults, root, overrides, hydra_overrides };
+        let mut resolvers = Arc::clone(&self.resolvers);
+        if dialect == Dialect::Hydra {
+            Arc::make_mut(&mut resolvers).hydra_start = Some(jiff::ZonedDateTime::now().datetime());
+            composition.open_hydra_block(paths[0])?;
+        }
         for (path, source) in paths.iter().zip(&sources) {
             composition.add(path, source)?;
         }
         composition.apply_overrides()?;
-
-        let mut config = Config {
-            root: composition.root,
-            dialect,
-            tags: self.tags.clone(),
-            resolvers: Arc::clone(&self.resolvers),
-            warnings: composition.parser.warnings,
-        };
         if dialect == Dialect::Hydra {
-            config = config.resolved()?;
+            composition.close_hydra_block(&resolvers)?;
         }
+        let Composition { root, parser, .. } = composition;
+        if !self.skips_validation {
+            parser.refuse_dropped()?;
+        }
+
+        let warnings = [parser.warnings, parser.dropped].concat();
+        let config = Config { root, dialect, tags: self.tags.clone(), resolvers, warnings };
         match &self.validator {
             _ if self.skips_validation => {}
             Some(validator) => validator.check(&config)?,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::printable::printable;
@@ -12,16 +13,29 @@ pub(crate) struct Source {
     pub text: String,
     is_file: bool,
     line_starts: OnceLock<Vec<usize>>,
+    /// Grows with each source that is laid over a config. Files are read in another order.
+    turn: AtomicU64,
 }
 
 impl Source {
     pub fn file(name: String, text: String) -> Arc<Self> {
-        Arc::new(Self { name, text, is_file: true, line_starts: OnceLock::new() })
+        Self::new(name, text, true)
     }
 
     /// Text that has no file, such as an override.
     pub fn word(name: &str, text: String) -> Arc<Self> {
-        Arc::new(Self { name: name.to_owned(), text, is_file: false, line_starts: OnceLock::new() })
+        Self::new(name.to_owned(), text, false)
+    }
+
+    fn new(name: String, text: String, is_file: bool) -> Arc<Self> {
+        let (line_starts, turn) = Default::default();
+        Arc::new(Self { name, text, is_file, line_starts, turn })
+    }
+
+    /// Notes that this source is laid over all that came before it.
+    pub fn take_turn(&self) {
+        static TURNS: AtomicU64 = AtomicU64::new(1);
+        self.turn.store(TURNS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     pub fn span(self: &Arc<Self>, bytes: Range<usize>) -> Span {
@@ -74,6 +88,11 @@ impl Span {
         Line { number, text, marked: clamp(bytes.start)..clamp(bytes.end) }
     }
 
+    /// Greater for a later layer, and within a layer for later text.
+    pub fn order(&self) -> (u64, u32) {
+        (self.source.turn.load(Ordering::Relaxed), self.start)
+    }
+
     pub fn location(&self) -> Location {
         Location(self.clone())
     }
@@ -87,7 +106,7 @@ impl fmt::Debug for Span {
 
 /// Where a value was written. It prints as `file:line`, or as the word of the command line.
 #[derive(Clone, Debug)]
-pub struct Location(Span);
+pub struct Location(pub(crate) Span);
 
 impl Location {
     /// The file's path, or `None` for a value from the command line or from code.

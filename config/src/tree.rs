@@ -20,6 +20,8 @@ pub(crate) struct Node {
     pub key: Option<Span>,
     /// What stood in this place before, oldest first. These nodes have no history of their own.
     pub history: Vec<Node>,
+    /// Whether `oc.env` had a part in the value, or in that of a collection around it.
+    pub is_from_environment: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +80,7 @@ impl Value {
 
 impl Node {
     pub fn new(value: Value, span: Span) -> Self {
-        Self { value, tag: None, span, key: None, history: Vec::new() }
+        Self { value, tag: None, span, key: None, history: Vec::new(), is_from_environment: false }
     }
 
     pub fn empty_map(span: Span) -> Self {
@@ -149,6 +151,14 @@ impl Node {
     /// Levels of values below this node.
     pub fn depth(&self) -> usize {
         self.children().map(|child| child.depth() + 1).max().unwrap_or(0)
+    }
+
+    /// When this node, or anything in it, was last set.
+    pub fn order(&self) -> (u64, u32) {
+        let own = self.key.as_ref().unwrap_or(&self.span).order();
+        // What an interpolation brought in was written elsewhere.
+        let is_copy = self.history.last().is_some_and(|was| was.has_role(Role::Template));
+        self.children().filter(|_| !is_copy).map(Node::order).fold(own, Ord::max)
     }
 
     /// The keys of a map; nothing for any other value.

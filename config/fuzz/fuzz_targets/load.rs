@@ -29,6 +29,8 @@ fn exercise(loader: &Loader) -> Result<(), Error> {
         Err(error) => panic!("a saved config does not load: {error}"),
     }
     config.warnings().iter().for_each(|warning| drop(warning.to_string()));
+    config.environment_keys().iter().for_each(|key| assert!(config.contains(key)));
+    drop(config.concealed().to_yaml());
     config.explain("")?.iter().for_each(|story| drop(story.to_string()));
     config.get::<serde_json::Value>("").map(drop)
 }

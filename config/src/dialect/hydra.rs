@@ -6,30 +6,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Composition;
+use super::hydra_entry::{Entry, Position, entries, header_package, is_own_group, parts};
 use crate::error::{Error, Report, Result};
 use crate::interpolation::grammar;
+use crate::interpolation::hydra::BLOCK;
 use crate::limits;
 use crate::overrides::Action;
 use crate::source::{Source, Span};
 use crate::tree::{Node, Role, Value};
-
-/// One line of a `defaults` list.
-struct Entry {
-    /// A group such as `train/augmentation`, or, without `options`, a file.
-    name: String,
-    package: Option<String>,
-    options: Option<Node>,
-    is_optional: bool,
-    is_override: bool,
-    span: Span,
-}
-
-/// Where a file lies among the groups, and where its keys land.
-#[derive(Clone, Default)]
-struct Position {
-    group: Vec<String>,
-    package: Vec<String>,
-}
 
 /// The options that overrides chose, by `group` or `group@package`, and whether each was used.
 type Choices = IndexMap<String, (Node, bool)>;
@@ -53,6 +37,7 @@ impl Composition<'_> {
         let position =
             Position { group: Vec::new(), package: header_package(source).unwrap_or_default() };
         self.expand(&mut plan, path, source, &position, &source.span(0..0), added)?;
+        self.expand_own_groups(&mut plan)?;
 
         if let Some((key, (node, _))) = plan.choices.iter().find(|(_, (_, used))| !used) {
             let report =
@@ -68,8 +53,19 @@ impl Composition<'_> {
                 self.parser.warnings.push(warning.hint(hint));
             }
         }
-        plan.layers_last_first.into_iter().rev().try_for_each(|layer| self.merge(layer))?;
-        self.root.remove("hydra");
+        plan.layers_last_first.into_iter().rev().try_for_each(|layer| self.merge(layer))
+    }
+
+    /// Hydra's own list, which comes before the entry's, holds all groups such as `hydra/output`.
+    fn expand_own_groups(&mut self, plan: &mut Plan) -> Result<()> {
+        let mut index = 0;
+        while let Some((key, (options, used))) = plan.choices.get_index(index) {
+            if !used && is_own_group(&parts(key, '/')) {
+                let entry = Entry::new(key, Some(options.clone()), &options.span);
+                self.expand_entry(plan, &entry, Position::default().of(&entry))?;
+            }
+            index += 1;
+        }
         Ok(())
     }
 
@@ -79,7 +75,8 @@ impl Composition<'_> {
         for change in std::mem::take(&mut self.overrides) {
             let key = change.key.text();
             let group = key.split('@').next().unwrap_or(key);
-            let is_group = !self.files.stems_in(&self.files.beside(plan.entry, group)).is_empty();
+            let is_group = is_own_group(&parts(group, '/'))
+                || !self.files.stems_in(&self.files.beside(plan.entry, group)).is_empty();
             if !is_group || change.value.text().starts_with('{') {
                 self.overrides.push(change);
                 continue;
@@ -121,8 +118,10 @@ impl Composition<'_> {
             entries.push(Entry::new("_self_", None, asked_at));
         }
         entries.extend(added);
-        // These configure Hydra's own logging and launcher.
-        entries.retain(|entry| !entry.name.trim_start_matches('/').starts_with("hydra/"));
+        // Hydra's own list holds these already, so a line can only choose their option.
+        for entry in entries.iter_mut().filter(|entry| entry.options.is_some()) {
+            entry.is_override |= is_own_group(&position.of(entry).group);
+        }
         for entry in entries.iter().rev().filter(|entry| entry.is_override) {
             if let Some(options) = &entry.options {
                 plan.choices.entry(position.of(entry).key()).or_insert((options.clone(), false));
@@ -168,14 +167,26 @@ impl Composition<'_> {
                     let message = format!("`{key}` is not deleted, as it has another option");
                     return Err(Error::Override(Report::at(deleted, message)));
                 }
-                chosen.unwrap_or_else(|| written.clone())
+                let options = chosen.unwrap_or_else(|| written.clone());
+                let keys = [BLOCK, "runtime", "choices", &key].map(str::to_owned);
+                plan.layers_last_first.push(options.clone().nested_under(&keys));
+                options
             }
         };
         let options = options.as_list().unwrap_or(std::slice::from_ref(&options));
         for option in options.iter().rev().filter(|option| !option.is_null()) {
             let path = self.file_of(plan.entry, &position, option)?;
-            if entry.is_optional && !self.files.is_file(&path) {
+            let is_typed = option.span.location().file().is_none();
+            // The options that come with Hydra and its plugins set up logging and launching.
+            let is_own = is_own_group(&position.group) || entry.name.starts_with("hydra/");
+            if (entry.is_optional || is_own) && !self.files.is_file(&path) {
+                let message =
+                    format!("this override has no effect: there is no {}", path.display());
+                self.parser.dropped.extend(is_typed.then(|| option.report(message)));
                 continue;
+            }
+            if is_typed && position.group.first().is_some_and(|group| group == BLOCK) {
+                self.hydra_overrides.push((BLOCK.into(), option.span.clone()));
             }
             let source = self.files.read(&path, Some(&option.span))?;
             let mut position = position.clone();
@@ -202,88 +213,4 @@ impl Composition<'_> {
         let file = format!("{}.yaml", name.strip_suffix(".yaml").unwrap_or(name));
         Ok(self.files.beside(entry, &[position.group.as_slice(), &[file]].concat().join("/")))
     }
-}
-
-impl Entry {
-    fn new(written: &str, options: Option<Node>, span: &Span) -> Self {
-        let (keywords, name) = written.trim().rsplit_once(' ').unwrap_or(("", written.trim()));
-        let has = |keyword| keywords.split(' ').any(|word| word == keyword);
-        let (name, package) = name.split_once('@').map_or((name, None), |(a, b)| (a, Some(b)));
-        Self {
-            name: name.to_owned(),
-            package: package.map(str::to_owned),
-            options,
-            is_optional: has("optional"),
-            is_override: has("override"),
-            span: span.clone(),
-        }
-    }
-
-    fn is_self(&self) -> bool {
-        self.name == "_self_"
-    }
-}
-
-fn entries(list: &Node) -> Result<Vec<Entry>> {
-    let fault = |node: &Node| {
-        Error::Include(node.report("`defaults` must list `group: option` pairs and file names"))
-    };
-    let entry =
-        |item: &Node| match (item.as_text(), item.as_map().map(|map| (map.len(), map.first()))) {
-            (Some(name), _) => Ok(Entry::new(name, None, &item.span)),
-            (_, Some((1, Some((group, options))))) => {
-                Ok(Entry::new(group, Some(options.clone()), &item.span))
-            }
-            _ => Err(fault(item)),
-        };
-    list.as_list().ok_or_else(|| fault(list))?.iter().map(entry).collect()
-}
-
-impl Position {
-    /// The position of the files that `entry` names, in a list that stands at this position.
-    fn of(&self, entry: &Entry) -> Self {
-        let mut relative = parts(&entry.name, '/');
-        if entry.options.is_none() {
-            relative.pop();
-        }
-        let base = if entry.name.starts_with('/') { &[][..] } else { &self.group };
-        let group = [base, &relative].concat();
-        let package = match entry.package.as_deref() {
-            None => [self.package.as_slice(), &relative].concat(),
-            Some("_here_") => self.package.clone(),
-            Some("_group_") => group.clone(),
-            Some(written) => global(written)
-                .unwrap_or_else(|| [self.package.clone(), parts(written, '.')].concat()),
-        };
-        Self { group, package }
-    }
-
-    /// How an override names this group.
-    fn key(&self) -> String {
-        let group = self.group.join("/");
-        match self.package.as_slice() {
-            package if package == self.group => group,
-            [] => format!("{group}@_global_"),
-            package => format!("{group}@{}", package.join(".")),
-        }
-    }
-}
-
-fn parts(text: &str, separator: char) -> Vec<String> {
-    text.split(separator).filter(|part| !part.is_empty()).map(str::to_owned).collect()
-}
-
-/// The package that follows `_global_`. Hydra skips the next character unread, which is why
-/// nnDetection's `__global__` works.
-fn global(package: &str) -> Option<Vec<String>> {
-    let (_, after) = package.rsplit_once("_global_")?;
-    Some(parts(after.get(1..).unwrap_or(""), '.'))
-}
-
-/// The package that a `# @package` comment at the top of a file names.
-fn header_package(source: &Source) -> Option<Vec<String>> {
-    let lines = source.text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut comments = lines.map_while(|line| line.strip_prefix('#'));
-    let package = comments.find_map(|comment| comment.trim().strip_prefix("@package"))?.trim();
-    (package != "_group_").then(|| global(package).unwrap_or_else(|| parts(package, '.')))
 }

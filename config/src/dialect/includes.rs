@@ -10,7 +10,7 @@ use crate::source::{Source, Span};
 use crate::tree::{Node, Value};
 use crate::{files, overrides};
 
-pub(super) const TRAIN_READER: &str = "TrainReader";
+pub(super) const BATCH_SIZE: [&str; 2] = ["TrainReader", "batch_size"];
 
 impl Composition<'_> {
     pub(super) fn add_including(&mut self, path: &Path, source: &Arc<Source>) -> Result<()> {
@@ -82,9 +82,13 @@ impl Composition<'_> {
         overrides::put(&mut self.root, &["filename".to_owned()], name)
     }
 
+    pub(super) fn batch_size(&self) -> Option<&Node> {
+        self.root.find(&BATCH_SIZE)
+    }
+
     pub(super) fn derive_batch_size(&mut self) -> Result<()> {
         const DERIVED: &str = "train_batch_size";
-        match self.root.find(&[TRAIN_READER, "batch_size"]) {
+        match self.batch_size() {
             Some(size)
                 if self.dialect == Dialect::PpDetStatic
                     && self.root.child(DERIVED) != Some(size) =>

@@ -1,6 +1,8 @@
 //! The dialects. Each only decides which files merge in which order; the rest is shared.
 
 mod hydra;
+mod hydra_block;
+mod hydra_entry;
 mod includes;
 mod lavis;
 mod lavis_run;
@@ -14,9 +16,11 @@ pub use lavis::Defaults;
 
 use crate::error::{Error, Report, Result};
 use crate::files::Files;
+use crate::interpolation::hydra::BLOCK;
+use crate::key_path::KeyPath;
 use crate::limits::Budget;
 use crate::overrides::{self, Override};
-use crate::source::Source;
+use crate::source::{Source, Span};
 use crate::tree::Node;
 use crate::yaml::{Parser, Reader, Survey};
 
@@ -57,11 +61,12 @@ impl Dialect {
     }
 
     pub(crate) fn detect(text: &str) -> Self {
-        const TELLING: [&str; 9] = [
+        const TELLING: [&str; 10] = [
             "__include__",
             "_BASE_",
             "_READER_",
             "defaults",
+            "hydra",
             "run",
             "model",
             "datasets",
@@ -81,10 +86,23 @@ impl Dialect {
             Self::Hydra
         } else if is_paddle {
             Self::PpDet
+        } else if file.has_map("hydra") || file.calls_hydra {
+            Self::Hydra
         } else if lavis_sections.count() > 1 {
             Self::Lavis
         } else {
             Self::RtDetr
+        }
+    }
+
+    /// The top-level key that names a file's other layers.
+    pub(crate) fn include_key(self) -> Option<&'static str> {
+        match self {
+            Self::RtDetr => Some("__include__"),
+            Self::PpDet => Some("_BASE_"),
+            Self::PpDetStatic => Some("_READER_"),
+            Self::Hydra => Some("defaults"),
+            Self::Lavis | Self::OmegaConf => None,
         }
     }
 
@@ -113,17 +131,14 @@ impl Dialect {
             tags: Some(tags.collect()),
             budget: Budget::default(),
             warnings: Vec::new(),
+            dropped: Vec::new(),
         }
     }
 
-    pub(crate) fn read_overrides(
-        self,
-        words: &[String],
-        parser: &mut Parser,
-    ) -> Result<Vec<Override>> {
+    pub(crate) fn read_overrides(self, words: &[String]) -> Result<Vec<Override>> {
         let mut overrides = overrides::read(words, self)?;
         if self != Self::Hydra {
-            overrides::drop_cancelled(&mut overrides, &mut parser.warnings);
+            overrides::mark_cancelled(&mut overrides);
         }
         Ok(overrides)
     }
@@ -156,6 +171,8 @@ pub(crate) struct Composition<'a> {
     pub root: Node,
     /// The overrides that are still to be applied.
     pub overrides: Vec<Override>,
+    /// The keys that overrides have changed in the `hydra` block, and the words that did.
+    pub hydra_overrides: Vec<(KeyPath, Span)>,
 }
 
 impl Composition<'_> {
@@ -174,9 +191,15 @@ impl Composition<'_> {
 
     pub fn apply_overrides(&mut self) -> Result<()> {
         for change in std::mem::take(&mut self.overrides) {
+            let batch_size = self.batch_size().cloned();
             change.apply(&mut self.root, self.dialect, &mut self.parser)?;
-            if change.path.keys()[0] == includes::TRAIN_READER {
+            if self.batch_size() != batch_size.as_ref()
+                || change.path.keys() == includes::BATCH_SIZE
+            {
                 self.derive_batch_size()?;
+            }
+            if change.path.keys()[0] == BLOCK {
+                self.hydra_overrides.push((change.path, change.key));
             }
         }
         Ok(())
@@ -188,6 +211,7 @@ impl Composition<'_> {
     }
 
     fn merge(&mut self, layer: Node) -> Result<()> {
+        layer.span.source.take_turn();
         crate::merge::layer(&mut self.root, layer, self.parser.reader)
     }
 

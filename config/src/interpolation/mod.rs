@@ -1,12 +1,14 @@
 //! OmegaConf's `${...}`, resolved on demand and once for each place.
 
 pub(crate) mod grammar;
+pub(crate) mod hydra;
 mod resolvers;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) use resolvers::Resolvers;
 
+use crate::environment;
 use crate::error::{Error, Report, Result};
 use crate::key_path::KeyPath;
 use crate::limits::{self, Budget};
@@ -105,15 +107,26 @@ struct Resolution<'a> {
     waiting: Vec<Place>,
     nesting: usize,
     budget: Budget,
+    /// How often a value from the environment has been handed to a template.
+    environment_reads: usize,
+    /// The places that templates have asked for.
+    selected: HashSet<Place>,
 }
 
 impl<'a> Resolution<'a> {
     fn new(root: &'a Node, resolvers: &'a Resolvers) -> Self {
-        let (resolved, waiting, budget) = Default::default();
-        Self { root, resolvers, resolved, waiting, nesting: 0, budget }
+        let (resolved, waiting, budget, selected) = Default::default();
+        let (nesting, environment_reads) = (0, 0);
+        Self { root, resolvers, resolved, waiting, nesting, budget, environment_reads, selected }
     }
 
     fn resolve(&mut self, place: &[usize], node: &'a Node) -> Result<Node> {
+        let result = self.resolve_once(place, node)?;
+        self.environment_reads += usize::from(environment::holds_any(&result));
+        Ok(result)
+    }
+
+    fn resolve_once(&mut self, place: &[usize], node: &'a Node) -> Result<Node> {
         if !holds_template(node) {
             return Ok(node.clone());
         }
@@ -123,7 +136,11 @@ impl<'a> Resolution<'a> {
         let mut result = node.clone();
         let site = Site { place, span: &node.span };
         if let Some(template) = node.as_text() {
-            let value = self.waiting_on(site, |this| this.template(template, site))?;
+            let reads_before = self.environment_reads;
+            let mut value = self.waiting_on(site, |this| this.template(template, site))?;
+            if self.environment_reads > reads_before {
+                environment::mark(&mut value);
+            }
             result.replace(Node { key: node.key.clone(), history: Vec::new(), ..value });
         }
         for (position, child) in node.children().enumerate() {
@@ -235,7 +252,10 @@ impl<'a> Resolution<'a> {
 
     fn select(&mut self, key: &str, site: Site) -> Result<Lookup<Node>> {
         let node = match self.locate(key, site)? {
-            Ok(Found::Written(place, node)) => self.resolve(&place, node)?,
+            Ok(Found::Written(place, node)) => {
+                self.selected.insert(place.clone());
+                self.resolve(&place, node)?
+            }
             Ok(Found::Computed(node)) => node,
             Err(absent) => return Ok(Err(absent)),
         };

@@ -1,4 +1,4 @@
-//! What `${name:arguments}` may call: the `oc.` resolvers and the user's.
+//! What `${name:arguments}` may call: the `oc.` resolvers, Hydra's and the user's.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::{Resolution, Site, grammar};
+use super::{Resolution, Site, grammar, hydra};
 use crate::error::Result;
 use crate::json::{self, Form};
 use crate::tree::{Node, Value};
@@ -23,6 +23,8 @@ pub(crate) struct Resolvers {
     pub by_name: HashMap<String, Arc<Resolver>>,
     /// Stands in for the environment of the process.
     pub env: Option<HashMap<String, String>>,
+    /// The local time at which a Hydra config was loaded. Other dialects lack Hydra's resolvers.
+    pub hydra_start: Option<jiff::civil::DateTime>,
 }
 
 impl Resolvers {
@@ -49,12 +51,18 @@ impl Resolution<'_> {
                 resolver(&arguments).map_err(|why| site.fault(format!("{name}: {why}")))?;
             return Ok(json::from_json(&result, site.span));
         }
+        if let Some(start) = self.resolvers.hydra_start.filter(|_| hydra::NAMES.contains(&name)) {
+            return self.call_hydra(name, arguments, start, site);
+        }
         let text = |text: &str| site.node(Value::text(text));
         match (name, arguments) {
             ("oc.env", [variable, default @ ..]) if default.len() < 2 => {
                 let variable = python_str(variable);
                 match (self.resolvers.variable(&variable), default) {
-                    (Some(value), _) => Ok(text(&value)),
+                    (Some(value), _) => {
+                        self.environment_reads += 1;
+                        Ok(text(&value))
+                    }
                     (None, [default]) if default.is_null() => Ok(default.clone()),
                     (None, [default]) => Ok(text(&python_str(default))),
                     _ => {
@@ -68,12 +76,10 @@ impl Resolution<'_> {
             }
             ("oc.decode", [encoded]) if encoded.is_null() => Ok(encoded.clone()),
             ("oc.decode", [encoded]) => {
-                let encoded = python_str(encoded);
-                let decoded =
-                    grammar::elements(&encoded, site.span).map_err(|why| site.fault(why))?;
-                match decoded.as_slice() {
-                    [value] => self.argument(value, site),
-                    _ => Err(site.fault(format!("`{encoded}` is not one value"))),
+                // The text may be a secret, so no message repeats it.
+                match grammar::elements(&python_str(encoded), site.span).as_deref() {
+                    Ok([value]) => self.argument(value, site),
+                    _ => Err(site.fault("the text for oc.decode is not one value".to_owned())),
                 }
             }
             ("oc.create", [value]) if value.is_collection() => Ok(value.clone()),
@@ -88,6 +94,8 @@ impl Resolution<'_> {
             _ if BUILT_IN.contains(&name) => Err(site.fault(format!("wrong arguments for {name}"))),
             _ => {
                 let known = self.resolvers.by_name.keys().map(String::as_str).chain(BUILT_IN);
+                let known =
+                    known.chain(self.resolvers.hydra_start.iter().flat_map(|_| hydra::NAMES));
                 let report = site.report(format!("unknown resolver `{name}`")).suggest(name, known);
                 Err(crate::Error::Interpolation(report))
             }

@@ -4,26 +4,34 @@ mod words;
 
 use std::sync::Arc;
 
-pub(crate) use words::{Action, Override, drop_cancelled, read};
+pub(crate) use words::{Action, Override, mark_cancelled, read};
 
 use crate::dialect::Dialect;
 use crate::error::{Error, Report, Result};
 use crate::interpolation::{self, grammar};
 use crate::key_path::KeyPath;
 use crate::merge;
-use crate::tree::{Node, Value};
+use crate::tree::{Node, Role, Value};
 use crate::yaml::{self, Parser};
 
 impl Override {
     pub fn apply(&self, root: &mut Node, dialect: Dialect, parser: &mut Parser) -> Result<()> {
         let keys = self.path.keys();
+        self.key.source.take_turn();
         for length in 1..keys.len() + usize::from(self.action == Action::Append) {
             interpolation::open_reference(root, &keys[..length]);
         }
         let present = root.find(keys);
+        let is_block = |node: &Node| node.is_collection() || node.has_role(Role::Template);
+        if self.is_cancelled && present.is_some_and(is_block) {
+            let report = self.report("a later override sets a key inside this one and cancels it");
+            parser.dropped.push(report.hint("to start afresh, write `KEY:={...}`"));
+            return Ok(());
+        }
         let mut value = self.read_value(present, dialect, parser)?;
         value.key = Some(self.key.clone());
         self.check(root, &value, dialect)?;
+        parser.dropped.extend(self.lack_of_effect(root, &value, dialect));
         if self.action != Action::Replace {
             merge::open_references(root, &mut keys.to_vec(), &value);
         }
@@ -73,6 +81,20 @@ impl Override {
         Err(Error::Override(report))
     }
 
+    /// Why this override will change nothing, if the dialect's own loader passes over it.
+    fn lack_of_effect(&self, root: &Node, value: &Node, dialect: Dialect) -> Option<Report> {
+        let keys = self.path.keys();
+        let merges = matches!(self.action, Action::Set | Action::Add | Action::Force);
+        let reason = if dialect.include_key() == Some(&keys[0]) {
+            "the files have been read by now; name them in a file of your own".to_owned()
+        } else if merges && root.find(keys).is_some_and(|node| leaves_alone(node, value)) {
+            format!("`???` leaves a value alone; to replace it, write `{}:=...`", self.path)
+        } else {
+            return None;
+        };
+        Some(self.report("this override has no effect").hint(reason))
+    }
+
     /// The value is YAML, but text that replaces text is kept as typed, so that a pattern or a
     /// prompt needs no second layer of quotes.
     fn read_value(
@@ -114,6 +136,13 @@ impl Override {
         }
         Ok(values.pop().unwrap_or_else(|| Node::new(Value::text(""), span.clone())))
     }
+}
+
+/// Whether a `???` in `newer` meets a value of `older`.
+fn leaves_alone(older: &Node, newer: &Node) -> bool {
+    let mut entries = newer.as_map().into_iter().flatten();
+    (newer.has_role(Role::Missing) && !older.has_role(Role::Missing))
+        || entries.any(|(key, child)| older.child(key).is_some_and(|old| leaves_alone(old, child)))
 }
 
 /// A key that merging `newer` would add to a map of `older`.

@@ -30,6 +30,8 @@ pub(crate) struct Override {
     pub path: KeyPath,
     pub key: Span,
     pub value: Span,
+    /// Whether a later override sets a key inside this one's scalar.
+    pub is_cancelled: bool,
 }
 
 impl Override {
@@ -58,7 +60,7 @@ impl Override {
         if path.0.len() > limits::DEPTH {
             return Err(limits::too_deep(&key));
         }
-        Ok(Self { action, path, key, value })
+        Ok(Self { action, path, key, value, is_cancelled: false })
     }
 }
 
@@ -87,24 +89,13 @@ pub(crate) fn read(words: &[String], dialect: Dialect) -> Result<Vec<Override>> 
 
 /// RT-DETR and OmegaConf merge the overrides with each other first, so in `ema=~ ema.decay=0.5`
 /// the second cancels the first, and the file's other `ema` keys stay.
-pub(crate) fn drop_cancelled(overrides: &mut Vec<Override>, warnings: &mut Vec<Report>) {
+pub(crate) fn mark_cancelled(overrides: &mut [Override]) {
     let mut entered_later = HashSet::new();
-    overrides.reverse();
-    overrides.retain(|change| {
-        if change.action != Action::Set {
-            return true;
-        }
+    for change in overrides.iter_mut().rev().filter(|change| change.action == Action::Set) {
         let keys = change.path.keys();
         let value = change.value.text().trim_start();
-        if !value.starts_with(['[', '{', '!']) && entered_later.contains(keys) {
-            let report =
-                change.report("a later override sets a key inside this one and cancels it");
-            warnings.push(report.hint("to start afresh, write `KEY:={...}`"));
-            return false;
-        }
+        change.is_cancelled = !value.starts_with(['[', '{', '!']) && entered_later.contains(keys);
         let entered = keys.len() + usize::from(value.starts_with('{'));
         entered_later.extend((1..entered).map(|length| keys[..length].to_vec()));
-        true
-    });
-    overrides.reverse();
+    }
 }

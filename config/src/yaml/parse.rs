@@ -21,9 +21,15 @@ pub(crate) struct Parser {
     pub tags: Option<HashSet<String>>,
     pub budget: Budget,
     pub warnings: Vec<Report>,
+    /// About the overrides that have no effect.
+    pub dropped: Vec<Report>,
 }
 
 impl Parser {
+    pub fn refuse_dropped(&self) -> Result<()> {
+        self.dropped.first().map_or(Ok(()), |report| Err(Error::Override(report.clone())))
+    }
+
     /// Reads the text that `span` covers as one document, which will stand `depth` levels down.
     pub fn parse(&mut self, span: &Span, depth: usize) -> Result<Node> {
         let options = granit_parser::options! {

@@ -13,6 +13,8 @@ pub(crate) struct Survey {
     /// Those of the sought keys that stand at the top, with what they hold.
     found: HashMap<&'static str, Holds>,
     pub has_tags: bool,
+    /// Whether a text calls a resolver that only Hydra has.
+    pub calls_hydra: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +32,8 @@ impl Survey {
         let events = Parser::new_from_str(text).map_while(|event| event.ok());
         for (event, _) in events.take(2 * limits::VALUES) {
             survey.has_tags |= event.tag().is_some_and(|tag| tag.handle() == "!");
+            survey.calls_hydra |= (event.scalar())
+                .is_some_and(|(text, _)| text.contains("${now:") || text.contains("${hydra:"));
             let holds = match event {
                 Event::SequenceStart { .. } => Holds::List,
                 Event::MappingStart { .. } => Holds::Map,

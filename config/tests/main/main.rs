@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod dialects;
+mod environment;
+mod hydra_block;
 mod interpolation;
 mod overrides;
 mod properties;

@@ -71,10 +71,31 @@ fn an_override_inside_a_reference_keeps_the_rest() {
 }
 
 #[test]
-fn a_cancelled_override_is_reported() {
-    let config = load(Dialect::RtDetr, TEXT, &["opt.kind=~", "opt.kind.eps=2"]).unwrap();
+fn an_override_without_effect_is_an_error_unless_the_config_is_only_looked_at() {
+    for (dialect, words, part) in [
+        (Dialect::RtDetr, &["opt.kind=~", "opt.kind.eps=2"][..], "cancels"),
+        (Dialect::RtDetr, &["__include__=[other.yml]"], "have been read"),
+        (Dialect::PpDet, &["_BASE_+=other.yml"], "no key `_BASE_`"),
+        (Dialect::PpDet, &["_BASE_=[other.yml]"], "have been read"),
+        (Dialect::OmegaConf, &["opt={kind: '???'}"], "leaves a value alone"),
+    ] {
+        assert_mentions(load(dialect, TEXT, words).unwrap_err(), &[part]);
+        assert_mentions(
+            load(dialect, TEXT, &[]).unwrap().apply(words.to_vec()).unwrap_err(),
+            &[part],
+        );
+    }
+    let loader = railkit_config::Loader::new().overrides(["opt.kind=~", "opt.kind.eps=2"]);
+    let config = loader.skip_validation().load_str(TEXT).unwrap();
     assert_eq!(config.to_value()["opt"]["kind"], json!({"type": "Adam", "eps": 2}));
     assert_mentions(&config.warnings()[0], &["cancels"]);
+}
+
+#[test]
+fn a_typed_batch_size_outlasts_other_changes_to_the_reader() {
+    let words = ["train_batch_size=99", "TrainReader.shuffle=true"];
+    let config = load(Dialect::PpDetStatic, "TrainReader: {batch_size: 2}", &words).unwrap();
+    assert_eq!(config.get::<u8>("train_batch_size").unwrap(), 99);
 }
 
 #[test]

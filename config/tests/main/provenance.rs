@@ -60,3 +60,26 @@ fn a_diff_lists_changed_removed_and_added_keys() {
         ["~ opt.groups.0.lr: 2 -> 2.0", "- opt.weight_decy: 0.05", "+ x: {y: [1]}"]
     );
 }
+
+#[test]
+fn the_later_of_two_keys_follows_the_layers() {
+    let loader = crate::with_files(&[("a.yml", "a: 1\nb: 1"), ("b.yml", "b: 2")]);
+    for (text, words, a_is_later) in [
+        ("a: 1\nb: 1", &[][..], false),
+        ("b: 1\na: 1", &[], true),
+        ("a: 1", &[], true),
+        ("a: 3\n__include__: ['builtin:a.yml']", &[], true),
+        ("__include__: ['builtin:a.yml']", &["a=1"], true),
+        ("__include__: ['builtin:a.yml']", &["a=4", "b=4"], false),
+        ("a: 3\n__include__: ['builtin:b.yml']", &["b=4", "a=4"], true),
+        ("defaults: [_self_, b]\na: 3", &[], false),
+        ("defaults: [b]\na: ${b}", &[], true),
+    ] {
+        let loader = loader.clone().embed("b.yaml", "b: 2").embed("entry.yml", text);
+        let mut config = loader.overrides(words.to_vec()).load("builtin:entry.yml").unwrap();
+        assert_eq!(config.is_later("a", "b"), a_is_later, "{text} {words:?}");
+        assert_eq!(config.is_later("b", "a"), !a_is_later, "{text} {words:?}");
+        config.set("b", 5, "--b").unwrap();
+        assert!(config.resolved().unwrap().is_later("b", "a"));
+    }
+}

@@ -29,13 +29,13 @@ enum Command {
     Show {
         /// A config file, a built-in recipe or a run folder
         file: PathBuf,
-        /// Print JSON
+        /// Print JSON; a Hydra config is resolved in full
         #[arg(long)]
         json: bool,
-        /// Print each block under a heading, resolved
+        /// Print each block under a heading, resolved but for values from the environment
         #[arg(long, conflicts_with = "json")]
         sections: bool,
-        /// Resolve `${...}` in LAVIS and OmegaConf configs; Hydra's always are
+        /// Resolve every `${...}`, and print the values that come from the environment
         #[arg(long)]
         resolve: bool,
         #[command(flatten)]
@@ -123,7 +123,8 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
             match (json, sections) {
                 (true, _) => pretty(&config.to_exact_json()),
                 (_, true) => config.to_sections()?,
-                _ => config.to_yaml(),
+                _ if resolve => config.to_yaml(),
+                _ => config.concealed().to_yaml(),
             }
         }
         Command::Explain { file, key, loading } => {

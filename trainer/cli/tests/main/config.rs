@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::binary::{fails, succeeds};
+use crate::binary::{fails, railkit, succeeds};
 
 fn folder_with(files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -84,4 +84,26 @@ fn check_shows_every_mistake_at_its_line() {
     assert_eq!(config(&folder, "check shapes"), "shapes: no errors\n");
     assert_eq!(parsed(config(&folder, "check shapes --json"))["optimizer"]["$new"], "AdamW");
     assert!(parsed(config(&folder, "schema"))["properties"]["optimizer"].is_object());
+}
+
+#[test]
+fn values_from_the_environment_are_printed_only_when_asked_for() {
+    let text = "defaults: [_self_]\nwandb: {key: '${oc.env:KEY}'}\n";
+    let folder = folder_with(&[("a.yaml", text), ("b.yaml", "wandb: {key: other}")]);
+    for (words, is_asked) in [
+        ("show a.yaml", false),
+        ("show a.yaml --sections", false),
+        ("explain a.yaml", false),
+        ("explain a.yaml wandb", false),
+        ("diff a.yaml b.yaml", false),
+        ("check a.yaml", false),
+        ("show a.yaml --resolve", true),
+        ("explain a.yaml wandb.key", true),
+    ] {
+        let mut command = railkit(folder.path(), &["config"]);
+        let output = command.args(words.split(' ')).env("KEY", "made-up").output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(printed.contains("made-up"), is_asked, "{words}: {printed}");
+        assert!(printed.contains("key"), "{words}: {printed}");
+    }
 }
