@@ -7,6 +7,7 @@ mod auto;
 mod builtin;
 mod check;
 mod lavis;
+pub mod secrets;
 mod settings;
 mod shortcuts;
 mod sizing;
