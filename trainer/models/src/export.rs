@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use railkit_kernels::ops::Dims;
+use railkit_nn::onnx::Attribute::{Int, Ints};
 use railkit_nn::onnx::{Builder, Element};
 use railkit_vision::{Normalization, Size};
 
@@ -18,6 +19,10 @@ pub struct Export {
     pub normalization: Option<Normalization>,
     /// Whether the outputs are the postprocessor's rather than the network's.
     pub decode: bool,
+    /// Whether decoded boxes are cut to the input. One that lay outside gets a score of zero.
+    pub clip: bool,
+    /// The number of real classes, if the model has more outputs. The others' boxes score zero.
+    pub classes: Option<usize>,
     /// Stored with the model.
     pub metadata: BTreeMap<String, String>,
 }
@@ -25,7 +30,14 @@ pub struct Export {
 impl Export {
     /// The network alone, for any number of images of `size`.
     pub fn new(size: Size) -> Self {
-        Self { size, normalization: None, decode: false, metadata: BTreeMap::new() }
+        Self {
+            size,
+            normalization: None,
+            decode: false,
+            clip: false,
+            classes: None,
+            metadata: BTreeMap::new(),
+        }
     }
 }
 
@@ -33,7 +45,7 @@ impl VisionTask {
     /// The bytes of an ONNX file, in `f32` and evaluation mode.
     pub fn to_onnx(
         &self,
-        Export { size, normalization, decode, metadata }: Export,
+        Export { size, normalization, decode, clip, classes, metadata }: Export,
     ) -> Result<Vec<u8>> {
         let (graph, dims) =
             (Builder::default(), Dims::new(1, size.height as usize, size.width as usize, 3));
@@ -45,6 +57,13 @@ impl VisionTask {
         let outputs = graph.network(self.network(), &images, dims)?;
         if decode {
             self.postprocessor.export(&graph, &outputs, size)?;
+            if clip {
+                clip_boxes(&graph, size);
+            }
+            if let Some((classes, labels)) = classes.zip(graph.output_value("labels")) {
+                let is_real = graph.node("Less", &[&labels, &graph.ints(&[classes as i64])], &[]);
+                keep_scores(&graph, &is_real);
+            }
             return Ok(graph.finish(metadata));
         }
         for (index, output) in outputs.iter().enumerate() {
@@ -65,5 +84,29 @@ impl VisionTask {
             }
         }
         Ok(graph.finish(metadata))
+    }
+}
+
+/// Cuts a detector's `boxes` to the input after its own decoding, as prediction does.
+fn clip_boxes(graph: &Builder, size: Size) {
+    let Some(boxes) = graph.output_value("boxes") else { return };
+    let node = |operator, inputs: &[&str]| graph.node(operator, inputs, &[]);
+    let (width, height) = (size.width as f32, size.height as f32);
+    let (zero, far) =
+        (graph.floats(&[], &[0.0]), graph.floats(&[4], &[width, height, width, height]));
+    let boxes = node("Min", &[&node("Max", &[&boxes, &zero]), &far]);
+    graph.replace_output("boxes", &boxes);
+
+    let [near, far] = graph.node_with_results("Split", &[&boxes], &[("axis", Int(2))]);
+    let sides = node("Sub", &[&far, &near]);
+    let shorter = graph.node("ReduceMin", &[&sides], &[("axes", Ints(&[2])), ("keepdims", Int(0))]);
+    keep_scores(graph, &node("Greater", &[&shorter, &zero]));
+}
+
+/// Sets the output `scores` to zero where `keep` is false.
+fn keep_scores(graph: &Builder, keep: &str) {
+    if let Some(scores) = graph.output_value("scores") {
+        let kept = graph.node("Where", &[keep, &scores, &graph.floats(&[], &[0.0])], &[]);
+        graph.replace_output("scores", &kept);
     }
 }

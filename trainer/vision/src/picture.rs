@@ -32,7 +32,7 @@ pub enum Interpolation {
 }
 
 /// An image's extent in pixels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Size {
     /// The number of columns.
     pub width: u32,

@@ -27,7 +27,7 @@ fn onnx_runtime_gives_our_outputs() {
         let batch = Batch::new(size, Pixels::U8(bytes, normalization), vec![Target::default(); 3]);
         settle(&mut task, &batch);
         let mut whole = Export::new(size);
-        (whole.normalization, whole.decode) = (Some(normalization), true);
+        (whole.normalization, whole.decode, whole.clip) = (Some(normalization), true, true);
         for (kind, export, input) in
             [("raw", Export::new(size), batch.pixels.to_f32()), ("whole", whole, pixels)]
         {
@@ -40,7 +40,13 @@ fn onnx_runtime_gives_our_outputs() {
                 .tensors
                 .insert(format!("{name}-{kind}"), Tensor::from_f32(shape, &input).unwrap());
         }
-        (name, outputs(&mut task, &batch, Mode::Evaluation), task.predict(&batch).unwrap())
+        let mut predictions = task.predict(&batch).unwrap();
+        if let Predictions::Detections(images) = &mut predictions {
+            for (found, image) in images.iter_mut().zip(&batch.images) {
+                found.iter_mut().for_each(|one| one.bbox = image.to_original(one.bbox));
+            }
+        }
+        (name, outputs(&mut task, &batch, Mode::Evaluation), predictions)
     });
     inputs.save(folder.path().join("inputs.safetensors")).unwrap();
 

@@ -5,9 +5,21 @@ mod proto;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::io::Read;
 
 pub use network::Maps;
 use prost::Message;
+
+const PRODUCER: &str = "railkit";
+
+/// Whether `file` begins as an ONNX model that a [`Builder`] wrote.
+pub fn is_own(mut file: impl Read) -> bool {
+    // Field 1 is the IR version, in one byte, and field 2 the producer's name, after its length.
+    let mut start = [0; 4 + PRODUCER.len()];
+    file.read_exact(&mut start).is_ok()
+        && matches!(start, [0x08, _, 0x12, length, ref name @ ..]
+            if usize::from(length) == name.len() && name == PRODUCER.as_bytes())
+}
 
 /// The type of a value's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +65,8 @@ fn signed(values: &[usize]) -> Vec<i64> {
 #[derive(Debug, Default)]
 pub struct Builder {
     graph: RefCell<proto::Graph>,
+    /// The value of each output, by the output's name.
+    outputs: RefCell<BTreeMap<String, String>>,
 }
 
 impl Builder {
@@ -64,17 +78,18 @@ impl Builder {
 
     /// Makes `value`, which holds one item of `shape` per input item, an output.
     pub fn output(&self, name: &str, value: &str, element: Element, shape: &[usize]) {
-        let (input, output) = (vec![value.into()], vec![name.into()]);
-        let node = proto::Node {
-            input,
-            output,
-            name: name.into(),
-            op_type: "Identity".into(),
-            attribute: Vec::new(),
-        };
-        let mut graph = self.graph.borrow_mut();
-        graph.node.push(node);
-        graph.output.push(batched(name, element, shape));
+        self.graph.borrow_mut().output.push(batched(name, element, shape));
+        self.replace_output(name, value);
+    }
+
+    /// The value that is the output `name`, if there is one.
+    pub fn output_value(&self, name: &str) -> Option<String> {
+        self.outputs.borrow().get(name).cloned()
+    }
+
+    /// Makes `value` the output `name`, in place of an earlier value of the same type and shape.
+    pub fn replace_output(&self, name: &str, value: &str) {
+        self.outputs.borrow_mut().insert(name.into(), value.into());
     }
 
     /// An `f32` constant.
@@ -130,11 +145,19 @@ impl Builder {
 
     /// The bytes of the model's file.
     pub fn finish(self, metadata: BTreeMap<String, String>) -> Vec<u8> {
+        let mut graph = proto::Graph { name: "main".into(), ..self.graph.into_inner() };
+        graph.node.extend(self.outputs.into_inner().into_iter().map(|(name, value)| proto::Node {
+            input: vec![value],
+            output: vec![name.clone()],
+            name,
+            op_type: "Identity".into(),
+            attribute: Vec::new(),
+        }));
         let model = proto::Model {
             ir_version: 8,
-            producer_name: "railkit".into(),
+            producer_name: PRODUCER.into(),
             producer_version: env!("CARGO_PKG_VERSION").into(),
-            graph: proto::Graph { name: "main".into(), ..self.graph.into_inner() },
+            graph,
             opset_import: proto::OperatorSet { domain: String::new(), version: 17 },
             metadata_props: metadata
                 .into_iter()

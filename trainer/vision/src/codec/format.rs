@@ -9,7 +9,7 @@ use crate::Size;
 const READ: &str = "JPEG, PNG, WebP, TIFF, BMP, GIF or PNM";
 
 /// Formats that we cannot decode and the `image` crate does not know: name, offset and signature.
-const FOREIGN: [(&str, usize, &[u8]); 11] = [
+const FOREIGN: [(&str, usize, &[u8]); 13] = [
     ("HEIC", 4, b"ftyphei"),
     ("HEIF", 4, b"ftypmif1"),
     ("AVIF", 4, b"ftypavi"),
@@ -19,6 +19,8 @@ const FOREIGN: [(&str, usize, &[u8]); 11] = [
     ("JPEG XL", 0, b"\xff\x0a"),
     ("DICOM", 128, b"DICM"),
     ("Photoshop", 0, b"8BPS"),
+    ("PFM", 0, b"Pf\n"),
+    ("PFM", 0, b"PF\n"),
     ("PDF", 0, b"%PDF"),
     ("SVG", 0, b"<svg"),
 ];

@@ -124,7 +124,15 @@ fn read<T>(
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let format = format_of(file.fill_buf().map_err(unreadable)?);
     let format = format.map_err(|cause| Error::file(path, cause))?;
-    job(&mut file, format).map_err(|fault| Error::file(path, fault.explain(format)))
+    job(&mut file, format).map_err(|mut fault| {
+        // These formats' decoders do not tell an early end from other damage.
+        if matches!((&fault, format), (Fault::Damaged(_), ImageFormat::WebP | ImageFormat::Gif))
+            && format::ends_as_declared(&mut file, format).is_ok_and(|whole| !whole)
+        {
+            fault = Fault::Truncated;
+        }
+        Error::file(path, fault.explain(format))
+    })
 }
 
 fn read_header(file: &mut BufReader<File>, format: ImageFormat) -> Result<Header, Fault> {

@@ -9,7 +9,7 @@ use super::arguments::{
 };
 use super::{BoxError, Context, Extent, Transform};
 use crate::error::require;
-use crate::{BBox, Interpolation, Object, Result, Sample, Size};
+use crate::{BBox, Interpolation, Object, Preparation, Result, Sample, Size};
 
 const MAX_TRIALS: usize = 10_000;
 const ASPECTS: [f32; 2] = [0.01, 100.0];
@@ -294,6 +294,10 @@ impl Transform for CenterCrop {
 
     fn check(&self) -> Result<()> {
         self.size.check("size")
+    }
+
+    fn preparation(&self) -> Option<Preparation> {
+        Some(Preparation::CenterCrop { size: self.size.size() })
     }
 
     fn is_fixed(&self) -> bool {

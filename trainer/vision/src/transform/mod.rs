@@ -32,7 +32,7 @@ pub use test_scales::{MultiscaleTestResize, PadMultiScaleTest};
 pub use yolo_target::Gt2YoloTarget;
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
 
-use crate::{Result, Sample};
+use crate::{Preparation, Result, Sample};
 
 /// A sample's random stream, epoch and step, and other samples to mix it with.
 pub type Context<'a> = railkit_sampler::Context<'a, Sample>;
@@ -63,6 +63,11 @@ pub trait Transform: Send + Sync {
     /// Whether it ignores its context. A pipeline caches the result of its leading fixed transforms.
     fn is_fixed(&self) -> bool {
         false
+    }
+
+    /// How it resizes or crops, for the metadata of an exported model; by default only its name.
+    fn preparation(&self) -> Option<Preparation> {
+        None
     }
 
     /// What errors call it, and what keys its random stream; by default the type's own name.

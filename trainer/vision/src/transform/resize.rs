@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::arguments::{OPENCV_INTERPOLATIONS, require_side, require_sides, scaled, spare};
 use super::{BoxError, Context, Extent, Fill, OneOrMany, Transform};
 use crate::error::require;
-use crate::{Interpolation, Result, Sample, Size};
+use crate::{Interpolation, Preparation, Result, Sample, Size};
 
 /// Stretches to `[height, width]`, or scales the shorter side to one length, as in torchvision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +61,14 @@ impl Transform for Resize {
         require(self.antialias != Some(false), "antialias", "true", false)?;
         self.max_size.map_or(Ok(()), |side| require_side("max_size", side))?;
         self.size.check("size")
+    }
+
+    fn preparation(&self) -> Option<Preparation> {
+        let (max_length, interpolation) = (self.max_size, self.interpolation);
+        Some(match self.size {
+            Extent::Side(length) => Preparation::ShorterSide { length, max_length, interpolation },
+            _ => Preparation::Stretch { size: self.size.size(), interpolation },
+        })
     }
 
     fn is_fixed(&self) -> bool {
@@ -117,6 +125,16 @@ impl Transform for Letterbox {
 
     fn check(&self) -> Result<()> {
         self.size.check("size")
+    }
+
+    fn preparation(&self) -> Option<Preparation> {
+        let Self { size, fill, center, interpolation } = self.clone();
+        Some(Preparation::Letterbox {
+            size: size.size(),
+            fill: fill.bytes(),
+            center,
+            interpolation,
+        })
     }
 
     fn is_fixed(&self) -> bool {
@@ -176,6 +194,15 @@ impl Transform for ResizeImage {
         opencv_interpolation(self.interp)?;
         require_side("max_size", self.max_size.max(1))?;
         require_sides("target_size", self.target_size.as_slice())
+    }
+
+    fn preparation(&self) -> Option<Preparation> {
+        let &[length] = self.target_size.as_slice() else { return None };
+        let interpolation = opencv_interpolation(self.interp).ok()?;
+        Some(match self.max_size {
+            0 => Preparation::Stretch { size: Size::new(length, length), interpolation },
+            limit => Preparation::ShorterSide { length, max_length: Some(limit), interpolation },
+        })
     }
 
     fn is_fixed(&self) -> bool {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::arguments::require_side;
 use super::resize::{by_shorter_side, opencv_interpolation};
 use super::{BoxError, Context, PadBatch, Transform};
-use crate::{Result, Sample};
+use crate::{Preparation, Result, Sample};
 
 /// Resizes the image, and adds the fields `image_flip`, `image_scale_0`, `image_flip_scale_0`, ...
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +72,14 @@ impl Transform for MultiscaleTestResize {
         require_side("origin_max_size", self.origin_max_size)?;
         require_side("max_size", self.max_size)?;
         self.target_size.iter().try_for_each(|&side| require_side("target_size", side))
+    }
+
+    fn preparation(&self) -> Option<Preparation> {
+        Some(Preparation::ShorterSide {
+            length: self.origin_target_size,
+            max_length: Some(self.origin_max_size),
+            interpolation: opencv_interpolation(self.interp).ok()?,
+        })
     }
 }
 

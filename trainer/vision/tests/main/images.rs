@@ -25,7 +25,7 @@ fn assert_near(found: [u8; 3], wanted: [u8; 3]) {
     assert!((0..3).all(|c| found[c].abs_diff(wanted[c]) <= 4), "{found:?} is not {wanted:?}");
 }
 
-fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
+pub fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
     image.write_to(&mut bytes, format).unwrap();
     bytes.into_inner()
