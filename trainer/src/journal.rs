@@ -1,7 +1,10 @@
-//! `metrics.jsonl` and the TensorBoard events, which a resumed run cuts back to its checkpoint.
+//! `metrics.jsonl`, which a resumed run cuts back to its checkpoint, and the TensorBoard events.
+//!
+//! A running TensorBoard keeps its place in each event file, so none is ever shortened. Each start
+//! of a run adds a file, which tells TensorBoard to forget the steps that are repeated.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,16 +13,15 @@ use crate::{Error, Result, Row, tensorboard};
 
 pub(crate) const METRICS: &str = "metrics.jsonl";
 
-/// The lengths of the two files, in bytes.
+/// The length of `metrics.jsonl`, in bytes.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Bookmark {
     metrics: u64,
-    events: u64,
 }
 
 impl Bookmark {
     /// Keeps everything.
-    pub const END: Self = Self { metrics: u64::MAX, events: u64::MAX };
+    pub const END: Self = Self { metrics: u64::MAX };
 }
 
 pub(crate) struct Journal {
@@ -28,13 +30,21 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Opens the files in `folder` and drops what follows `bookmark`.
+    /// Opens the files in `folder` and drops the rows that follow `bookmark`.
     pub fn open(folder: &Path, bookmark: Bookmark) -> Result<Self> {
-        let metrics = Appender::open(folder.join(METRICS), bookmark.metrics)?;
-        let mut events = Appender::open(events_path(folder)?, bookmark.events)?;
-        if events.length == 0 {
-            events.append(&tensorboard::header())?;
-        }
+        let mut metrics = Appender::open(folder.join(METRICS))?;
+        let rows = read_rows(&metrics.path, bookmark);
+        let (kept, dropped) = rows.map_err(Error::io("read", &metrics.path))?;
+        let next = kept.iter().map(|row| row.step.saturating_add(1)).max().unwrap_or(0);
+        let repeated = dropped.iter().map(|row| row.step).fold(next, u64::min);
+
+        let mut events = Appender::open(tensorboard::next_file(folder)?)?;
+        let mut opening = tensorboard::header(repeated);
+        // TensorBoard forgets whole steps, and the checkpoint's own may have rows on both sides.
+        opening
+            .extend(kept.iter().filter(|row| row.step >= repeated).flat_map(tensorboard::record));
+        events.append(&opening)?;
+        metrics.cut(bookmark.metrics)?;
         Ok(Self { metrics, events })
     }
 
@@ -47,20 +57,21 @@ impl Journal {
 
     /// Makes all rows durable, so that no checkpoint is ahead of them, and marks their end.
     pub fn bookmark(&mut self) -> Result<Bookmark> {
-        Ok(Bookmark { metrics: self.metrics.sync()?, events: self.events.sync()? })
+        self.events.sync()?;
+        Ok(Bookmark { metrics: self.metrics.sync()? })
     }
 }
 
-/// The event file that we started in `folder`, or the name for a new one.
-fn events_path(folder: &Path) -> Result<PathBuf> {
-    const SUFFIX: &str = ".railkit";
-    let ours = fs::read_dir(folder).map_err(Error::io("list", folder))?.flatten().find(|entry| {
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
-        name.starts_with(tensorboard::FILE_PREFIX) && name.ends_with(SUFFIX)
-    });
-    let new = format!("{}{:.0}{SUFFIX}", tensorboard::FILE_PREFIX, tensorboard::wall_time());
-    Ok(ours.map_or_else(|| folder.join(new), |entry| entry.path()))
+/// The rows up to `bookmark`, and those after it. A line that a crash has torn is no row.
+fn read_rows(path: &Path, bookmark: Bookmark) -> io::Result<(Vec<Row>, Vec<Row>)> {
+    let (mut kept, mut dropped, mut end) = (Vec::new(), Vec::new(), 0);
+    for line in BufReader::new(File::open(path)?).split(b'\n') {
+        let line = line?;
+        end += line.len() as u64 + 1;
+        let rows = if end <= bookmark.metrics { &mut kept } else { &mut dropped };
+        rows.extend(serde_json::from_slice::<Row>(&line).ok());
+    }
+    Ok((kept, dropped))
 }
 
 /// An unbuffered file, so that a row is there for readers as soon as it is written.
@@ -71,15 +82,20 @@ struct Appender {
 }
 
 impl Appender {
-    fn open(path: PathBuf, keep: u64) -> Result<Self> {
+    fn open(path: PathBuf) -> Result<Self> {
         let open = || {
-            let file = File::options().create(true).write(true).truncate(false).open(&path)?;
-            let length = file.metadata()?.len().min(keep);
-            file.set_len(length)?;
-            Ok((File::options().append(true).open(&path)?, length))
+            let file = File::options().create(true).append(true).open(&path)?;
+            Ok((file.metadata()?.len(), file))
         };
-        let (file, length) = open().map_err(Error::io("open", &path))?;
+        let (length, file) = open().map_err(Error::io("open", &path))?;
         Ok(Self { path, file, length })
+    }
+
+    fn cut(&mut self, keep: u64) -> Result<()> {
+        self.length = self.length.min(keep);
+        // Windows cannot shorten a file through a handle that only appends.
+        let file = File::options().write(true).open(&self.path);
+        file.and_then(|file| file.set_len(self.length)).map_err(Error::io("write", &self.path))
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {

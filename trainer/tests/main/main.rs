@@ -4,6 +4,7 @@ mod folders;
 mod killing;
 mod ranks;
 mod resuming;
+mod tensorboard;
 mod threads;
 mod toy;
 mod training;

@@ -208,12 +208,7 @@ pub fn assert_same_run(actual: &Path, expected: &Path) {
         let [actual, expected] = [actual, expected].map(|run| fs::read(run.join(name)).unwrap());
         assert!(actual == expected, "{name} differs");
     }
-    let event_bytes = |folder: &Path| {
-        let files = fs::read_dir(folder).unwrap().map(Result::unwrap);
-        let events = files.filter(|file| file.file_name().to_string_lossy().contains("tfevents"));
-        events.map(|file| file.metadata().unwrap().len()).collect::<Vec<_>>()
-    };
-    assert_eq!(event_bytes(actual), event_bytes(expected));
+    crate::tensorboard::assert_shows_the_rows(actual);
 }
 
 #[track_caller]
