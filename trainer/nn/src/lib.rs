@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
+mod footprint;
 pub mod graph;
 mod init;
 mod layers;

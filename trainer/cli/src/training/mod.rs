@@ -4,6 +4,7 @@ mod device;
 mod first_step;
 mod folder;
 mod inputs;
+mod memory;
 mod profile;
 mod session;
 mod summary;

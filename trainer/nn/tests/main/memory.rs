@@ -60,3 +60,30 @@ fn stale_memory_changes_no_result() {
     let dims = Dims::new(2, 13, 9, 3);
     assert_eq!(probe::gradients(&mut used, dims, false), probe::gradients(&mut fresh, dims, false));
 }
+
+#[test]
+fn the_planned_memory_is_what_a_first_pass_takes() {
+    fn branching(images: &Tensor) -> Vec<Tensor> {
+        let x = images.conv("stem", Conv::new(8, 3).stride(2));
+        let y = x.norm("before").relu().conv("inner", Conv::new(8, 1)).add(&x);
+        vec![y.relu().average_pool().linear("fc", 2), y.conv("side", Conv::new(3, 1))]
+    }
+    let (device, dims) = (Device::cpu(1).unwrap(), Dims::new(2, 48, 40, 3));
+    for definition in [pyramid, branching] {
+        for (training, frozen) in [(false, 0), (true, 0), (true, 6), (true, 30)] {
+            let (mut network, frozen) =
+                (probe::network(&device, definition), Vec::from_iter(0..frozen));
+            let planned = network.planned_memory(dims, training, &frozen).unwrap();
+            assert_eq!(network.working_memory(), 0);
+            network.freeze(&frozen);
+            if training {
+                probe::gradients(&mut network, dims, false);
+            } else {
+                probe::output(&mut network, dims, Mode::Evaluation);
+            }
+            // The rest is a few values for each channel of each norm.
+            let taken = network.working_memory();
+            assert!((planned..planned + 2048).contains(&taken), "{planned} planned, {taken} taken");
+        }
+    }
+}
