@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 
 use bytemuck::cast_slice;
 
-use crate::{Checkpoint, DType, Error, Result, Rules, Tensor, Weights, convert};
+use crate::{Checkpoint, DType, Error, Result, Rules, Tensor, Weights, convert, is_batch_counter};
 
 /// The mean of checkpoints of one model, each first [converted](convert) by `rules`. One is in memory at a time.
 ///
-/// Floats are summed in `f64` and keep their type. Other tensors, such as counters, and the metadata are the last one's.
+/// Floats are summed in `f64` and keep their type. Other tensors, [counters](is_batch_counter) and the metadata are the last one's.
 pub fn average(checkpoints: &[Checkpoint], rules: &Rules) -> Result<Weights> {
     let mut sums: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     let mut first_shapes = None;
@@ -14,9 +14,8 @@ pub fn average(checkpoints: &[Checkpoint], rules: &Rules) -> Result<Weights> {
     for checkpoint in checkpoints {
         drop(last);
         last = convert(checkpoint, rules)?;
-        let shapes: BTreeMap<_, _> = last
-            .tensors
-            .iter()
+        let compared = || last.tensors.iter().filter(|(name, _)| !is_batch_counter(name));
+        let shapes: BTreeMap<_, _> = compared()
             .map(|(name, tensor)| {
                 (name.clone(), (tensor.shape().to_vec(), tensor.dtype().is_float()))
             })
@@ -31,7 +30,7 @@ pub fn average(checkpoints: &[Checkpoint], rules: &Rules) -> Result<Weights> {
                 name: name.clone(),
             });
         }
-        for (name, tensor) in last.tensors.iter().filter(|(_, tensor)| tensor.dtype().is_float()) {
+        for (name, tensor) in compared().filter(|(_, tensor)| tensor.dtype().is_float()) {
             let wide = tensor.cast(DType::F64)?;
             let values: &[f64] = cast_slice(wide.bytes());
             let sum = sums.entry(name.clone()).or_insert_with(|| vec![0.0; values.len()]);

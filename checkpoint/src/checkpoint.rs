@@ -8,7 +8,7 @@ use crate::entry::Entry;
 use crate::error::AtPath;
 use crate::formats::{self, Contents};
 use crate::source::Source;
-use crate::{Error, Result, Tensor, TensorInfo, Weights, slabs};
+use crate::{Error, Preset, Result, Tensor, TensorInfo, Weights, slabs};
 
 /// The kind of a checkpoint file, as its content shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +75,20 @@ impl Checkpoint {
     /// The kind of the file.
     pub fn format(&self) -> Format {
         self.contents.format
+    }
+
+    /// The rules that give this file PyTorch's names and layouts, if MindSpore or Paddle wrote it.
+    pub fn preset(&self) -> Option<Preset> {
+        let is_paddles = || {
+            self.contents.by_paddle
+                || self.path.extension().is_some_and(|end| end == "pdparams" || end == "pdopt")
+                || self.tensors().any(|(name, _)| name.ends_with("._variance"))
+        };
+        match self.format() {
+            Format::MindSpore => Some(Preset::MindSpore),
+            Format::Pickle if is_paddles() => Some(Preset::Paddle),
+            _ => None,
+        }
     }
 
     /// The [format version](crate::FORMAT_VERSION), if railkit wrote the file.

@@ -81,8 +81,8 @@ pub(crate) struct Entry {
     pub negated: [bool; 2],
     /// The CRC-32 of the tensor's bytes as stored.
     pub checksum: Option<u32>,
-    /// Paddle names the layer that made a weight; an embedding is the matrix that it does not transpose.
-    pub embedding: bool,
+    /// Whether it is an embedding or a linear layer's weight, if Paddle's own name for it tells.
+    pub embedding: Option<bool>,
 }
 
 impl Entry {
@@ -104,7 +104,7 @@ impl Entry {
             big_endian: false,
             negated: [false; 2],
             checksum: None,
-            embedding: false,
+            embedding: None,
         })
     }
 
@@ -149,13 +149,15 @@ impl Entry {
             big_endian: false,
             negated: [false; 2],
             checksum: None,
-            embedding: false,
+            embedding: None,
         })
     }
 
     /// Applies what Paddle's own name for a tensor implies.
     pub fn mark_as_paddles(&mut self, internal_name: &str) {
-        self.embedding = internal_name.starts_with("embedding");
+        let is_embedding = internal_name.starts_with("embedding");
+        self.embedding =
+            (is_embedding || internal_name.starts_with("linear")).then_some(is_embedding);
         // NumPy has no bfloat16, and Paddle no uint16.
         if self.info.dtype == DType::U16 {
             self.info.dtype = DType::BF16;

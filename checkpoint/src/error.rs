@@ -12,13 +12,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "the messages say what the fields are")]
 pub enum Error {
     /// A file or folder could not be read.
-    #[error("cannot read {path}: {fault}")]
+    #[error("cannot read {}: {}", shown(path), escaped(fault))]
     Read { path: PathBuf, fault: Fault },
     /// A file or folder could not be written. What was there before is untouched.
-    #[error("cannot write {path}: {cause}")]
+    #[error("cannot write {}: {}", shown(path), escaped(cause))]
     Write { path: PathBuf, cause: io::Error },
     /// The checkpoint has no tensor of this name.
-    #[error("{path} has no tensor `{name}`")]
+    #[error("{} has no tensor `{}`", shown(path), escaped(name))]
     NoTensor { path: PathBuf, name: String },
     /// A tensor's data does not fill its shape.
     #[error("{bytes} bytes do not make a {dtype} tensor of shape {shape:?}")]
@@ -33,28 +33,66 @@ pub enum Error {
     #[error("bad rename rule: {0}")]
     Rule(String),
     /// The rules give two tensors one name.
-    #[error("{path}: the rules rename both `{first}` and `{second}` to `{name}`")]
+    #[error(
+        "{}: the rules rename both `{}` and `{}` to `{}`",
+        shown(path),
+        escaped(first),
+        escaped(second),
+        escaped(name)
+    )]
     Collision { path: PathBuf, first: String, second: String, name: String },
     /// The chosen subtree holds no tensor.
-    #[error("{path} has no tensors under `{subtree}`; its top-level names are {}", present.join(", "))]
+    #[error("{} has no tensors under `{}`; its top-level names are {}", shown(path), escaped(subtree), escaped(present.join(", ")))]
     NoSubtree { path: PathBuf, subtree: String, present: Vec<String> },
     /// Not one tensor of the checkpoint fits the model.
-    #[error("no tensor of {path} fits the model: {advice}")]
+    #[error("no tensor of {} fits the model: {}", shown(path), escaped(advice))]
     NoMatch { path: PathBuf, advice: String },
     /// Two checkpoints to be averaged are not of one model.
     #[error(
-        "cannot average {first} and {second}: one lacks `{name}`, or has it in another shape or type"
+        "cannot average {} and {}, which are different models: one lacks `{}`, or has it in another shape or type",
+        shown(first),
+        shown(second),
+        escaped(name)
     )]
     Unlike { first: PathBuf, second: PathBuf, name: String },
     /// A folder has no run of this fold.
-    #[error("{path} has no run of fold {fold}; it has the folds {present:?}")]
+    #[error("{} has no run of fold {fold}; it has the folds {present:?}", shown(path))]
     NoFold { path: PathBuf, fold: u32, present: Vec<u32> },
     /// A folder has no model of the wanted kind.
-    #[error("{path} has no {wanted}")]
+    #[error("{} has no {wanted}", shown(path))]
     NoModel { path: PathBuf, wanted: &'static str },
     /// Every saved state is damaged, so starting afresh would hide a loss.
-    #[error("every checkpoint in {path} is damaged:{}", damaged.iter().map(|e| format!("\n  {e}")).collect::<String>())]
+    #[error("every checkpoint in {} is damaged:{}", shown(path), damaged.iter().map(|e| format!("\n  {e}")).collect::<String>())]
     AllDamaged { path: PathBuf, damaged: Vec<Error> },
+}
+
+impl Error {
+    /// Whether a later railkit wrote the file.
+    pub(crate) fn is_newer(&self) -> bool {
+        matches!(self, Self::Read { fault: Fault::NewerVersion(_), .. })
+    }
+
+    /// Whether the file itself is at fault. If not, it may be sound, and must not be passed over.
+    pub(crate) fn is_damage(&self) -> bool {
+        match self {
+            Self::Memory(_) => false,
+            Self::Read { fault: Fault::Io(cause), .. } => !matches!(
+                cause.kind(),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
+            ),
+            other => !other.is_newer(),
+        }
+    }
+}
+
+/// Names come from users and their files, and must neither steer a terminal nor start a line.
+pub(crate) fn escaped(text: impl ToString) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.to_string().chars().map(escape).collect()
+}
+
+fn shown(path: &Path) -> String {
+    escaped(path.display())
 }
 
 /// What is wrong with a file.

@@ -89,6 +89,7 @@ pub fn latest_run(root: impl AsRef<Path>, fold: u32) -> Result<PathBuf> {
 pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> Result<Vec<Found>> {
     let run = run.as_ref();
     if let Some(path) = model_of(run.to_owned()).filter(|_| run.join(store::MANIFEST).is_file()) {
+        store::refuse_newer(run)?;
         return Ok(vec![Found { path, rank: 0, model: () }]);
     }
     let mut files: Vec<_> =
@@ -96,6 +97,10 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
     files.sort_by(|a, b| a.order().cmp(&b.order()));
     let states = run.join(STATES);
     let states: Vec<_> = store::states(&states).reading(&states)?.into_values().collect();
+    if matches!(mode, Mode::Best | Mode::All) {
+        // Their metrics cannot be read, so they would silently drop out of the ranking.
+        states.iter().try_for_each(|state| store::refuse_newer(state))?;
+    }
     let named =
         |name| files.iter().filter(move |file| file.name == name).map(|file| file.path.clone());
     let (paths, wanted): (Vec<_>, _) = match mode {
@@ -111,7 +116,7 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
             "`model_last` checkpoint; try the mode `latest`",
         ),
         Mode::Latest => {
-            let state = states.into_iter().rev().filter_map(model_of).find(|path| is_intact(path));
+            let state = newest_intact_model(states)?;
             (
                 state
                     .or_else(|| {
@@ -210,10 +215,19 @@ fn model_of(state: PathBuf) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn is_intact(path: &Path) -> bool {
-    crate::Weights::load(path)
-        .inspect_err(|error| tracing::warn!("{error}; using the checkpoint before it"))
-        .is_ok()
+fn newest_intact_model(states: Vec<PathBuf>) -> Result<Option<PathBuf>> {
+    for state in states.into_iter().rev() {
+        store::refuse_newer(&state)?;
+        let Some(path) = model_of(state) else { continue };
+        match crate::Weights::load(&path) {
+            Ok(_) => return Ok(Some(path)),
+            Err(error) if error.is_damage() => {
+                tracing::warn!("{error}; using the checkpoint before it")
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(None)
 }
 
 /// The checksums of the tensors of a file that we wrote.

@@ -26,7 +26,10 @@ pub use error::{Error, Fault, Result};
 pub use find::{Found, Mode, find_models, folds, latest_run, load_models};
 pub use store::{Goal, Recovery, Retention, State, Store, newest_intact};
 pub use tensor::{Tensor, TensorInfo};
-pub use transfer::{Mismatch, Preset, Report, Rule, Rules, convert, transfer};
+pub use transfer::{
+    Mismatch, Preset, Report, Rule, Rules, best_subtrees, compare, convert, is_batch_counter,
+    suggest_rules, transfer,
+};
 pub use weights::Weights;
 
 /// The version of the stored format that this crate writes. It reads this version and all earlier ones.

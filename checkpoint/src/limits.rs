@@ -45,3 +45,11 @@ pub(crate) fn flattened_bytes(pickle_bytes: u64) -> Limit {
     let max = pickle_bytes.saturating_mul(64).saturating_add(32 << 20).min(1 << 30);
     Limit { what: "bytes of names and metadata for a pickle of this size", max }
 }
+
+/// A pickle can name the same bytes as a storage many times, and each would be decoded anew.
+pub(crate) fn embedded_bytes(file_bytes: u64) -> Limit {
+    Limit {
+        what: "bytes of pickled storages for a file of this size",
+        max: file_bytes.saturating_mul(4),
+    }
+}

@@ -11,6 +11,7 @@ pub struct Weights {
     /// The tensors by name.
     pub tensors: BTreeMap<String, Tensor>,
     /// Free text by key. The keys `railkit.version`, `railkit.checksums` and `railkit.header` are reserved.
+    /// Unless it is given, `format` is written as `pt`; that value is not read back from a file that we wrote.
     pub metadata: BTreeMap<String, String>,
 }
 

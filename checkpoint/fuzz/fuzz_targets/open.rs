@@ -10,6 +10,7 @@ const LARGEST_READ: usize = 1 << 20;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(checkpoint) = Checkpoint::from_bytes("input", bytes.to_vec()) else { return };
     let _ = checkpoint.verify_whole_file();
+    let _ = railkit_checkpoint::best_subtrees(&checkpoint, &[], [("weight", [2, 3])]);
     for (name, info) in
         checkpoint.tensors().filter(|(_, info)| info.bytes() <= LARGEST_READ).take(64)
     {

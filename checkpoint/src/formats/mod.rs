@@ -1,7 +1,7 @@
 //! Recognising a file by its content, and what every reader produces.
 
 mod mindspore;
-mod paddle;
+mod plain_pickle;
 pub(crate) mod safetensors;
 mod sharded;
 mod torch;
@@ -24,6 +24,8 @@ pub(crate) struct Contents {
     pub tensors: BTreeMap<String, Entry>,
     pub metadata: BTreeMap<String, Value>,
     pub seal: Option<safetensors::Seal>,
+    /// Whether the file has Paddle's bookkeeping, which tells it from other pickles of arrays.
+    pub by_paddle: bool,
     /// Bytes and the CRC-32 that they should have.
     whole_file: Option<(Source, u32)>,
 }
@@ -35,6 +37,7 @@ impl Contents {
             tensors: BTreeMap::new(),
             metadata: BTreeMap::new(),
             seal: None,
+            by_paddle: false,
             whole_file: None,
         }
     }
@@ -84,8 +87,10 @@ pub(crate) fn parse(source: &Source) -> Result<Contents, Fault> {
         [b'P', b'K', 3, 4, ..] => torch::parse_zip(source)?,
         head if torch::is_legacy(head) => torch::parse_legacy(source)?,
         [0x80, 2..=5, ..] | [b'(', b'd', b'p', b'0', ..] | [b'}', b'q', 0 | 1, ..] => {
-            paddle::parse(source)?
+            plain_pickle::parse(source)?
         }
+        // An `OrderedDict` under protocols 0 and 1.
+        head if head.starts_with(b"ccollections\n") => plain_pickle::parse(source)?,
         head if mindspore::recognises(head) => mindspore::parse(source)?,
         _ if text.starts_with(b"version https://git-lfs") => return Err(Fault::LfsPointer),
         _ if matches!(text, [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', ..]) => {

@@ -22,6 +22,8 @@ const VERSION: &str = "railkit.version";
 const CHECKSUMS: &str = "railkit.checksums";
 /// The CRC-32 of the header's content.
 const HEADER: &str = "railkit.header";
+/// Accelerate refuses a file that has metadata but does not name its framework.
+const FRAMEWORK: (&str, &str) = ("format", "pt");
 
 /// Marks a file as ours. The checksum covers the tensors' checksums, so it identifies the whole content.
 #[derive(Clone, Copy)]
@@ -84,6 +86,7 @@ impl Header {
         if stated != Some(format!("{checksum:08x}")) || checksums.len() != self.tensors.len() {
             return Err(damaged());
         }
+        self.metadata.retain(|key, value| (key.as_str(), value.as_str()) != FRAMEWORK);
         Ok(Some((Seal { version, checksum }, checksums)))
     }
 }
@@ -197,6 +200,7 @@ pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
     }
     let checksums: Vec<_> =
         weights.tensors.values().map(|t| format!("{:08x}", crc32fast::hash(t.bytes()))).collect();
+    header.metadata.entry(FRAMEWORK.0.into()).or_insert_with(|| FRAMEWORK.1.into());
     header.metadata.insert(VERSION.into(), FORMAT_VERSION.to_string());
     header.metadata.insert(CHECKSUMS.into(), checksums.join(" "));
     let checksum = header.checksum();

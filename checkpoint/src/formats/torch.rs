@@ -8,7 +8,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::Contents;
 use crate::entry::Storage;
-use crate::pickle::{self, Input, Node, Storages, Stored};
+use crate::pickle::{self, Embedded, Input, Node, Pickle, Storages, Stored};
 use crate::source::Source;
 use crate::{Fault, Format, limits};
 
@@ -95,8 +95,33 @@ pub(super) fn is_legacy(head: &[u8]) -> bool {
         .any(|rest| MAGIC.iter().any(|magic| rest.starts_with(magic)))
 }
 
-/// Five pickles (magic number, version, system, the object, the storages' keys), then each storage's count and bytes.
 pub(super) fn parse_legacy(source: &Source) -> Result<Contents, Fault> {
+    let (object, storages) = legacy_parts(source)?;
+    pickle::flatten(&object, &storages, Format::TorchLegacy)
+}
+
+/// Outside `torch.save`, each storage pickles itself as the bytes of a whole legacy file.
+pub(super) fn embedded_storages(pickle: &mut Pickle, file_bytes: u64) -> Result<Storages, Fault> {
+    let (mut storages, mut total) = (Storages::new(), 0u64);
+    for id in 0..pickle.nodes.len() {
+        let Some(bytes) = pickle.embedded_file(id) else { continue };
+        total = total.saturating_add(bytes.len());
+        limits::embedded_bytes(file_bytes).check(total)?;
+        let (inner, mut inner_storages) = legacy_parts(&bytes.decoded()?)?;
+        let (described, stored) = (inner.storage_id(inner.root))
+            .and_then(|described| {
+                inner_storages.remove(described.key).map(|data| (described, data))
+            })
+            .ok_or_else(|| Fault::malformed("the bytes of a pickled storage hold no storage"))?;
+        let (key, dtype, count) = (id.to_string(), described.dtype, described.count);
+        storages.insert(key.clone(), stored);
+        pickle.embedded.insert(id, Embedded { key, dtype, count });
+    }
+    Ok(storages)
+}
+
+/// Five pickles (magic number, version, system, the object, the storages' keys), then each storage's count and bytes.
+fn legacy_parts(source: &Source) -> Result<(Pickle, Storages), Fault> {
     let mut input = Input::new(source);
     for _ in 0..3 {
         pickle::parse(&mut input)?;
@@ -121,5 +146,5 @@ pub(super) fn parse_legacy(source: &Source) -> Result<Contents, Fault> {
         let storage = Storage::Plain(input.skip(bytes)?);
         storages.insert((*key).to_owned(), Stored { storage, checksum: None, big_endian: false });
     }
-    pickle::flatten(&object, &storages, Format::TorchLegacy)
+    Ok((object, storages))
 }

@@ -24,14 +24,30 @@ pub(crate) struct Stored {
 pub(crate) struct StorageId<'a> {
     pub key: &'a str,
     pub dtype: DType,
-    count: usize,
+    pub count: usize,
     offset: usize,
+}
+
+/// A storage whose data lies inside the pickle, and its key among the [`Storages`].
+pub(crate) struct Embedded {
+    pub key: String,
+    pub dtype: DType,
+    pub count: usize,
 }
 
 type Described = Option<Result<Entry, Fault>>;
 
 impl Pickle {
+    /// The bytes from which PyTorch would load a storage.
+    pub fn embedded_file(&self, id: Id) -> Option<Storage> {
+        let ("torch.storage._load_from_bytes", object) = self.object(id)? else { return None };
+        self.bytes(*object.args.first()?)
+    }
+
     pub fn storage_id(&self, id: Id) -> Option<StorageId<'_>> {
+        if let Some(&Embedded { ref key, dtype, count }) = self.embedded.get(&id) {
+            return Some(StorageId { key, dtype, count, offset: 0 });
+        }
         let Node::Persistent(reference) = self.nodes[id] else { return None };
         if let Some(printed) = self.text(reference) {
             // Protocol 0 holds the tuple as text: ('storage', <class 'torch.FloatStorage'>, '0', 'cpu', 4)

@@ -76,7 +76,11 @@ impl Walk<'_> {
 
     fn expand(&mut self, id: Id, place: Place) -> Result<(), Fault> {
         let pickle = self.pickle;
-        if let Some(entry) = pickle.tensor(id, self.storages).or_else(|| self.paddle_tensor(id)) {
+        if let Some(entry) = pickle.tensor(id, self.storages) {
+            return self.tensor(entry?, place);
+        }
+        if let Some(entry) = self.paddle_tensor(id) {
+            self.contents.by_paddle = true;
             return self.tensor(entry?, place);
         }
         if let Some(inner) = pickle.wrapped(id) {
@@ -119,7 +123,8 @@ impl Walk<'_> {
             return None;
         };
         let &[name, array] = &pair[..] else { return None };
-        let name = self.pickle.text(name)?;
+        // Only a pickle of PyTorch's tensors has storages.
+        let name = self.pickle.text(name).filter(|_| self.storages.is_empty())?;
         Some(self.pickle.tensor(array, self.storages)?.map(|mut entry| {
             entry.mark_as_paddles(name);
             entry
@@ -229,7 +234,9 @@ impl Walk<'_> {
         for (index, &(key, value)) in entries.iter().enumerate() {
             let key = self.key(key, index);
             self.spend(1)?;
-            if !PADDLE_TABLES.contains(&key.as_str()) {
+            if PADDLE_TABLES.contains(&key.as_str()) {
+                self.contents.by_paddle = true;
+            } else {
                 self.under(&key, |walk| walk.value(value, place))?;
             }
         }

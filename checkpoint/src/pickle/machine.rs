@@ -9,7 +9,7 @@ const STOP: u8 = b'.';
 
 /// Reads one pickle, and leaves `input` just after it.
 pub(crate) fn parse(input: &mut Input) -> Result<Pickle, Fault> {
-    let pickle = Pickle { nodes: Vec::new(), root: 0, size: 0 };
+    let pickle = Pickle { nodes: Vec::new(), root: 0, embedded: HashMap::new(), size: 0 };
     let mut machine =
         Machine { pickle, stack: Vec::new(), marks: Vec::new(), memo: HashMap::new(), copied: 0 };
     loop {

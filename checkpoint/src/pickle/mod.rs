@@ -8,9 +8,10 @@ mod flatten;
 mod input;
 mod machine;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use self::arrays::{Storages, Stored};
+pub(crate) use self::arrays::{Embedded, Storages, Stored};
 pub(crate) use self::flatten::flatten;
 pub(crate) use self::input::Input;
 pub(crate) use self::machine::parse;
@@ -53,6 +54,8 @@ pub(crate) struct Object {
 pub(crate) struct Pickle {
     pub nodes: Vec<Node>,
     pub root: Id,
+    /// The calls that stand for a storage, once their bytes have been looked into.
+    pub embedded: HashMap<Id, Embedded>,
     /// How many bytes were read rather than skipped.
     size: u64,
 }

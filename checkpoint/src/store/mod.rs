@@ -11,7 +11,7 @@ use std::{fs, io, thread};
 pub(crate) use self::layout::states;
 pub(crate) use self::retention::ranked;
 pub use self::retention::{Goal, Retention};
-pub(crate) use self::state::MANIFEST;
+pub(crate) use self::state::{MANIFEST, refuse_newer};
 pub use self::state::{Recovery, State, newest_intact};
 use crate::error::AtPath;
 use crate::{Result, Weights, durable};
@@ -57,7 +57,8 @@ impl Store {
         Ok(Self { folder, jobs, results, unanswered: 0 })
     }
 
-    /// Queues a state, which replaces any of the same step. It appears whole or not at all.
+    /// Queues a state, which replaces any of the same step, unless that has a newer format.
+    /// It appears whole or not at all.
     ///
     /// An error is that of an earlier write; this one is queued all the same.
     pub fn save(&mut self, state: State) -> Result<()> {

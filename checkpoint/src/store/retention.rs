@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::layout;
-use super::state::Manifest;
+use super::state::{Manifest, refuse_newer};
 use crate::Result;
 use crate::error::AtPath;
 
@@ -19,7 +19,7 @@ pub enum Goal {
     Min,
 }
 
-/// Which states a [`Store`](crate::Store) keeps.
+/// Which states a [`Store`](crate::Store) keeps. One of a newer format is never removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
     last: usize,
@@ -49,8 +49,8 @@ impl Retention {
         let states: Vec<_> = states.range(..=saved_step).map(|(_, path)| path.clone()).collect();
         let best = ranked(&states);
         let best = &best[..self.best.min(best.len())];
-        let mut unwanted =
-            states.iter().rev().skip(self.last).filter(|state| !best.contains(state));
+        let old = states.iter().rev().skip(self.last);
+        let mut unwanted = old.filter(|state| !best.contains(state) && refuse_newer(state).is_ok());
         unwanted.try_for_each(|state| layout::remove(state).writing(state))
     }
 }

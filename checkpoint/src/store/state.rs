@@ -87,6 +87,8 @@ impl State {
     }
 
     pub(super) fn write(&self, store: &Path, goal: Goal) -> Result<()> {
+        let target = layout::path_of(store, self.step);
+        refuse_newer(&target)?;
         let write = |folder: &Path| {
             let metric = self.metric.filter(|metric| metric.is_finite());
             let mut manifest = Manifest {
@@ -108,8 +110,19 @@ impl State {
             writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
             written.iter().chain([&file]).try_for_each(File::sync_all)
         };
-        layout::publish(store, self.step, write).writing(&layout::path_of(store, self.step))
+        layout::publish(store, self.step, write).writing(&target)
     }
+}
+
+/// Fails if a later railkit wrote the state in `folder`, and for no other reason.
+pub(crate) fn refuse_newer(folder: &Path) -> Result<()> {
+    let newer = match Manifest::read(folder) {
+        Err(error) => Some(error).filter(Error::is_newer),
+        Ok(manifest) => (manifest.files.keys())
+            .filter_map(|name| Checkpoint::open(file_in(folder, name).ok()?).err())
+            .find(Error::is_newer),
+    };
+    newer.map_or(Ok(()), Err)
 }
 
 fn file_in(folder: &Path, name: &str) -> io::Result<PathBuf> {
@@ -134,15 +147,15 @@ pub struct Recovery {
 
 /// Loads the newest state in a [`Store`](crate::Store)'s folder whose checksums all hold. It changes nothing on disk.
 ///
-/// It is an error if there are states and none is intact.
+/// It is an error if there are states and none is intact, or if one is reached that a later railkit wrote.
 pub fn newest_intact(folder: impl AsRef<Path>) -> Result<Recovery> {
     let folder = folder.as_ref();
     let mut damaged = Vec::new();
     for path in layout::states(folder).reading(folder)?.into_values().rev() {
         match State::load(&path) {
             Ok(state) => return Ok(Recovery { state: Some((path, state)), damaged }),
-            // The state is sound, and going back would later overwrite it.
-            Err(error @ Error::Memory(_)) => return Err(error),
+            // The state may be sound, and going back would later overwrite it.
+            Err(error) if !error.is_damage() => return Err(error),
             Err(error) => damaged.push(error),
         }
     }

@@ -3,13 +3,52 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Origin, Preset, Report, Shapes};
+use super::{Matched, Origin, Preset, Report, Rule, Rules, Shapes, match_up, shapes};
+use crate::Checkpoint;
 
 /// Enough tensors to find a common prefix, and few enough to answer at once for any file.
 const SAMPLE: usize = 2000;
 /// A tail that many layers share, such as `weight`, says nothing about which layer is meant.
 const MAX_NAMESAKES: usize = 16;
 const MAX_PREFIX_PARTS: usize = 8;
+const MAX_SUGGESTED: usize = 8;
+
+/// `rules`, followed by the presets and changes of prefix that each make more of `model` load.
+///
+/// They rest on shapes and on the ends of names, so they are a proposal for a person to judge.
+pub fn suggest_rules<N: Into<String>, S: AsRef<[usize]>>(
+    checkpoint: &Checkpoint,
+    rules: &Rules,
+    model: impl IntoIterator<Item = (N, S)>,
+) -> Rules {
+    let model = shapes(model);
+    let improve = |rules: &Rules| {
+        let Matched { unused, report, .. } = match_up(checkpoint, rules, &model).ok()?;
+        let missing = report.missing.iter().map(|name| (name.clone(), model[name].clone()));
+        let Change { preset, from, to, .. } = best_change(&unused, &missing.collect())?;
+        let mut longer = rules.clone();
+        longer.rename.extend(preset.map(Rule::preset));
+        longer.rename.extend((from != to).then(|| Rule::prefix(from, to)));
+        let loaded = match_up(checkpoint, &longer, &model).ok()?.report.loaded;
+        (loaded.len() > report.loaded.len()).then_some(longer)
+    };
+    let steps = std::iter::successors(Some(rules.clone()), improve);
+    steps.take(1 + MAX_SUGGESTED).last().unwrap_or_default()
+}
+
+/// A preset and a change of prefix, with the number of tensors that they make fit.
+struct Change {
+    count: usize,
+    preset: Option<Preset>,
+    from: String,
+    to: String,
+}
+
+fn best_change(stored: &BTreeMap<String, Origin<'_>>, model: &Shapes) -> Option<Change> {
+    let presets = [None, Some(Preset::MindSpore), Some(Preset::Paddle)];
+    let changes = presets.into_iter().filter_map(|preset| best_prefix(stored, model, preset));
+    changes.min_by_key(|change| Reverse(change.count))
+}
 
 pub(super) fn on_no_match(
     stored: &BTreeMap<String, Origin<'_>>,
@@ -23,21 +62,14 @@ pub(super) fn on_no_match(
         return format!("it offers {} tensors, and the model has {}", stored.len(), model.len());
     };
     let names = format!("it has names like `{example}`, the model like `{wanted}`");
-    let presets =
-        [(None, ""), (Some(Preset::MindSpore), "mindspore"), (Some(Preset::Paddle), "paddle")];
-    let candidates = presets
-        .into_iter()
-        .filter_map(|(preset, name)| Some((best_prefix(stored, model, preset)?, name)));
-    let Some(((count, from, to), preset)) =
-        candidates.min_by_key(|((count, ..), _)| Reverse(*count))
-    else {
+    let Some(Change { count, preset, from, to }) = best_change(stored, model) else {
         return format!(
             "{names}, and no change of prefix makes a name and shape agree; is it of another network?"
         );
     };
     let mut rules = Vec::new();
-    if !preset.is_empty() {
-        rules.push(format!("{{preset: {preset}}}"));
+    if let Some(preset) = preset {
+        rules.push(format!("{{preset: {preset:?}}}").to_lowercase());
     }
     if from != to {
         rules.push(format!("{{prefix: {from:?}, to: {to:?}}}"));
@@ -49,12 +81,12 @@ pub(super) fn on_no_match(
     )
 }
 
-/// The change of prefix that makes the most names and shapes agree, and their number.
+/// The change of prefix that makes the most names and shapes agree.
 fn best_prefix(
     stored: &BTreeMap<String, Origin<'_>>,
     model: &Shapes,
     preset: Option<Preset>,
-) -> Option<(usize, String, String)> {
+) -> Option<Change> {
     let mut by_tail = HashMap::<_, Vec<_>>::new();
     for (name, shape) in model {
         splits(name)
@@ -83,7 +115,8 @@ fn best_prefix(
         name.strip_prefix(from)
             .is_some_and(|tail| model.get(&format!("{to}{tail}")) == Some(*shape))
     };
-    Some((stored.iter().filter(fits).count(), from.to_owned(), to.to_owned()))
+    let count = stored.iter().filter(fits).count();
+    Some(Change { count, preset, from: from.to_owned(), to: to.to_owned() })
 }
 
 /// `a.b.c` gives `("", "a.b.c")`, `("a.", "b.c")` and `("a.b.", "c")`.

@@ -3,28 +3,18 @@
 mod advice;
 mod report;
 mod rules;
+mod subtree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::report::{Mismatch, Report};
+pub use self::advice::suggest_rules;
+pub use self::report::{Mismatch, Report, is_batch_counter};
 use self::rules::Layout;
 pub use self::rules::{Preset, Rule, Rules};
+pub use self::subtree::best_subtrees;
+use self::subtree::{usual_subtree, within};
 use crate::entry::Entry;
 use crate::{Checkpoint, Error, Result, Weights};
-
-/// Where training states keep a model, the preferred place first: averaged weights evaluate better.
-const USUAL_SUBTREES: [&str; 10] = [
-    "",
-    "ema.module",
-    "ema",
-    "model_ema",
-    "state_dict_ema",
-    "model",
-    "state_dict",
-    "model_state_dict",
-    "state_dict.model",
-    "net",
-];
 
 /// A model's shapes by name.
 type Shapes = BTreeMap<String, Vec<usize>>;
@@ -35,6 +25,13 @@ struct Renamed<'a> {
     tensors: BTreeMap<String, Origin<'a>>,
     dropped: Vec<String>,
     outside: usize,
+}
+
+/// Those tensors, divided by whether a model takes them.
+struct Matched<'a> {
+    fitting: BTreeMap<String, Origin<'a>>,
+    unused: BTreeMap<String, Origin<'a>>,
+    report: Report,
 }
 
 struct Origin<'a> {
@@ -52,15 +49,36 @@ pub fn transfer<N: Into<String>, S: AsRef<[usize]>>(
     rules: &Rules,
     model: impl IntoIterator<Item = (N, S)>,
 ) -> Result<(Weights, Report)> {
-    let model: Shapes =
-        model.into_iter().map(|(name, shape)| (name.into(), shape.as_ref().to_vec())).collect();
+    let model = shapes(model);
+    let Matched { fitting, unused, report } = match_up(checkpoint, rules, &model)?;
+    if fitting.is_empty() {
+        let advice = advice::on_no_match(&unused, &model, &report);
+        return Err(Error::NoMatch { path: checkpoint.path().to_owned(), advice });
+    }
+    Ok((read(checkpoint, fitting)?, report))
+}
+
+/// What [`transfer`] would report, without reading any data. Here it is no error if nothing fits.
+pub fn compare<N: Into<String>, S: AsRef<[usize]>>(
+    checkpoint: &Checkpoint,
+    rules: &Rules,
+    model: impl IntoIterator<Item = (N, S)>,
+) -> Result<Report> {
+    Ok(match_up(checkpoint, rules, &shapes(model))?.report)
+}
+
+fn shapes<N: Into<String>, S: AsRef<[usize]>>(model: impl IntoIterator<Item = (N, S)>) -> Shapes {
+    model.into_iter().map(|(name, shape)| (name.into(), shape.as_ref().to_vec())).collect()
+}
+
+fn match_up<'a>(checkpoint: &'a Checkpoint, rules: &Rules, model: &Shapes) -> Result<Matched<'a>> {
     let subtree =
-        rules.subtree.as_deref().unwrap_or_else(|| best_subtree(checkpoint, &rules.rename, &model));
+        rules.subtree.as_deref().unwrap_or_else(|| usual_subtree(checkpoint, &rules.rename, model));
     let Renamed { mut tensors, dropped, outside } =
-        rename(checkpoint, subtree, &rules.rename, &model)?;
+        rename(checkpoint, subtree, &rules.rename, model)?;
     let mut report = Report { subtree: subtree.to_owned(), dropped, outside, ..Report::default() };
     let mut fitting = BTreeMap::new();
-    for (name, shape) in &model {
+    for (name, shape) in model {
         match tensors.remove(name) {
             None => report.missing.push(name.clone()),
             // Frameworks disagree on whether a scalar has the shape [] or [1].
@@ -77,37 +95,14 @@ pub fn transfer<N: Into<String>, S: AsRef<[usize]>>(
             }
         }
     }
-    if fitting.is_empty() {
-        let advice = advice::on_no_match(&tensors, &model, &report);
-        return Err(Error::NoMatch { path: checkpoint.path().to_owned(), advice });
-    }
-    report.unexpected = tensors.into_keys().collect();
-    Ok((read(checkpoint, fitting)?, report))
+    report.unexpected = tensors.keys().cloned().collect();
+    Ok(Matched { fitting, unused: tensors, report })
 }
 
 /// Reads all of `checkpoint` that the rules keep, under the new names. An unset subtree is the whole file.
 pub fn convert(checkpoint: &Checkpoint, rules: &Rules) -> Result<Weights> {
     let subtree = rules.subtree.as_deref().unwrap_or_default();
     read(checkpoint, rename(checkpoint, subtree, &rules.rename, &Shapes::new())?.tensors)
-}
-
-fn best_subtree(checkpoint: &Checkpoint, rules: &[Rule], model: &Shapes) -> &'static str {
-    let matches = |subtree: &&str| {
-        let names = checkpoint.tensors().filter_map(|(name, _)| within(name, subtree));
-        names
-            .filter_map(|name| apply(rules, name))
-            .filter(|(name, _)| model.contains_key(name))
-            .count()
-    };
-    // Of equals, `max_by_key` takes the last.
-    USUAL_SUBTREES.into_iter().rev().max_by_key(matches).unwrap_or_default()
-}
-
-fn within<'a>(name: &'a str, subtree: &str) -> Option<&'a str> {
-    match subtree.trim_end_matches('.') {
-        "" => Some(name),
-        subtree => name.strip_prefix(subtree)?.strip_prefix('.'),
-    }
 }
 
 fn apply(rules: &[Rule], name: &str) -> Option<(String, Layout)> {
@@ -135,7 +130,7 @@ fn rename<'a>(
             continue;
         };
         let mut shape = entry.info.shape.clone();
-        let transpose = transposes(entry, layout, model.get(&name));
+        let transpose = transposes(stored, entry, layout, model.get(&name));
         if transpose {
             shape.reverse();
         }
@@ -159,13 +154,20 @@ fn rename<'a>(
     Ok(renamed)
 }
 
-fn transposes(entry: &Entry, layout: Layout, wanted: Option<&Vec<usize>>) -> bool {
+fn transposes(name: &str, entry: &Entry, layout: Layout, wanted: Option<&Vec<usize>>) -> bool {
     let &[rows, columns] = entry.info.shape.as_slice() else { return false };
     match layout {
         Layout::Kept => false,
         Layout::Transposed => true,
+        Layout::PaddleAttention => columns > rows,
         Layout::PaddleMatrix => {
-            !entry.embedding && (rows == columns || wanted != Some(&entry.info.shape))
+            let is_embedding = entry.embedding.unwrap_or_else(|| match wanted {
+                Some(wanted) if rows != columns => *wanted == entry.info.shape,
+                _ => {
+                    ["embedding.weight", "embeddings.weight"].iter().any(|end| name.ends_with(end))
+                }
+            });
+            !is_embedding
         }
     }
 }

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::error::escaped;
+
 /// Lines shown of each kind; the fields hold all.
 const SHOWN: usize = 8;
 
@@ -37,10 +39,21 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether every tensor of the model was loaded.
+    /// Whether every tensor of the model was loaded, [counters](is_batch_counter) aside.
     pub fn is_complete(&self) -> bool {
-        self.missing.is_empty() && self.wrong_shape.is_empty()
+        self.unloaded().next().is_none()
     }
+
+    /// The model's tensors that are missing or have the wrong shape, [counters](is_batch_counter) aside.
+    pub fn unloaded(&self) -> impl Iterator<Item = &str> {
+        let names = self.missing.iter().chain(self.wrong_shape.iter().map(|wrong| &wrong.name));
+        names.map(String::as_str).filter(|name| !is_batch_counter(name))
+    }
+}
+
+/// Whether this is a norm's `num_batches_tracked`, which no output depends on and many files lack.
+pub fn is_batch_counter(name: &str) -> bool {
+    name.rsplit('.').next() == Some("num_batches_tracked")
 }
 
 impl fmt::Display for Mismatch {
@@ -62,10 +75,17 @@ impl fmt::Display for Mismatch {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let total = self.loaded.len() + self.missing.len() + self.wrong_shape.len();
+        let missing: Vec<_> =
+            self.missing.iter().filter(|name| !is_batch_counter(name)).cloned().collect();
+        let total = self.loaded.len() + missing.len() + self.wrong_shape.len();
         write!(f, "loaded {} of the model's {total} tensors", self.loaded.len())?;
         if !self.subtree.is_empty() {
-            write!(f, " from `{}` ({} others lie outside it)", self.subtree, self.outside)?;
+            write!(
+                f,
+                " from `{}` ({} others lie outside it)",
+                escaped(&self.subtree),
+                self.outside
+            )?;
         }
         let mismatches = self.wrong_shape.iter().map(Mismatch::to_string).collect();
         section(
@@ -77,8 +97,8 @@ impl fmt::Display for Report {
         section(
             f,
             "missing from the checkpoint, left as initialised",
-            self.missing.len(),
-            grouped(&self.missing),
+            missing.len(),
+            grouped(&missing),
         )?;
         section(
             f,
@@ -100,8 +120,7 @@ fn section(
         write!(f, "\n  {count} {title}:")?;
     }
     for line in lines.iter().take(SHOWN) {
-        // Names come from the file, and must not steer the terminal.
-        write!(f, "\n    {}", line.replace(char::is_control, "\u{fffd}"))?;
+        write!(f, "\n    {}", escaped(line))?;
     }
     if lines.len() > SHOWN {
         write!(f, "\n    and {} more", lines.len() - SHOWN)?;

@@ -45,7 +45,8 @@ pub enum Preset {
     Wrappers,
     /// `gamma`, `beta`, `moving_mean`, `moving_variance` become `weight`, `bias`, `running_mean`, `running_var`.
     MindSpore,
-    /// `_mean` and `_variance` become `running_mean` and `running_var`, and linear weights are transposed.
+    /// `_mean` and `_variance` become `running_mean` and `running_var`, and the weights of linear layers and of
+    /// attention are transposed.
     Paddle,
 }
 
@@ -72,6 +73,8 @@ pub(super) enum Layout {
     Transposed,
     /// Transposed unless the file or the model's shape shows that it is an embedding.
     PaddleMatrix,
+    /// Transposed if the query, key and value lie side by side; some ports keep PyTorch's layout.
+    PaddleAttention,
 }
 
 impl Rule {
@@ -128,8 +131,10 @@ impl Rule {
     pub(super) fn apply(&self, name: String, layout: &mut Layout) -> Option<String> {
         let renamed = match &self.0 {
             Action::Preset(preset) => {
-                if *preset == Preset::Paddle && split_leaf(&name).1 == "weight" {
-                    *layout = Layout::PaddleMatrix;
+                match (preset, split_leaf(&name).1) {
+                    (Preset::Paddle, "weight") => *layout = Layout::PaddleMatrix,
+                    (Preset::Paddle, "in_proj_weight") => *layout = Layout::PaddleAttention,
+                    _ => {}
                 }
                 Some(preset.rename(&name))
             }

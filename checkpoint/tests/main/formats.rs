@@ -183,3 +183,16 @@ fn casts_round_to_nearest_even() {
     assert_eq!(tensor.cast(DType::F16).unwrap().to_f32().unwrap()[2..], [f32::INFINITY, 0.0]);
     assert!(matches!(tensor.cast(DType::I64), Err(Error::Cast { .. })));
 }
+
+#[test]
+fn a_saved_file_names_the_framework_that_accelerate_asks_for() {
+    let bytes = saved(&weights(0.0, &[("w", &[1])]));
+    let header: serde_json::Value = serde_json::from_slice(&bytes[8..bytes.len() - 4]).unwrap();
+    assert_eq!(header["__metadata__"]["format"], "pt");
+}
+
+#[test]
+fn a_path_in_an_error_cannot_start_a_line() {
+    let error = Checkpoint::open("a\nerror: b\x1b[2J").unwrap_err().to_string();
+    assert!(error.starts_with(r"cannot read a\nerror: b\u{1b}[2J: "), "{error}");
+}

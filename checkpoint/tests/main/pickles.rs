@@ -1,6 +1,6 @@
 //! Pickles written by hand: objects of unknown classes, and each way in which a small file can ask for a lot.
 
-use railkit_checkpoint::{Checkpoint, Fault};
+use railkit_checkpoint::{Checkpoint, Fault, Preset};
 use serde_json::json;
 
 use crate::formats::fault;
@@ -153,4 +153,52 @@ fn paddles_slices_of_a_large_tensor_are_joined() {
         (loaded.tensors["w"].shape(), loaded.tensors["w"].bytes()),
         (&[2, 2][..], &[1, 2, 3, 4][..])
     );
+}
+
+/// The legacy file as which a storage of the integers 200 to 205 pickles itself.
+fn storage_file() -> Vec<u8> {
+    [
+        &b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\x80\x02M\xe9\x03.\x80\x02}."[..],
+        b"\x80\x02(Vstorage\nctorch\nIntStorage\nV77\nVcpu\nK\x06NtQ.\x80\x02]V77\na.",
+        &6u64.to_le_bytes(),
+        &(200..206i32).flat_map(i32::to_le_bytes).collect::<Vec<_>>(),
+    ]
+    .concat()
+}
+
+fn raw_bytes(bytes: &[u8]) -> Vec<u8> {
+    [b"B", &(bytes.len() as u32).to_le_bytes()[..], bytes].concat()
+}
+
+#[test]
+fn a_state_dict_from_pickle_dump_gives_its_tensors_and_is_not_paddles() {
+    let latin1: String = storage_file().into_iter().map(char::from).collect();
+    let before_protocol_3 = [&b"c_codecs\nencode\n("[..], &text(&latin1), b"Vlatin1\ntR"].concat();
+    for (start, bytes) in [(&b"\x80\x04"[..], raw_bytes(&storage_file())), (b"", before_protocol_3)]
+    {
+        let file = [
+            start,
+            b"ccollections\nOrderedDict\n)RVfc.weight\nctorch._utils\n_rebuild_tensor_v2\n(",
+            b"ctorch.storage\n_load_from_bytes\n(",
+            &bytes,
+            b"tRK\x01",
+            &sizes(&[2, 2]),
+            &sizes(&[1, 3]),
+            b"\x89}tRs.",
+        ];
+        let checkpoint = Checkpoint::from_bytes("weights.pkl", file.concat()).unwrap();
+        assert_eq!(checkpoint.read("fc.weight").unwrap().to_i64().unwrap(), [201, 204, 202, 205]);
+        assert_eq!((checkpoint.metadata().len(), checkpoint.preset()), (0, None));
+    }
+    let paddles = std::fs::read(crate::fixture("paddle/embedding.pdparams")).unwrap();
+    assert_eq!(Checkpoint::from_bytes("w.pkl", paddles).unwrap().preset(), Some(Preset::Paddle));
+}
+
+#[test]
+fn one_storage_named_many_times_is_not_decoded_without_end() {
+    let mut file = b"\x80\x04ctorch.storage\n_load_from_bytes\nq\x00".to_vec();
+    file.extend(
+        [&raw_bytes(&storage_file())[..], b"\x85q\x01", &b"h\x00h\x01R".repeat(100), b"."].concat(),
+    );
+    assert!(matches!(fault(file), Fault::Limit { .. }));
 }

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use railkit_checkpoint::{Error, Goal, Retention, State, Store, newest_intact};
+use railkit_checkpoint::{
+    Error, Fault, Goal, Mode, Retention, State, Store, find_models, newest_intact,
+};
 
 use crate::{listing, weights};
 
@@ -118,4 +120,34 @@ fn a_background_failure_reaches_the_caller_once_and_later_writes_go_on() {
     assert_eq!((1..=8).filter(|&step| store.save(state(step, None)).is_err()).count(), 1);
     drop(store);
     assert_eq!(steps(folder.path()), [8]);
+}
+
+#[test]
+fn a_state_of_a_newer_format_is_refused_and_never_removed() {
+    for (file, now, later) in [
+        ("state.json", r#""version": 1"#, r#""version": 2"#),
+        ("optimizer.safetensors", r#"version":"1""#, r#"version":"2""#),
+    ] {
+        let run = tempfile::tempdir().unwrap();
+        let folder = run.path().join("checkpoints");
+        save_all(&folder, Retention::last(2), &[(1, Some(0.1)), (2, Some(0.2))]);
+        let path = folder.join("step-00000002").join(file);
+        let mut bytes = fs::read(&path).unwrap();
+        let at = bytes.windows(now.len()).position(|window| window == now.as_bytes()).unwrap();
+        bytes[at..at + now.len()].copy_from_slice(later.as_bytes());
+        fs::write(&path, &bytes).unwrap();
+
+        let mut store = Store::open(&folder, Retention::last(1)).unwrap();
+        store.save(state(2, None)).unwrap();
+        let found =
+            [Mode::Best, Mode::Latest].map(|mode| find_models(run.path(), mode, None).err());
+        for error in [newest_intact(&folder).err(), store.wait().err()].into_iter().chain(found) {
+            assert!(
+                matches!(error, Some(Error::Read { fault: Fault::NewerVersion(2), .. })),
+                "{error:?}"
+            );
+        }
+        save_all(&folder, Retention::last(1), &[(3, None)]);
+        assert_eq!((steps(&folder), fs::read(&path).unwrap()), (vec![2, 3], bytes));
+    }
 }

@@ -1,7 +1,8 @@
 //! Rename rules, the report and averaging.
 
 use railkit_checkpoint::{
-    Checkpoint, DType, Error, Rules, Tensor, Weights, average, convert, transfer,
+    Checkpoint, DType, Error, Rules, Tensor, Weights, average, best_subtrees, convert,
+    suggest_rules, transfer,
 };
 use serde_json::{Value, json};
 
@@ -188,4 +189,53 @@ fn paddles_own_names_tell_a_square_embedding_from_a_linear_weight() {
         converted["1.weight"].to_f32().unwrap()[..4],
         [0, 4, 8, 12].map(|index| linear[index])
     );
+}
+
+#[test]
+fn paddles_attention_is_transposed_and_an_embedding_is_known_by_its_name() {
+    let shapes: [(&str, &[usize]); 3] = [
+        ("a.in_proj_weight", &[2, 6]),
+        ("b.in_proj_weight", &[6, 2]),
+        ("word_embeddings.weight", &[3, 2]),
+    ];
+    let stored = weights(0.0, &shapes);
+    let converted = convert(&checkpoint(&stored), &rules(json!([{"preset": "paddle"}]))).unwrap();
+    let turned = &converted.tensors["a.in_proj_weight"];
+    assert_eq!(
+        (turned.shape(), &turned.to_f32().unwrap()[..4]),
+        (&[6, 2][..], &[0.0, 6.0, 1.0, 7.0][..])
+    );
+    for (name, _) in &shapes[1..] {
+        assert_eq!(converted.tensors[*name], stored.tensors[*name]);
+    }
+}
+
+#[test]
+fn a_model_is_found_under_any_prefix() {
+    let found = |prefixes: &[&str]| {
+        let names: Vec<_> =
+            prefixes.iter().flat_map(|at| [format!("{at}.a"), format!("{at}.b")]).collect();
+        let shapes: Vec<_> = names.iter().map(|name| (name.as_str(), &[1][..])).collect();
+        let (stored, model) = (checkpoint(&weights(0.0, &shapes)), [("a", [1]), ("b", [1])]);
+        best_subtrees(&stored, &Rules::unwrapping().rename, model)
+    };
+    assert_eq!(found(&["module.backbone.body"]), ["module.backbone.body"]);
+    assert_eq!(found(&["trunk.module"]), ["trunk"]);
+    assert_eq!(found(&["model.trunk", "ema.module.trunk"]), ["ema.module.trunk"]);
+    assert_eq!(found(&["model.student", "model.teacher"]), ["model.student", "model.teacher"]);
+}
+
+#[test]
+fn suggested_rules_mend_each_renamed_module_and_counters_are_not_needed() {
+    let stored = weights(0.0, &[("stem.w", &[1]), ("res2.w", &[2]), ("res3.w", &[3])]);
+    let model =
+        [("stem.w", [1]), ("layer1.w", [2]), ("layer2.w", [3]), ("stem.num_batches_tracked", [1])];
+    let suggested = suggest_rules(&checkpoint(&stored), &Rules::default(), model[..3].to_vec());
+    let (_, report) = transfer(&checkpoint(&stored), &suggested, model).unwrap();
+    assert!(report.is_complete());
+    assert_eq!(report.to_string(), "loaded 3 of the model's 3 tensors");
+
+    let counted = weights(2.0, &[("stem.w", &[1]), ("stem.num_batches_tracked", &[])]);
+    let both = [checkpoint(&counted), checkpoint(&weights(0.0, &[("stem.w", &[1])]))];
+    assert_eq!(average(&both, &Rules::default()).unwrap(), weights(1.0, &[("stem.w", &[1])]));
 }

@@ -1,14 +1,15 @@
-//! Paddle's `.pdparams` and `.pdopt`, and any other single pickle of NumPy arrays.
+//! A single pickle: Paddle's `.pdparams` and `.pdopt`, or what `pickle.dump` makes of arrays or tensors.
 
-use super::Contents;
+use super::{Contents, torch};
 use crate::entry::{Entry, Storage};
-use crate::pickle::{self, Id, Input, Pickle, Storages};
+use crate::pickle::{self, Id, Input, Pickle};
 use crate::source::Source;
 use crate::{Fault, Format, TensorInfo};
 
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
-    let pickle = pickle::parse(&mut Input::new(source))?;
-    let mut contents = pickle::flatten(&pickle, &Storages::new(), Format::Pickle)?;
+    let mut pickle = pickle::parse(&mut Input::new(source))?;
+    let storages = torch::embedded_storages(&mut pickle, source.len())?;
+    let mut contents = pickle::flatten(&pickle, &storages, Format::Pickle)?;
     let table = |name| pickle.get(pickle.root, name).map_or(&[][..], |table| pickle.entries(table));
     // Under protocols 2 and 3, Paddle cuts a tensor of 1 GiB or more into slices.
     for &(name, record) in table("UnpackBigParamInfor@@") {
