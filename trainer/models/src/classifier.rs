@@ -2,12 +2,13 @@
 
 use railkit_kernels::ops::{Convert, CrossEntropy, Dims};
 use railkit_nn::onnx::{Builder, Element, Maps};
-use railkit_nn::{Output, Runner, Tensor};
+use railkit_nn::{Graph, Output, Runner, Tensor};
 use railkit_vision::{Predictions, Size};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::within;
+use crate::task::EXAMPLE;
 use crate::{
     Architecture, Backbone, Criterion, Error, Loss, Postprocessor, Pretrained, Result, Staging,
 };
@@ -38,7 +39,13 @@ impl Architecture for Classifier {
     }
 
     fn pretrained(&self) -> Option<Pretrained> {
-        self.backbone.pretrained()
+        let levels =
+            |images: &Tensor| self.backbone.levels(images).into_iter().map(|l| l.maps).collect();
+        // Tensors are listed in the order of their first use. A faulty definition is reported when the task is built.
+        let in_backbone = Graph::trace(EXAMPLE, levels).unwrap_or_default().tensors.len();
+        let whole = Graph::trace(EXAMPLE, |images| self.outputs(images)).unwrap_or_default();
+        let head = whole.tensors.into_iter().skip(in_backbone).map(|tensor| tensor.name).collect();
+        Some(Pretrained { head, ..self.backbone.pretrained().unwrap_or_default() })
     }
 }
 

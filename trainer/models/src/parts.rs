@@ -1,8 +1,9 @@
 //! The three exchangeable parts of a [`VisionTask`](crate::VisionTask).
 
 use railkit_kernels::{Span, SpanMut};
+use railkit_nn::graph::Operation;
 use railkit_nn::onnx::{Builder, Maps};
-use railkit_nn::{Output, Runner, Seed, Tensor};
+use railkit_nn::{Graph, Output, Runner, Seed, Tensor};
 use railkit_trainer::Collective;
 use railkit_vision::{Batch, Predictions, Size};
 
@@ -21,6 +22,32 @@ pub trait Architecture: Send + Sync {
     /// How a file of the backbone's weights loads into this network.
     fn pretrained(&self) -> Option<Pretrained> {
         None
+    }
+
+    /// The names of the tensors in `graph`, this network's, whose first axis has a row for each class.
+    /// Fine-tuning keeps the rows of known classes, and starts the others afresh.
+    ///
+    /// By default they are those of the first output's last convolution or linear layer, and of any
+    /// norm after it.
+    fn class_tensors(&self, graph: &Graph) -> Vec<String> {
+        let (mut indices, mut next) = (Vec::new(), graph.outputs.first());
+        while let Some(node) = next.and_then(|&index| graph.nodes.get(index)) {
+            match node.operation {
+                Operation::Conv(conv) => {
+                    indices.extend([conv.weight].into_iter().chain(conv.bias));
+                    break;
+                }
+                Operation::Norm(norm) => {
+                    indices.extend([norm.weight, norm.bias, norm.mean, norm.variance])
+                }
+                _ => {}
+            }
+            next = node.inputs.first();
+        }
+        indices
+            .into_iter()
+            .filter_map(|index| Some(graph.tensors.get(index)?.name.clone()))
+            .collect()
     }
 }
 

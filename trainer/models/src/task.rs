@@ -11,7 +11,7 @@ use railkit_vision::{Batch, Pixels, Predictions};
 use crate::{Architecture, Criterion, Loss, Postprocessor, Result, Staging};
 
 /// The input on which an architecture is traced to find its tensors.
-const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
+pub(crate) const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
 
 /// Where and how a [`VisionTask`] computes.
 #[derive(Clone, Debug)]
@@ -73,6 +73,11 @@ impl VisionTask {
     /// The network's definition.
     pub fn architecture(&self) -> &dyn Architecture {
         &*self.architecture
+    }
+
+    /// The network's [tensors with a row for each class](Architecture::class_tensors).
+    pub fn class_tensors(&self) -> Result<Vec<String>> {
+        Ok(self.architecture.class_tensors(&self.network.graph(EXAMPLE)?))
     }
 
     /// The network, with its tensors.

@@ -1,18 +1,25 @@
 //! Weights that a run starts from, and what a run's own weights files carry.
 
+mod classes;
+mod initial;
+mod naming;
+mod refusal;
 mod shareable;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
-use railkit_checkpoint::{Checkpoint, Format, Preset, Report, Rule, Rules, transfer};
+use anyhow::{Result, ensure};
+use railkit_checkpoint::{Checkpoint, Rules, Weights, transfer};
 use railkit_models::VisionTask;
 use railkit_trainer::{import_weights, layouts};
 use railkit_vision::{Category, Size};
 use serde_json::Value;
 
-pub use self::shareable::shareable;
-use crate::recipe::{Pretrained, Settings};
+pub use self::classes::with_rows;
+pub use self::initial::Initial;
+use self::naming::{Naming, Shapes};
+pub use self::shareable::{make_shareable, shareable};
+use crate::console::{printable, shown};
 
 /// The metadata key of the resolved config, as JSON.
 pub const CONFIG: &str = "config";
@@ -20,6 +27,8 @@ pub const CONFIG: &str = "config";
 pub const CATEGORIES: &str = "categories";
 /// The metadata key of the score threshold with the best F1 on the validation images.
 pub const THRESHOLD: &str = "threshold";
+
+const NAMES_SHOWN: usize = 5;
 
 /// An opened weights file of any format.
 pub struct WeightsFile {
@@ -29,15 +38,23 @@ pub struct WeightsFile {
 
 impl WeightsFile {
     /// Opens a file, a URL, a model on the hub, a checkpoint's folder, or a run's best weights.
-    pub fn open(source: &str) -> anyhow::Result<Self> {
+    pub fn open(source: &str) -> Result<Self> {
+        Self::at(Path::new(source))
+    }
+
+    /// As [`Self::open`], for a path that need not be UTF-8.
+    pub fn at(source: &Path) -> Result<Self> {
         let inside = ["model_best", "model_last", "ema", "model"];
-        let mut inside =
-            inside.iter().map(|name| Path::new(source).join(format!("{name}.safetensors")));
+        let mut inside = inside.iter().map(|name| source.join(format!("{name}.safetensors")));
         let path = match inside.find(|file| file.is_file()) {
             Some(file) => file,
             None => crate::hub::fetch(source)?,
         };
         Ok(Self { checkpoint: Checkpoint::open(&path)?, path })
+    }
+
+    pub fn into_checkpoint(self) -> Checkpoint {
+        self.checkpoint
     }
 
     /// The config of the run that wrote the file, if railkit did.
@@ -62,88 +79,39 @@ impl WeightsFile {
         self.checkpoint.text(THRESHOLD)?.parse().ok()
     }
 
-    /// `rules`, after those that give this file's framework PyTorch's names.
-    fn after_presets(&self, mut rules: Rules) -> Rules {
-        let preset = match self.checkpoint.format() {
-            Format::MindSpore => Some(Preset::MindSpore),
-            Format::Pickle => Some(Preset::Paddle),
-            _ => None,
-        };
-        rules.rename.splice(..0, preset.map(Rule::preset));
-        rules
-    }
-
-    /// Loads the tensors that fit, and says what became of the others.
-    pub fn tune(&self, task: &mut VisionTask, rules: Option<&Rules>) -> anyhow::Result<Report> {
-        let rules = rules.cloned().unwrap_or_else(|| self.after_presets(Rules::unwrapping()));
-        let wanted = layouts(task)?.into_iter().map(|layout| (layout.name, layout.shape));
-        let (weights, report) = transfer(&self.checkpoint, &rules, wanted)?;
-        import_weights(task, &weights)?;
-        Ok(report)
-    }
-
     /// Loads every tensor of the model, or fails.
-    pub fn load(&self, task: &mut VisionTask, rules: Option<&Rules>) -> anyhow::Result<()> {
-        let report = self.tune(task, rules)?;
-        ensure!(report.is_complete(), "{} does not fit the model: {report}", self.path.display());
-        Ok(())
+    pub fn load(&self, task: &mut VisionTask, rules: Option<&Rules>) -> Result<()> {
+        let model = shapes(task)?;
+        let fit = Naming::of_model(rules.cloned()).best_fit(&self.checkpoint, &model)?;
+        ensure!(
+            fit.report.is_complete(),
+            "{} does not fit the model: {}",
+            shown(&self.path),
+            fit.report
+        );
+        let (weights, _) = transfer(&self.checkpoint, &fit.rules, model)?;
+        self.import(task, &weights)
+    }
+
+    fn import(&self, task: &mut VisionTask, weights: &Weights) -> Result<()> {
+        let mut broken = Vec::new();
+        for (name, tensor) in &weights.tensors {
+            if !tensor.to_f32()?.iter().all(|value| value.is_finite()) {
+                broken.push(format!("`{}`", printable(name)));
+            }
+        }
+        let more = broken.len().saturating_sub(NAMES_SHOWN);
+        ensure!(
+            broken.is_empty(),
+            "{} has NaN or infinite values in {}{}, as after a run that diverged or an overflow in f16; take other weights",
+            shown(&self.path),
+            broken[..broken.len() - more].join(", "),
+            if more > 0 { format!(" and {more} more") } else { String::new() },
+        );
+        Ok(import_weights(task, weights)?)
     }
 }
 
-/// Where a fresh run's weights come from.
-pub enum Initial {
-    Random,
-    Backbone { source: String, file: WeightsFile, rules: Rules, prefix: String },
-    Whole { source: String, file: WeightsFile, rules: Option<Rules> },
-}
-
-impl Initial {
-    /// Finds, and if need be downloads, what `tuning` or else `pretrained` asks for.
-    pub fn find(
-        settings: &Settings,
-        usual: Option<railkit_models::Pretrained>,
-    ) -> anyhow::Result<Self> {
-        if let Some(source) = settings.tuning.clone() {
-            let file = WeightsFile::open(&source).context("cannot open the weights to tune")?;
-            return Ok(Self::Whole { source, file, rules: settings.tuning_rules.clone() });
-        }
-        let repository = usual.as_ref().and_then(|usual| usual.repository.clone());
-        let source = match &settings.pretrained {
-            None => repository,
-            Some(Pretrained::Usual(false)) => None,
-            Some(Pretrained::Usual(true)) => Some(repository.context(
-                "`pretrained` is true, but no weights are published for this backbone: name a file",
-            )?),
-            Some(Pretrained::From(source)) => Some(source.clone()),
-        };
-        let Some(source) = source else { return Ok(Self::Random) };
-        let file = WeightsFile::open(&source).with_context(|| {
-            format!("cannot get the backbone's weights `{source}` (`-u pretrained=FILE` takes a local file, and `-u pretrained=false` none)")
-        })?;
-        let (rules, prefix) =
-            usual.map_or((Rules::unwrapping(), String::new()), |usual| (usual.rules, usual.prefix));
-        let rules = settings.pretrained_rules.clone().unwrap_or_else(|| file.after_presets(rules));
-        Ok(Self::Backbone { source, file, rules, prefix })
-    }
-
-    /// Loads them, and returns what the summary says of them.
-    pub fn apply(&self, task: &mut VisionTask, _classes: &[Category]) -> anyhow::Result<String> {
-        match self {
-            Self::Random => Ok("random".to_owned()),
-            Self::Whole { source, file, rules } => {
-                Ok(format!("{source}: {}", file.tune(task, rules.as_ref())?))
-            }
-            Self::Backbone { source, file, rules, prefix } => {
-                let mut wanted = layouts(task)?;
-                wanted.retain(|layout| layout.name.starts_with(prefix));
-                let wanted = wanted.into_iter().map(|layout| (layout.name, layout.shape));
-                let (weights, report) = transfer(&file.checkpoint, rules, wanted)?;
-                import_weights(task, &weights)?;
-                if report.missing.iter().any(|name| !name.ends_with("num_batches_tracked")) {
-                    tracing::warn!("{source} lacks part of the backbone, which stays random");
-                }
-                Ok(format!("{source}: {report}"))
-            }
-        }
-    }
+fn shapes(task: &mut VisionTask) -> Result<Shapes> {
+    Ok(layouts(task)?.into_iter().map(|layout| (layout.name, layout.shape)).collect())
 }

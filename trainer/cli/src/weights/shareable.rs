@@ -1,10 +1,13 @@
 //! A run's config as it may be passed on: in weights, ONNX files and reports.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use railkit_checkpoint::Weights;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use super::CATEGORIES;
 use crate::hub;
 
 /// The data sets that are invalid without their files. An empty `DataFolder` stands in for them.
@@ -23,6 +26,10 @@ static WHOLE_PATH: LazyLock<Regex> = LazyLock::new(|| {
 static FOLDERS_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r#"([\s="'\[(,]){ROOT}(?:[^\s/\\]+[/\\])+"#)).expect("the pattern is valid")
 });
+/// A path that is a key of a nested dict, as in Lightning's `best_k_models`.
+static FOLDERS_IN_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"\.{ROOT}(?:[^/\\]+[/\\])+")).expect("the pattern is valid")
+});
 
 /// A resolved training config without credentials or any path of this machine.
 ///
@@ -36,6 +43,8 @@ pub fn shareable(config: &Value) -> Value {
                 root.shift_remove(rules);
             }
         }
+        // It excused one file, and must not excuse the next fine-tuning's.
+        root.shift_remove("allow_missing");
         // A block under a component's name holds the defaults of every use of that component.
         root.retain(|key, _| !NEED_FILES.contains(&key.as_str()));
         for (key, block) in root {
@@ -46,6 +55,31 @@ pub fn shareable(config: &Value) -> Value {
     }
     clean(&mut shared, config);
     shared
+}
+
+/// Removes paths and credentials from weights of any origin.
+pub fn make_shareable(weights: &mut Weights) {
+    // Class names may look like paths, as Open Images' `/m/01g317` does.
+    for (_, text) in weights.metadata.iter_mut().filter(|(key, _)| *key != CATEGORIES) {
+        match serde_json::from_str::<Value>(text) {
+            Ok(value) if value == shareable(&value) => {}
+            Ok(value) => *text = shareable(&value).to_string(),
+            Err(_) => *text = without_folders(text),
+        }
+    }
+    clean_names(&mut weights.metadata);
+    clean_names(&mut weights.tensors);
+}
+
+fn clean_names<T>(named: &mut BTreeMap<String, T>) {
+    let telling: Vec<_> = named.extract_if(.., |name, _| FOLDERS_IN_NAME.is_match(name)).collect();
+    for (index, (name, value)) in telling.into_iter().enumerate() {
+        let mut name = FOLDERS_IN_NAME.replace_all(&name, ".").into_owned();
+        while named.contains_key(&name) {
+            name += &format!("#{index}");
+        }
+        named.insert(name, value);
+    }
 }
 
 fn clean(node: &mut Value, config: &Value) {
@@ -78,7 +112,7 @@ fn remove_places(block: &mut Map<String, Value>) {
 }
 
 /// `text` with each absolute path cut to its file name, and each URL without credentials.
-pub(crate) fn without_folders(text: &str) -> String {
+fn without_folders(text: &str) -> String {
     let text = hub::without_credentials(text);
     // A lone backslash starts a regular expression, not a path.
     let is_pattern = text.starts_with('\\') && !text.starts_with(r"\\");
@@ -143,6 +177,7 @@ mod tests {
         let config = json!({
             "pretrained": "weights/r18.pth",
             "pretrained_rules": {},
+            "allow_missing": ["neck"],
             "tuning": "https://ann:pw@example.org/w.pt",
             "own": ["/home/ann/my files/a.txt", "~/b/", "D:\\ann\\c", "--table=/home/ann/d -v"],
         });

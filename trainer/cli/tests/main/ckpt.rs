@@ -82,8 +82,69 @@ fn average_writes_the_mean() {
         .into_iter()
         .for_each(|(name, value)| save(&folder.join(name), value));
     succeeds(folder, &["ckpt", "average", "a", "b", "-o", "mean.safetensors"]);
-    assert_eq!(
-        fs::read(folder.join("mean.safetensors")).unwrap(),
-        fs::read(folder.join("expected")).unwrap()
-    );
+    let tensors = |name: &str| Weights::load(folder.join(name)).unwrap().tensors;
+    assert_eq!(tensors("mean.safetensors"), tensors("expected"));
+}
+
+#[test]
+fn only_its_own_outputs_are_replaced_without_force() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    save(&folder.join("a"), 1.0);
+    save(&folder.join("b"), 2.0);
+    fs::write(folder.join("notes"), "mine").unwrap();
+    fs::write(folder.join("config.yaml"), "").unwrap();
+    for output in ["own", "own", "model_best.safetensors"] {
+        succeeds(folder, &["ckpt", "convert", "a", output]);
+    }
+    for output in ["notes", "model_best.safetensors", "b"] {
+        let before = fs::read(folder.join(output)).unwrap();
+        for words in
+            [&["ckpt", "convert", "a", output][..], &["ckpt", "average", "a", "own", "-o", output]]
+        {
+            let error = fails(folder, words);
+            assert!(error.contains(output) && error.contains("--force"), "{error}");
+        }
+        assert_eq!(fs::read(folder.join(output)).unwrap(), before);
+        succeeds(folder, &["ckpt", "convert", "a", output, "--force"]);
+        assert_eq!(fs::read(folder.join(output)).unwrap(), fs::read(folder.join("own")).unwrap());
+    }
+}
+
+#[test]
+fn an_output_holds_no_path_and_no_overflow() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let classes = r#"[{"id":1,"name":"/m/01g317"}]"#;
+    let metadata = [
+        (
+            "config",
+            r#"{"dataset":{"type":"DataFolder","dir":"/home/ann/d"},"tuning":"/home/ann/w"}"#,
+        ),
+        ("args.output_dir", "/home/ann/runs/first"),
+        ("format", "mlx"),
+        ("categories", classes),
+    ];
+    let tensors = ["best./home/ann/1.ckpt", "bn.num_batches_tracked"];
+    let large = Tensor::from_f32([], &[1e5]).unwrap();
+    let metadata = metadata.map(|(key, text)| (key.into(), text.into())).into();
+    let tensors = tensors.map(|name| (name.into(), large.clone())).into();
+    Weights { tensors, metadata }.save(folder.join("a")).unwrap();
+
+    assert!(fails(folder, &["ckpt", "convert", "a", "b", "--dtype", "f16"]).contains("too large"));
+    succeeds(folder, &["ckpt", "convert", "a", "b", "--dtype", "f16", "--subtree", "bn"]);
+    succeeds(folder, &["ckpt", "convert", "a", "b"]);
+    let text = String::from_utf8_lossy(&fs::read(folder.join("b")).unwrap()).into_owned();
+    assert!(!text.contains("ann") && text.contains(r#""format":"pt""#), "{text}");
+    let written = Weights::load(folder.join("b")).unwrap();
+    assert_eq!((&*written.metadata["categories"], written.tensors.len()), (classes, 2));
+}
+
+#[cfg(unix)]
+#[test]
+fn the_written_path_is_printed_escaped() {
+    let folder = tempfile::tempdir().unwrap();
+    save(&folder.path().join("a"), 1.0);
+    let said = succeeds(folder.path(), &["ckpt", "convert", "a", "b\x1b[31m\n"]);
+    assert_eq!(said, "wrote 2 tensors to b\\u{1b}[31m\\n\n");
 }

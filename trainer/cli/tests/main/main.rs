@@ -15,3 +15,4 @@ mod resume;
 mod shell;
 mod stored_run;
 mod train;
+mod tuning;

@@ -52,12 +52,21 @@ pub struct Pretrained {
     pub rules: Rules,
     /// What the names of the backbone's tensors start with in the model.
     pub prefix: String,
+    /// Tensors on top of the backbone, which load if a file has them and which it may lack.
+    pub head: Vec<String>,
+}
+
+/// For a backbone without published weights, whose files have its own names.
+impl Default for Pretrained {
+    fn default() -> Self {
+        Self::new(None, Rules::unwrapping())
+    }
 }
 
 impl Pretrained {
     /// For a backbone that stands alone.
     pub fn new(repository: Option<String>, rules: Rules) -> Self {
-        Self { repository, rules, prefix: String::new() }
+        Self { repository, rules, prefix: String::new(), head: Vec::new() }
     }
 
     /// The same for a backbone that a model holds in `scope`, without its classifier.

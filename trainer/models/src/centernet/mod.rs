@@ -104,7 +104,7 @@ impl Architecture for CenterNet {
     }
 
     fn pretrained(&self) -> Option<Pretrained> {
-        Some(self.backbone.pretrained()?.within("backbone"))
+        Some(self.backbone.pretrained().unwrap_or_default().within("backbone"))
     }
 }
 
