@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use railkit_vision::dataset::{Coco, Voc, Yolo};
+use railkit_vision::dataset::{Coco, LabelFormat, Layout, Split, Voc, Yolo};
 use railkit_vision::{Image, Size};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
@@ -15,13 +15,15 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let dir = FOLDER.path();
-    for name in ["a.xml", "a.txt"] {
+    for name in ["a.xml", "a.txt", "a.json", "a.csv", "train.txt", "obj.data"] {
         std::fs::write(dir.join(name), bytes).unwrap();
     }
     let _ = Yolo::from_data_yaml(&dir.join("a.txt"));
     let yolo = Yolo::new(vec![dir.into()], vec!["cat".into(), "dog".into()]);
     let opened = [Coco::new(dir.join("a.txt")).open(), Voc::new(dir).open(), yolo.open()];
-    for dataset in opened.into_iter().flatten() {
+    let formats = LabelFormat::ALL.into_iter().map(Some).chain([None]);
+    let detected = formats.map(|format| Layout::detect_as(dir, format)?.open(Split::Train));
+    for dataset in opened.into_iter().chain(detected).flatten() {
         dataset.problems();
         let objects = dataset.records().iter().flat_map(|r| r.target(Size::new(8, 4)).objects);
         for object in objects {

@@ -2,13 +2,13 @@
 //!
 //! Each format is a settings struct with an `open` method. [`DataFolder`] picks one by looking.
 
-mod class_folders;
 mod classes;
 mod coco;
 mod data_folder;
 mod exif;
 mod file_names;
 mod files;
+mod formats;
 mod frame;
 mod inspect;
 mod label_format;
@@ -17,13 +17,10 @@ mod problem;
 mod record;
 mod shapes;
 mod split;
-mod voc;
-mod yolo;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use class_folders::ClassFolders;
 pub use coco::Coco;
 pub(crate) use coco::{Id, Number};
 pub use data_folder::DataFolder;
@@ -31,6 +28,7 @@ pub use exif::Exif;
 pub use file_names::path_as_text;
 pub use files::image_files;
 pub(crate) use files::read_text;
+pub use formats::{ClassFolders, Voc, Yolo};
 pub use inspect::{Depth, inspect_together};
 pub use label_format::LabelFormat;
 pub use layout::Layout;
@@ -38,8 +36,6 @@ pub use problem::{OnBadFile, Problem, ProblemKind};
 pub use record::{Annotation, Record};
 pub use shapes::Shapes;
 pub use split::Split;
-pub use voc::Voc;
-pub use yolo::Yolo;
 
 use crate::{Category, Result};
 

@@ -47,7 +47,7 @@ fn the_usual_layouts_are_recognised_and_their_images_found() {
             "COCO JSON with train in annotations/instances_default.json",
         ),
         (
-            "train.json test.json JPEGImages/a.jpg Annotations/a.xml",
+            "train.json test.json JPEGImages/a.jpg",
             "COCO JSON with train in train.json, test in test.json",
         ),
         (

@@ -1,0 +1,192 @@
+//! The files that give a YOLO data set its splits and classes: `data.yaml` and Darknet's `obj.data`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::DuplicateKeyPolicy;
+
+use crate::dataset::files::{self, Finder, has_extension, parent_of, quoted};
+use crate::dataset::split::words;
+use crate::dataset::{Problem, ProblemKind, Split};
+use crate::{Error, Result};
+
+pub const MAX_CLASSES: usize = 1_000_000;
+
+/// What a settings file says, with its paths found.
+#[derive(PartialEq)]
+pub struct Settings {
+    pub names: Vec<String>,
+    pub kpt_shape: Option<[usize; 2]>,
+    /// Folders, lists or images.
+    pub splits: Vec<(Split, Vec<PathBuf>)>,
+    /// What is said of a validation split that is not on the disk.
+    pub absent: Option<String>,
+}
+
+/// What a settings file says, as it is written.
+#[derive(Default)]
+struct Written {
+    path: Option<String>,
+    places: Vec<(String, Vec<String>)>,
+    names: Option<Vec<String>>,
+    nc: Option<usize>,
+    kpt_shape: Option<[usize; 2]>,
+}
+
+impl Settings {
+    pub fn read(file: &Path) -> Result<Self> {
+        let fault = |cause: String| Error::file(file, cause);
+        let (here, mut finder) = (parent_of(file), Finder::default());
+        let written = if has_extension(file, &["data"]) { darknet(file)? } else { yaml(file)? };
+        let names = match (written.names, written.nc) {
+            (Some(names), Some(nc)) if nc != names.len() => {
+                return Err(fault(format!("`nc` is {nc}, but there are {} `names`", names.len())));
+            }
+            (Some(names), _) => names,
+            (None, Some(nc @ ..=MAX_CLASSES)) => numbered(nc),
+            _ => return Err(fault(format!("needs `names`, or an `nc` of at most {MAX_CLASSES}"))),
+        };
+        let root = written.path.and_then(|path| finder.find(here, &path));
+        let mut locate = |name: &String| {
+            // Roboflow writes `../train/images` for `train/images`, so the near reading goes first.
+            let near = name.trim_start_matches("../");
+            let is_image = files::is_image(name.as_ref()) && name.len() <= files::MAX_PATH_BYTES;
+            (root.as_ref().and_then(|root| finder.find(root, name)))
+                .or_else(|| finder.find(here, near))
+                .or_else(|| finder.find_moved(here, name))
+                .or_else(|| is_image.then(|| here.join(near)))
+                .ok_or_else(|| format!("names {}, which does not exist", quoted(name)))
+        };
+        let (mut splits, mut absent) = (Vec::new(), None);
+        for split in Split::ALL {
+            // Ultralytics reads `val` and passes over `minival` beside it.
+            let given = || written.places.iter().filter(|(_, places)| !places.is_empty());
+            let is_usual = |key: &String| *key == split.to_string();
+            let has_usual = given().any(|(key, _)| is_usual(key));
+            let own = given().filter(|(key, _)| match has_usual {
+                true => is_usual(key),
+                false => Split::named_by(key) == Some(split),
+            });
+            let found: Vec<_> = own.flat_map(|(_, places)| places).map(&mut locate).collect();
+            let may_be_absent = split != Split::Train && found.iter().all(Result::is_err);
+            match found.into_iter().collect::<Result<Vec<_>, _>>() {
+                Ok(places) if places.is_empty() => {}
+                Ok(places) => splits.push((split, places)),
+                // Roboflow names all three splits, whichever it exports.
+                Err(cause) if may_be_absent => {
+                    absent = absent.or((split == Split::Val).then_some(cause))
+                }
+                Err(cause) => return Err(fault(cause)),
+            }
+        }
+        Ok(Self { names, kpt_shape: written.kpt_shape, splits, absent })
+    }
+
+    /// The remark that the validation split of `file` is not there.
+    pub fn absence(&self, file: &Path) -> Option<Problem> {
+        self.absent.as_ref().map(|cause| Problem::new(file, ProblemKind::UnusedLabel, cause))
+    }
+}
+
+/// Names for classes that have none.
+pub fn numbered(classes: usize) -> Vec<String> {
+    (0..classes).map(|class| class.to_string()).collect()
+}
+
+fn yaml(file: &Path) -> Result<Written> {
+    // As PyYAML does.
+    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
+    let written = serde_saphyr::from_str_with_options(&files::read_text(file)?, options);
+    written.map_err(|error| Error::file(file, error))
+}
+
+/// Lines of `key = value`.
+fn darknet(file: &Path) -> Result<Written> {
+    let mut written = Written::default();
+    for line in files::read_lines(file)? {
+        let setting = line.split(" #").next().and_then(|setting| setting.split_once('='));
+        match setting.map(|(key, value)| (key.trim(), value.trim())) {
+            Some(("names", name)) => {
+                let missing =
+                    || Error::file(file, format!("names {}, which does not exist", quoted(name)));
+                let names =
+                    Finder::default().find_moved(parent_of(file), name).ok_or_else(missing)?;
+                written.names = Some(files::read_lines(&names)?);
+            }
+            Some((key @ ("train" | "valid" | "test"), list)) if !list.is_empty() => {
+                written.places.retain(|(earlier, _)| earlier != key);
+                written.places.push((key.to_owned(), vec![list.to_owned()]));
+            }
+            _ => {}
+        }
+    }
+    Ok(written)
+}
+
+impl<'de> Deserialize<'de> for Written {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Keys;
+        impl<'de> Visitor<'de> for Keys {
+            type Value = Written;
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a map with `train`, `val` and `names`")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Written, A::Error> {
+                let mut written = Written::default();
+                while let Some(key) = map.next_key::<String>()? {
+                    match key.as_str() {
+                        "path" => written.path = map.next_value()?,
+                        "nc" => written.nc = map.next_value()?,
+                        "kpt_shape" => written.kpt_shape = map.next_value()?,
+                        "names" => written.names = map.next_value::<Option<Words>>()?.map(|w| w.0),
+                        // Other words beside a split's name make a setting, as in `val_images: 500`.
+                        _ if Split::named_by(&key).is_some() && words(&key).len() == 1 => {
+                            let mut places =
+                                map.next_value::<Option<Words>>()?.map_or(Vec::new(), |w| w.0);
+                            places.retain(|place| !place.trim().is_empty());
+                            written.places.retain(|(earlier, _)| *earlier != key);
+                            written.places.push((key, places));
+                        }
+                        _ => _ = map.next_value::<IgnoredAny>()?,
+                    }
+                }
+                Ok(written)
+            }
+        }
+        deserializer.deserialize_map(Keys)
+    }
+}
+
+/// One word, a list of them, or a map from their places in the list.
+struct Words(Vec<String>);
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Vec<String>;
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a text, a list, or a map from indices")
+            }
+            fn visit_str<E>(self, word: &str) -> Result<Self::Value, E> {
+                Ok(vec![word.to_owned()])
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list))
+            }
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                let mut words =
+                    BTreeMap::<String, String>::deserialize(MapAccessDeserializer::new(map))?;
+                let count = words.len();
+                let gap = |index| serde::de::Error::custom(format!("index {index} is missing"));
+                let word =
+                    |index: usize| words.remove(&index.to_string()).ok_or_else(|| gap(index));
+                (0..count).map(word).collect()
+            }
+        }
+        deserializer.deserialize_any(Forms).map(Self)
+    }
+}
