@@ -6,7 +6,7 @@ use std::path::{Component, MAIN_SEPARATOR, Path, PathBuf};
 use super::{Dataset, Record, Split};
 
 /// A split's folder lies this near to its images, as in `valid/images/a.jpg`.
-const SPLIT_FOLDER_REACH: usize = 2;
+pub(super) const SPLIT_FOLDER_REACH: usize = 2;
 
 impl Dataset {
     /// The name of each image in results, in the order of the records.

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::dataset::{Id, Number, path_as_text, read_text};
+use super::results_file::{Results, Row};
+use crate::dataset::path_as_text;
 use crate::{Category, Dataset, Detection, Error, ImageInfo, Result};
 
 /// One detection in the data set's own ids and pixels.
@@ -33,25 +34,16 @@ impl ResultRow {
         is_real.then(|| Self { image_id: image.id, category_id, bbox: bbox.to_xywh(), score })
     }
 
-    /// Reads a JSON list of results. Further keys in a row are passed over.
+    /// Reads a JSON list of results by their ids alone; [`Results`] goes by their names too.
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "a result with `image_id`, `category_id`, `bbox` and `score`")]
-        struct Written {
-            image_id: Id,
-            category_id: Id,
-            bbox: [Number; 4],
-            score: Number,
-        }
-        let rows: Vec<Written> = serde_json::from_str(&read_text(path)?)
-            .map_err(|cause| Error::file(path, format!("no list of COCO results: {cause}")))?;
-        let row = |row: Written| Self {
-            image_id: row.image_id.0,
-            category_id: row.category_id.0,
-            bbox: row.bbox.map(|number| number.0),
-            score: row.score.0,
+        let results = Results::read(path)?;
+        let row = |row: &Row| {
+            let (image_id, category_id) =
+                (results.images[row.image].id?, results.classes[row.class].id?);
+            Some(Self { image_id, category_id, bbox: row.bbox, score: row.score })
         };
-        Ok(rows.into_iter().map(row).collect())
+        let rows: Option<_> = results.rows.iter().map(row).collect();
+        rows.ok_or_else(|| Error::file(path, "has a result without `image_id` or `category_id`"))
     }
 }
 

@@ -107,7 +107,7 @@ fn a_file_that_cannot_mean_one_thing_is_refused() {
             json!({"images": [], "categories": [{"id": 2}, {"id": 2}]}),
             "category id 2 is used twice",
         ),
-        (json!({"images": [{"id": "img_1"}], "categories": []}), "no whole number"),
+        (json!({"images": [{"id": 1.5}], "categories": []}), "neither a whole number"),
         (json!({"images": []}), "`categories`"),
         (boxed(json!(["1,5", 0, 1, 1])), "comma"),
     ] {

@@ -2,6 +2,8 @@
 
 mod classes;
 mod coco;
+mod coco_exports;
+mod crowded_scores;
 mod damage;
 mod evaluation;
 mod exports;
