@@ -6,6 +6,7 @@ mod config;
 mod data;
 mod eval;
 mod export;
+mod ground_truth;
 mod groups;
 mod list;
 mod predict;

@@ -1,7 +1,7 @@
 //! Scores as plain tables.
 
 use console::{Alignment, measure_text_width, pad_str};
-use railkit_vision::eval::{Accuracy, BoxScores};
+use railkit_vision::eval::{Accuracy, BoxScores, COCO_DETECTION_CAP};
 
 use crate::console::printable;
 
@@ -39,8 +39,15 @@ pub(crate) fn boxes(scores: &BoxScores) -> String {
         let (threshold, precision, recall) = (at.threshold, at.precision, at.recall);
         format!("suggested threshold {threshold:.3}: precision {precision:.3}, recall {recall:.3} at IoU 0.5\n")
     });
+    let cap = (scores.detection_cap > COCO_DETECTION_CAP).then(|| {
+        format!(
+            "an image has over {COCO_DETECTION_CAP} objects, so up to {} detections of a class count in each, in AR100 too\n",
+            scores.detection_cap
+        )
+    });
     table(&["class", "boxes", "AP", "AP50", "precision", "recall"], rows)
         + &advice.unwrap_or_default()
+        + &cap.unwrap_or_default()
 }
 
 pub(crate) fn accuracy(accuracy: &Accuracy) -> String {

@@ -21,6 +21,9 @@ pub(super) fn boxes(by_model: Vec<Vec<Detection>>) -> Vec<Detection> {
         |(model, found): (usize, Vec<Detection>)| found.into_iter().map(move |one| (model, one));
     let mut all: Vec<_> = by_model.into_iter().enumerate().flat_map(tagged).collect();
     all.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
+    if models == 1 {
+        return all.into_iter().map(|(_, one)| one).collect();
+    }
 
     let mut clusters: Vec<Cluster> = Vec::new();
     for (model, one) in all {

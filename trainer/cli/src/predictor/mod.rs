@@ -4,7 +4,8 @@
 //! use railkit::predictor::{Image, Predictor};
 //!
 //! let mut predictor = Predictor::load("runs/cells")?;
-//! for found in predictor.detect(&Image::open("smear.jpg")?, 0.3)? {
+//! let threshold = predictor.threshold();
+//! for found in predictor.detect(&Image::open("smear.jpg")?, threshold)? {
 //!     println!("{} {:.2} {:?}", predictor.categories()[found.class].name, found.score, found.bbox);
 //! }
 //! # anyhow::Ok(())
@@ -15,7 +16,7 @@ mod selection;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use railkit_checkpoint::Mode;
 pub use railkit_kernels::Device;
 use railkit_models::{Runtime, VisionTask};
@@ -24,8 +25,12 @@ pub use railkit_vision::{BBox, Category, Detection, Image};
 use railkit_vision::{Pipeline, Predictions};
 
 pub use self::selection::Selection;
+use crate::console::shown;
 use crate::data::LoaderSpec;
 use crate::weights::WeightsFile;
+
+/// For weights that carry no threshold of their own.
+const FALLBACK_THRESHOLD: f32 = 0.3;
 
 /// One model or an ensemble, in evaluation mode, each with the transforms that it was evaluated with.
 pub struct Predictor {
@@ -46,6 +51,9 @@ pub enum Prediction {
 struct Member {
     task: VisionTask,
     pipeline: Pipeline,
+    /// The ensemble's index for each of this model's classes.
+    classes: Vec<usize>,
+    threshold: f32,
 }
 
 impl Predictor {
@@ -58,25 +66,24 @@ impl Predictor {
         )
     }
 
-    /// Rebuilds the model of each file through `registry`. All must have the same classes.
+    /// Rebuilds the model of each file through `registry`. All must have the same classes, in any order.
     pub fn new(registry: &Registry, files: &[PathBuf], device: &Device) -> Result<Self> {
         let (mut members, mut first) = (Vec::new(), None);
         for path in files {
             let file = WeightsFile::open(&path.to_string_lossy())?;
-            let path = path.display();
+            let path = shown(path);
             let Some((config, categories)) = file.config().zip(file.categories()) else {
                 bail!(
                     "{path} does not say which model it is for: only the weights that `railkit train` writes do. \
                      Fine-tune from it with `railkit train -c RECIPE -t {path}`, or look into it with `railkit ckpt inspect`"
                 );
             };
-            let (first_path, classes) =
-                first.get_or_insert_with(|| (path.to_string(), categories.clone()));
-            ensure!(
-                *classes == categories,
-                "{first_path} and {path} have different classes, so they make no ensemble"
-            );
-            let member = Member::new(registry, &file, &config, device);
+            let (first_path, known) =
+                first.get_or_insert_with(|| (path.clone(), categories.clone()));
+            let classes = same_classes(&categories, known).map_err(|name| {
+                anyhow!("{first_path} and {path} have different classes, so they make no ensemble: only one has {name:?}")
+            })?;
+            let member = Member::new(registry, &file, &config, device, classes);
             members.push(member.with_context(|| format!("cannot rebuild the model of {path}"))?);
         }
         Ok(Self {
@@ -88,6 +95,13 @@ impl Predictor {
     /// The classes, in the order of their indices.
     pub fn categories(&self) -> &[Category] {
         &self.categories
+    }
+
+    /// The score threshold for boxes that had the best F1 on the run's validation images, or 0.3
+    /// if the weights do not say. An ensemble has its members' mean, as its scores are.
+    pub fn threshold(&self) -> f32 {
+        let sum: f64 = self.members.iter().map(|member| f64::from(member.threshold)).sum();
+        (sum / self.members.len() as f64) as f32
     }
 
     /// Runs every model. An ensemble's boxes are fused and its probabilities averaged.
@@ -129,6 +143,16 @@ impl Predictor {
     }
 }
 
+/// The index in `known` of each of `own`, or the name of a class that only one of them has.
+fn same_classes(own: &[Category], known: &[Category]) -> Result<Vec<usize>, String> {
+    let places = |from: &[Category], to: &[Category]| -> Result<Vec<usize>, String> {
+        let joined = Category::join(from, to).into_iter().zip(from);
+        joined.map(|(place, class)| place.ok_or_else(|| class.name.clone())).collect()
+    };
+    places(known, own)?;
+    places(own, known)
+}
+
 /// The transforms that the run with this config was evaluated with.
 pub(crate) fn transforms(registry: &Registry, config: &serde_json::Value) -> Result<Pipeline> {
     let scope = crate::recipe::scope(registry, config)?;
@@ -144,10 +168,13 @@ impl Member {
         file: &WeightsFile,
         config: &serde_json::Value,
         device: &Device,
+        classes: Vec<usize>,
     ) -> Result<Self> {
         let mut task = crate::components::task(registry, config, &Runtime::new(device.clone()))?;
         file.load(&mut task, None)?;
-        Ok(Self { task, pipeline: transforms(registry, config)? })
+        let threshold = file.threshold().filter(|score| (0.0..=1.0).contains(score));
+        let threshold = threshold.unwrap_or(FALLBACK_THRESHOLD);
+        Ok(Self { task, pipeline: transforms(registry, config)?, classes, threshold })
     }
 
     /// One image at a time, so that no result depends on the padding that other images would bring.
@@ -156,15 +183,25 @@ impl Member {
         Ok(match self.task.predict(&batch)? {
             // A model may have more outputs than its data had classes.
             Predictions::Classes(scores) => {
-                Prediction::Classes(scores.into_iter().flatten().take(classes).collect())
+                let mut joined = vec![0.0; classes];
+                for (score, &class) in scores.into_iter().flatten().zip(&self.classes) {
+                    joined[class] += score;
+                }
+                Prediction::Classes(joined)
             }
             Predictions::Detections(found) => {
                 let is_real = |one: &Detection| {
-                    one.class < classes && one.score.is_finite() && one.bbox.width().is_finite()
+                    one.class < self.classes.len()
+                        && one.score.is_finite()
+                        && one.bbox.width().is_finite()
                 };
                 let found = found.into_iter().flatten().filter(is_real);
                 let found = found.map(|one| {
-                    Detection::new(batch.images[0].to_original(one.bbox), one.class, one.score)
+                    Detection::new(
+                        batch.images[0].to_original(one.bbox),
+                        self.classes[one.class],
+                        one.score,
+                    )
                 });
                 Prediction::Objects(found.filter(|one| one.bbox.area() > 0.0).collect())
             }

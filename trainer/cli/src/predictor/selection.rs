@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use railkit_checkpoint::{Checkpoint, Error, Mode, find_models, folds, latest_run};
 use serde_json::Value;
 
+use crate::console::shown;
+
 /// Which models to take from a run, or from a folder of `foldN` runs.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -23,7 +25,8 @@ impl Selection {
     pub fn files(&self, source: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
         let source = source.as_ref();
         if !source.is_dir() {
-            ensure!(source.exists(), "the run or weights {} do not exist", source.display());
+            ensure!(source.exists(), "the run or weights {} do not exist", shown(source));
+            ensure!(source.is_file(), "the weights {} are no regular file", shown(source));
             return Ok(vec![source.to_owned()]);
         }
         let present = folds(source)?;
@@ -44,7 +47,7 @@ impl Selection {
             if !absent.is_empty() {
                 tracing::warn!(
                     "{} has no run of the folds {absent:?}; using the others",
-                    source.display()
+                    shown(source)
                 );
             }
         }

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use crate::binary::{fails, railkit, succeeds};
 use crate::stored_run::{copy, fixtures, rows};
 
-fn predict(folder: &Path, words: &[&str]) -> Vec<Value> {
+pub fn predict(folder: &Path, words: &[&str]) -> Vec<Value> {
     succeeds(folder, &[&["predict", "--output-dir", "found"], words].concat());
     rows(&folder.join("found/detections.json"))
 }
 
-fn place(folder: &Path, names: &[&str]) {
+pub fn place(folder: &Path, names: &[&str]) {
     for path in names.iter().map(|name| folder.join(name)) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         Image::open(folder.join("shapes.png")).unwrap().save(path).unwrap();

@@ -4,40 +4,49 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use railkit_vision::Category;
-use railkit_vision::dataset::{Coco, image_files};
+use railkit_vision::dataset::{Record, image_files, path_as_text};
+use railkit_vision::{Image, Size};
+
+use super::{rows, signature};
+use crate::console::{counted, shown};
 
 pub(super) struct Input {
     pub path: PathBuf,
-    pub id: i64,
     /// The path within the folder that was named, or the file's name; the whole path where that is not unique.
     pub name: String,
     pub picture: PathBuf,
+    pub id: i64,
+    /// With `--gt`, the image as the labels know it.
+    pub record: Option<Record>,
+}
+
+impl Input {
+    pub fn image(&self) -> Result<Image> {
+        // Reading a named pipe would wait for a writer.
+        ensure!(
+            self.path.is_file() || !self.path.exists(),
+            "{} is no regular file",
+            shown(&self.path)
+        );
+        Ok(self.record.as_ref().map_or_else(|| Image::open(&self.path), Record::image)?)
+    }
+
+    /// The size that the labels' boxes refer to.
+    pub fn labelled_size(&self) -> Option<Size> {
+        self.record.as_ref()?.size
+    }
 }
 
 /// Lists each image once. No picture takes the place of an input or of another picture.
 pub(super) fn list(sources: &[PathBuf], output: &Path, pictures: bool) -> Result<Vec<Input>> {
-    let real_output = output.canonicalize().ok();
     let mut real_paths = HashSet::new();
     let mut images = Vec::new();
     for source in sources {
-        let real_source =
-            source.canonicalize().with_context(|| format!("cannot open {}", source.display()))?;
-        let (root, mut files) = match source.is_dir() {
-            true => (source.as_path(), image_files(source)?),
+        source.metadata().with_context(|| format!("cannot open {}", shown(source)))?;
+        let (root, files) = match source.is_dir() {
+            true => (source.as_path(), search(source, output)?),
             false => (source.parent().unwrap_or(source), vec![source.clone()]),
         };
-        // An output folder inside the input folder holds the pictures of an earlier call.
-        let earlier =
-            real_output.as_ref().and_then(|output| output.strip_prefix(&real_source).ok());
-        if let Some(earlier) = earlier.filter(|inside| !inside.as_os_str().is_empty()) {
-            files.retain(|file| !file.starts_with(source.join(earlier)));
-        }
-        ensure!(
-            !files.is_empty(),
-            "{} holds no JPEG, PNG, WebP, TIFF or BMP image",
-            source.display()
-        );
         for file in files
             .into_iter()
             .filter(|file| real_paths.insert(file.canonicalize().unwrap_or_else(|_| file.clone())))
@@ -48,20 +57,56 @@ pub(super) fn list(sources: &[PathBuf], output: &Path, pictures: bool) -> Result
 
     let mut namesakes = HashMap::<_, usize>::new();
     images.iter().for_each(|(name, _)| *namesakes.entry(name.clone()).or_default() += 1);
-    let mut taken = HashSet::new();
+    let (mut taken, mut names) = (HashSet::new(), HashSet::new());
     let mut inputs = Vec::new();
     for ((name, path), id) in images.into_iter().zip(1..) {
         let picture = output.join(picture_name(&name, &mut taken));
         if pictures && picture.canonicalize().is_ok_and(|picture| real_paths.contains(&picture)) {
             bail!(
                 "the picture with the results would replace the image {}; choose another --output-dir",
-                picture.display()
+                shown(&picture)
             );
         }
-        let name = if namesakes[&name] > 1 { &path } else { &name }.to_string_lossy().into_owned();
-        inputs.push(Input { path, id, name, picture });
+        let mut name = path_as_text(if namesakes[&name] > 1 { &path } else { &name });
+        // A whole path may be another image's name, and `%E4` the spelling of a byte or itself.
+        while !names.insert(name.clone()) {
+            name.insert_str(0, "./");
+        }
+        inputs.push(Input { path, name, picture, id, record: None });
     }
     Ok(inputs)
+}
+
+/// The images in and below `folder`, without the pictures of earlier calls.
+fn search(folder: &Path, output: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = image_files(folder)?;
+    let found = files.len();
+    files.retain(|file| !signature::is_on(file));
+    // Version 0.1 signed no pictures. In the output folder they are known by their names.
+    if let Some(earlier) = inner_output(folder, output) {
+        let (mut taken, outside) =
+            (HashSet::new(), files.iter().filter(|f| !f.starts_with(&earlier)));
+        let pictures: HashSet<PathBuf> = (outside
+            .filter_map(|file| file.strip_prefix(folder).ok()))
+        .map(|name| earlier.join(picture_name(name, &mut taken)))
+        .collect();
+        files.retain(|file| !pictures.contains(file));
+    }
+    ensure!(found > 0, "{} holds no JPEG, PNG, WebP, TIFF or BMP image", shown(folder));
+    ensure!(!files.is_empty(), "{} holds only pictures that `railkit predict` drew", shown(folder));
+    if files.len() < found {
+        let pictures = counted(found - files.len(), "picture");
+        tracing::info!("passing over {pictures} that `railkit predict` drew in {}", shown(folder));
+    }
+    Ok(files)
+}
+
+/// `output` as a path through `folder`, if it lies below it and holds earlier results.
+fn inner_output(folder: &Path, output: &Path) -> Option<PathBuf> {
+    let (real_folder, real_output) = (folder.canonicalize().ok()?, output.canonicalize().ok()?);
+    let inside = real_output.strip_prefix(real_folder).ok()?;
+    let holds_results = rows::is_written_by_predict(&output.join(rows::FILE_NAME));
+    (holds_results && inside.file_name().is_some()).then(|| folder.join(inside))
 }
 
 /// The image's own name if it is free and of a format that every viewer shows.
@@ -78,40 +123,4 @@ fn picture_name(image: &Path, taken: &mut HashSet<String>) -> PathBuf {
             .with_added_extension(plain.extension().unwrap_or_default());
     }
     name
-}
-
-/// Keeps the images that the COCO file `gt` lists, under its ids, and returns its classes.
-pub(super) fn keep_labelled(inputs: &mut Vec<Input>, gt: &Path) -> Result<Vec<Category>> {
-    let truth = Coco::new(gt).open()?;
-    let mut ids = HashMap::new();
-    for record in truth.records() {
-        let name = record.path.file_name().unwrap_or_default();
-        ensure!(
-            ids.insert(name, record.id).is_none(),
-            "{} has two images named {}",
-            gt.display(),
-            name.display()
-        );
-    }
-    let (given, mut seen) = (inputs.len(), HashSet::new());
-    inputs.retain_mut(|input| {
-        ids.get(input.path.file_name().unwrap_or_default()).map(|&id| input.id = id).is_some()
-    });
-    if let Some(twin) = inputs.iter().find(|input| !seen.insert(input.id)) {
-        bail!(
-            "{} is one of two images of that name, so its id in {} is unclear",
-            twin.path.display(),
-            gt.display()
-        );
-    }
-    ensure!(!inputs.is_empty(), "{} lists none of these images", gt.display());
-    tracing::info!("{} of the {given} images are in {}", inputs.len(), gt.display());
-    if inputs.len() < truth.len() {
-        tracing::warn!(
-            "{} images of {} were not given, and will count as missed",
-            truth.len() - inputs.len(),
-            gt.display()
-        );
-    }
-    Ok(truth.categories().to_vec())
 }

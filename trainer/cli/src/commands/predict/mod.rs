@@ -1,27 +1,29 @@
 //! `railkit predict`: detections and pictures from one model or an ensemble.
 
+mod answer;
 mod inputs;
+mod job;
+mod labels;
+mod output;
 mod rows;
+mod signals;
+mod signature;
 
-use std::fs;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
+use anyhow::{Result, ensure};
 use railkit_registry::Registry;
-use railkit_vision::{Category, draw};
-use rayon::prelude::*;
+use railkit_vision::dataset::Exif;
 
-use self::inputs::Input;
+use self::job::{Ending, Job};
+use self::output::Output;
 use self::rows::Rows;
-use crate::predictor::{Detection, Image, Mode, Prediction, Predictor, Selection, most_likely};
-use crate::training::DeviceChoice;
-
-const BOX_THRESHOLD: f32 = 0.3;
-/// Images that are decoded, and later drawn, side by side. It bounds the memory for large photos.
-const IMAGES_AT_ONCE: usize = 8;
+use super::ground_truth::{self, GroundTruth};
+use crate::console::{counted, shown, stdout};
+use crate::predictor::{Mode, Predictor, Selection};
+use crate::training::{DeviceChoice, Interrupted};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +43,7 @@ pub struct Args {
     /// Where detections.json and the pictures go
     #[arg(long, value_name = "DIR")]
     output_dir: PathBuf,
-    /// The least score that is kept [default: 0.3 for boxes, 0 for a classifier]
+    /// The least score that is kept [default: the one stored with the weights]
     #[arg(long, value_name = "SCORE", value_parser = score)]
     threshold: Option<f32>,
     /// Which models of each run: best, final, latest or all [default: the single best]
@@ -56,12 +58,20 @@ pub struct Args {
     /// Add another run or weights file to the ensemble; may be repeated
     #[arg(long, value_name = "RUN|WEIGHTS")]
     with: Vec<PathBuf>,
-    /// Predict on the images of this COCO file only and use its ids, for `railkit eval`
-    #[arg(long, value_name = "FILE")]
+    /// Predict only on the images of this data folder or label file, for `railkit eval`
+    #[arg(long, value_name = "DIR|FILE")]
     gt: Option<PathBuf>,
+    #[command(flatten)]
+    labels: ground_truth::Args,
+    /// Whether the boxes of --gt are on the images as EXIF turns them [default: auto]
+    #[arg(long, value_name = "auto|apply|ignore", requires = "gt")]
+    exif: Option<Exif>,
     /// Write detections.json alone
     #[arg(long)]
     no_pictures: bool,
+    /// Replace files in the output folder that predict did not write
+    #[arg(long)]
+    force: bool,
     /// Where to compute
     #[arg(short, long, value_name = "cpu|cuda[:N]", default_value = "cpu")]
     device: DeviceChoice,
@@ -71,68 +81,46 @@ pub struct Args {
 }
 
 pub fn run(args: Args, registry: &Registry) -> Result<()> {
-    let folder = &args.output_dir;
-    let is_run = folder.join("metrics.jsonl").exists();
-    ensure!(
-        !is_run,
-        "{} is a run folder, whose own detections.json would be lost; choose another --output-dir",
-        folder.display()
-    );
+    let output =
+        Output { folder: &args.output_dir, pictures: !args.no_pictures, force: args.force };
     let files = args.weights_files()?;
-    let mut inputs = inputs::list(&args.images, folder, !args.no_pictures)?;
-    let truth = args.gt.as_deref().map(|gt| inputs::keep_labelled(&mut inputs, gt)).transpose()?;
+    let mut inputs = inputs::list(&args.images, output.folder, output.pictures)?;
+    let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
-    let mut predictor = Predictor::new(registry, &files, &device)?;
-    let categories = predictor.categories().to_vec();
-    let mut rows = Rows::new(&categories, truth.as_deref())?;
-    fs::create_dir_all(folder)
-        .and_then(|()| tempfile::tempfile_in(folder))
-        .with_context(|| format!("cannot write to {}", folder.display()))?;
-    files.iter().for_each(|file| tracing::info!("using {}", file.display()));
-
-    let bar = ProgressBar::new(inputs.len() as u64);
-    let mut unreadable = 0;
-    for chunk in inputs.chunks(IMAGES_AT_ONCE) {
-        let mut done = Vec::new();
-        for (input, image) in chunk
-            .iter()
-            .zip(chunk.par_iter().map(|input| Image::open(&input.path)).collect::<Vec<_>>())
-        {
-            let Ok(image) = image.inspect_err(|error| bar.suspend(|| tracing::warn!("{error}")))
-            else {
-                unreadable += 1;
-                continue;
-            };
-            let prediction = predictor
-                .predict(&image)
-                .with_context(|| format!("cannot predict on {}", input.path.display()))?;
-            let answer = Answer::new(prediction, args.threshold);
-            rows.add(input, &answer);
-            done.push((input, image, answer));
-        }
-        if !args.no_pictures {
-            done.into_par_iter()
-                .try_for_each(|(input, image, answer)| answer.draw(image, input, &categories))?;
-        }
-        bar.inc(chunk.len() as u64);
+    let predictor = Predictor::new(registry, &files, &device)?;
+    let mut categories = predictor.categories().to_vec();
+    if let Some(truth) = truth {
+        let exif = args.exif.unwrap_or_default();
+        categories = labels::keep_labelled(&mut inputs, &truth, exif, &categories)?;
     }
-    bar.finish_and_clear();
+    output.prepare(&inputs, predictor.categories())?;
+    files.iter().for_each(|file| tracing::info!("using {}", shown(file)));
 
-    let file = folder.join("detections.json");
-    rows.save(&file)?;
-    writeln!(
-        std::io::stdout(),
-        "{} predictions in {} images: {}",
-        rows.count(),
-        inputs.len() - unreadable,
-        file.display()
-    )?;
-    ensure!(
-        unreadable == 0,
-        "{unreadable} of {} images could not be read, and have no results",
-        inputs.len()
+    let rows = Rows::new(output.results_file(), categories);
+    let mut job = Job::new(predictor, args.threshold, &output, rows);
+    let ending = job.run(&inputs)?;
+    let threshold = job.threshold().map(|least| format!(" at a threshold of {least:.3}"));
+    let printed = writeln!(
+        stdout(),
+        "{} in {}{}: {}",
+        counted(job.rows.count(), "prediction"),
+        counted(job.done, "image"),
+        threshold.unwrap_or_default(),
+        shown(output.results_file())
     );
-    Ok(())
+    match ending {
+        Ending::Interrupted => {
+            tracing::warn!("stopped after {} of {}", job.done, counted(inputs.len(), "image"));
+            Err(Interrupted.into())
+        }
+        Ending::ModelFailed(error) => Err(error),
+        Ending::Finished => {
+            let (missing, all) = (inputs.len() - job.done, counted(inputs.len(), "image"));
+            ensure!(missing == 0, "there are no results for {missing} of {all}");
+            ensure!(job.unsaved == 0, "{} could not be saved", counted(job.unsaved, "picture"));
+            Ok(printed?)
+        }
+    }
 }
 
 impl Args {
@@ -153,41 +141,6 @@ impl Args {
             );
         }
         Ok(files.concat())
-    }
-}
-
-/// What is left of a prediction at the threshold.
-enum Answer {
-    Objects(Vec<Detection>),
-    Class(Option<(usize, f32)>),
-}
-
-impl Answer {
-    fn new(prediction: Prediction, threshold: Option<f32>) -> Self {
-        match prediction {
-            Prediction::Objects(mut found) => {
-                found.retain(|one| one.score >= threshold.unwrap_or(BOX_THRESHOLD));
-                Self::Objects(found)
-            }
-            Prediction::Classes(scores) => Self::Class(
-                most_likely(&scores).filter(|&(_, score)| score >= threshold.unwrap_or(0.0)),
-            ),
-        }
-    }
-
-    fn draw(&self, mut image: Image, input: &Input, categories: &[Category]) -> Result<()> {
-        match self {
-            Self::Objects(found) => draw::detections(&mut image, found, categories),
-            Self::Class(Some((class, score))) => {
-                draw::caption(&mut image, &format!("{} {score:.2}", categories[*class].name))
-            }
-            Self::Class(None) => {}
-        }
-        if let Some(folder) = input.picture.parent() {
-            fs::create_dir_all(folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
-        }
-        Ok(image.save(&input.picture)?)
     }
 }
 
