@@ -56,13 +56,18 @@ pub fn is_batch_counter(name: &str) -> bool {
     name.rsplit('.').next() == Some("num_batches_tracked")
 }
 
-impl fmt::Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
+impl Mismatch {
+    fn shapes(&self) -> String {
+        format!(
             "{} is {:?} in the checkpoint and {:?} in the model",
             self.name, self.checkpoint, self.model
-        )?;
+        )
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shapes())?;
         if let ([stored, stored_rest @ ..], [wanted, wanted_rest @ ..]) =
             (&self.checkpoint[..], &self.model[..])
             && stored_rest == wanted_rest
@@ -87,7 +92,10 @@ impl fmt::Display for Report {
                 self.outside
             )?;
         }
-        let mismatches = self.wrong_shape.iter().map(Mismatch::to_string).collect();
+        // So many are more than a head.
+        let describe =
+            if self.wrong_shape.len() > SHOWN { Mismatch::shapes } else { Mismatch::to_string };
+        let mismatches = self.wrong_shape.iter().map(describe).collect();
         section(
             f,
             "skipped for their shape, left as initialised",

@@ -143,7 +143,13 @@ fn load(
                 *tensor = with_rows(&fresh[name], tensor, rows)?;
             }
             let known = rows.iter().flatten().count();
-            said = format!("\n  classes: {known} known by name, {} new", rows.len() - known);
+            said = match rows.iter().copied().eq((0..stored.len()).map(Some)) {
+                true => String::new(),
+                false => format!(
+                    "\n  its head for other classes is joined by name: {known} known, {} new",
+                    rows.len() - known
+                ),
+            };
         }
     }
     file.import(task, &weights)?;
