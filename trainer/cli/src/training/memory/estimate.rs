@@ -118,13 +118,18 @@ impl<'a> Estimate<'a> {
         let on_host = |bytes| if self.is_on_gpu { 0 } else { bytes };
         let to_come = on_host(optimizer + self.activations.least) + self.images.least;
         let own = on_host(network) + to_come;
-        let saved = if self.demand.ranks.writes_run() { checkpoint } else { 0 };
+        // A checkpoint may be taken when an evaluation has freed the activations of training.
+        let freed = on_host(self.activations.least) + self.images.least;
+        let saved =
+            if self.demand.ranks.writes_run() { checkpoint.saturating_sub(freed) } else { 0 };
         match limit.counts {
             Counts::Gpu => network + optimizer + self.activations.least,
             Counts::Resident => own.saturating_mul(self.demand.ranks.local_size as u64) + saved,
             Counts::Data => own + saved,
-            // A checkpoint that is being resumed is mapped now, and its memory serves for the next.
-            Counts::AddressSpace => (own + saved).max(limit.used + to_come),
+            // What is mapped now may include a checkpoint that is being resumed, and will be freed.
+            Counts::AddressSpace => {
+                (own + saved).max(limit.used.saturating_sub(checkpoint) + to_come)
+            }
         }
     }
 
