@@ -40,6 +40,8 @@ enum Images {
 /// A data folder or label file, with each of its own splits read.
 pub struct GroundTruth {
     path: PathBuf,
+    /// Whether `path` holds the labels themselves, unlike a folder or a `data.yaml`.
+    is_label_file: bool,
     wanted: Option<Images>,
     splits: Vec<(Split, Dataset)>,
 }
@@ -81,7 +83,23 @@ impl GroundTruth {
             }
             splits.push((split, dataset));
         }
-        Ok(Self { path: path.to_owned(), wanted: args.split, splits })
+        let is_label_file = path.is_file() && layout.format() != LabelFormat::Yolo;
+        // `val.json` is the val split, and has none to hold out.
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let wanted = args.split.map(|images| match images {
+            Images::Val
+                if is_label_file
+                    && splits.len() == 1
+                    && name.replace("trainval", "").contains("val") =>
+            {
+                Images::All
+            }
+            Images::Test if is_label_file && splits.len() == 1 && name.contains("test") => {
+                Images::All
+            }
+            other => other,
+        });
+        Ok(Self { path: path.to_owned(), is_label_file, wanted, splits })
     }
 
     pub fn is_classification(&self) -> bool {
@@ -104,7 +122,7 @@ impl GroundTruth {
     fn best_fit(&self, mentions: &[ImageMention], hint: Option<Split>) -> Result<Choice> {
         let mut order = match self.splits.len() {
             // One file is scored whole, as pycocotools scores it.
-            1 if self.path.is_file() && !is_data_yaml(&self.path) => vec![Images::All],
+            1 if self.is_label_file => vec![Images::All],
             1 => vec![Images::Val, Images::Test, Images::All],
             _ => vec![Images::Val, Images::Test, Images::Train, Images::All],
         };
@@ -238,11 +256,6 @@ impl Choice {
         }
         Ok(places)
     }
-}
-
-fn is_data_yaml(file: &Path) -> bool {
-    let extension = file.extension().unwrap_or_default();
-    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
 }
 
 fn closeness(lookup: Lookup) -> Option<usize> {

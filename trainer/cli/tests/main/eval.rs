@@ -158,6 +158,7 @@ fn the_split_is_the_one_that_the_results_belong_to() {
         assert_eq!(score(folder, rows, &["set"]), (100.0, images));
     }
     assert_eq!(score(folder, &all, &["set", "--split", "val"]), (100.0, 2));
+    assert_eq!(score(folder, &val, &["set/val.json", "--split", "val"]), (100.0, 2));
     assert_refused(folder, &test, &["set/val.json"], "no such image");
     assert_refused(folder, &test, &["set", "--split", "val"], "other splits");
     assert_refused(folder, &without_names(&val), &["set", "--split", "all"], "`file_name`");

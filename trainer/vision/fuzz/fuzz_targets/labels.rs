@@ -5,6 +5,7 @@
 use std::sync::LazyLock;
 
 use railkit_vision::dataset::{Coco, LabelFormat, Layout, Split, Voc, Yolo};
+use railkit_vision::eval::Results;
 use railkit_vision::{Image, Size};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
@@ -19,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::fs::write(dir.join(name), bytes).unwrap();
     }
     let _ = Yolo::from_data_yaml(&dir.join("a.txt"));
+    let _ = Results::read(&dir.join("a.json"));
     let yolo = Yolo::new(vec![dir.into()], vec!["cat".into(), "dog".into()]);
     let opened = [Coco::new(dir.join("a.txt")).open(), Voc::new(dir).open(), yolo.open()];
     let formats = LabelFormat::ALL.into_iter().map(Some).chain([None]);

@@ -42,7 +42,7 @@ impl Dataset {
 
 fn name(record: &Record, parts: usize) -> PathBuf {
     let names_split = |folder: &Path| {
-        folder.file_name().is_some_and(|name| Split::named_in(&name.to_string_lossy()).is_some())
+        folder.file_name().is_some_and(|name| Split::named_by(&name.to_string_lossy()).is_some())
     };
     let split = record.path.ancestors().skip(1).take(SPLIT_FOLDER_REACH).position(names_split);
     tail(&record.path, parts.max(split.map_or(0, |folders| folders + 2)))

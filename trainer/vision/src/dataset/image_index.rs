@@ -199,5 +199,5 @@ fn parts(path: &str) -> Vec<String> {
 }
 
 fn split_of<'a>(parts: impl Iterator<Item = &'a str>) -> Option<Split> {
-    parts.skip(1).take(SPLIT_FOLDER_REACH).find_map(Split::named_in)
+    parts.skip(1).take(SPLIT_FOLDER_REACH).find_map(Split::named_by)
 }
