@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::box_format::{BoxFormat, are_shares};
 use self::entries::{AnnotationEntry, CategoryEntry, File};
 pub(crate) use self::json::{Id, Number, read_json};
-use self::objects::{Fault, Object};
+use self::objects::{Fault, Object, written_box};
 use super::files::class_name;
 use super::{Dataset, Problem, ProblemKind, Record};
 use crate::{Category, Error, Result};
@@ -63,14 +63,16 @@ impl Coco {
 
         let (mut objects, mut problems, mut unknowable) = (Vec::new(), Vec::new(), HashSet::new());
         for (number, entry) in file.annotations.iter().enumerate() {
-            let object = match (place_of.get(&entry.image_id.number), entry.category_id) {
-                (None, _) => Err(Fault::unlisted("image", entry.image_id)),
-                (_, None) => Err(Fault::Unused("has no `category_id`".to_owned())),
-                (Some(&place), Some(id)) => match class_of.get(&id.number) {
-                    Some(&class) => Object::new(entry, place, class),
-                    None => Err(Fault::unlisted("category", id)),
-                },
-            };
+            let object = written_box(entry).and_then(|bbox| {
+                let (image, no_class) =
+                    (entry.image_id, || Fault::Unused("has no `category_id`".into()));
+                let place =
+                    place_of.get(&image.number).ok_or_else(|| Fault::unlisted("image", image))?;
+                let id = entry.category_id.ok_or_else(no_class)?;
+                let class =
+                    class_of.get(&id.number).ok_or_else(|| Fault::unlisted("category", id))?;
+                Object::new(entry, bbox, *place, *class)
+            });
             let (kind, fault) = match object {
                 Ok(object) => {
                     objects.push(object);

@@ -63,10 +63,15 @@ struct Attributes {
 }
 
 impl<'a> Object<'a> {
-    pub fn new(entry: &AnnotationEntry<'a>, place: usize, class: usize) -> Result<Self, Fault> {
+    pub fn new(
+        entry: &AnnotationEntry<'a>,
+        bbox: Option<WrittenBox>,
+        place: usize,
+        class: usize,
+    ) -> Result<Self, Fault> {
         let outline = entry.segmentation.map(Outline);
         let bounds = || outline.map_or(Ok(None), Outline::bounds);
-        let (numbers, format) = match written_box(entry)? {
+        let (numbers, format) = match bbox {
             // Some tools fill the key in where they have an outline alone.
             Some(([0.0, 0.0, 0.0, 0.0], _)) => {
                 (bounds().ok().flatten().unwrap_or_default(), Some(BoxFormat::Xywh))
@@ -119,8 +124,10 @@ impl<'a> Object<'a> {
     }
 }
 
-/// The four numbers of the entry's `bbox`, and their format if the entry tells it.
-fn written_box(entry: &AnnotationEntry) -> Result<Option<([f64; 4], Option<BoxFormat>)>, Fault> {
+/// The four numbers of an entry's `bbox`, and their format if the entry tells it.
+type WrittenBox = ([f64; 4], Option<BoxFormat>);
+
+pub(super) fn written_box(entry: &AnnotationEntry) -> Result<Option<WrittenBox>, Fault> {
     let Some(text) = entry.bbox.map(|bbox| bbox.get()) else { return Ok(None) };
     let unreadable = |cause: serde_json::Error| {
         // The place is within the `bbox`, and would be taken for one in the file.
