@@ -51,6 +51,16 @@ pub enum Error {
     )]
     NoCheckpoint(PathBuf),
     #[error(
+        "{} was removed or replaced while this run was using it; nothing more is written there, \
+         since another run may have it now", .0.display()
+    )]
+    Replaced(PathBuf),
+    #[error(
+        "model_best.safetensors cannot be read, and the checkpoint of its step is gone; put the \
+         file back, or remove it to have the best model chosen anew"
+    )]
+    DamagedBest(#[source] railkit_checkpoint::Error),
+    #[error(
         "resuming from {} would overwrite the run in {}; choose another output folder",
         checkpoint.display(), folder.display()
     )]

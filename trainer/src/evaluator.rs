@@ -1,5 +1,6 @@
 //! Scoring a model on a split.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -12,6 +13,9 @@ use crate::{BoxError, Collective, Result, collective};
 /// first decides which model is best.
 pub type Metrics = IndexMap<String, f64>;
 
+/// Text that is stored in a weights file, by key.
+pub type Metadata = BTreeMap<String, String>;
+
 /// Scores a task of type `T` on one split. A closure of the same signature is an evaluator.
 pub trait Evaluator<T: ?Sized> {
     /// Runs on every rank, with the averaged weights in place if the run keeps any. Each rank
@@ -22,6 +26,24 @@ pub trait Evaluator<T: ?Sized> {
     /// `best_metric` is refused before the first step instead of after the first epoch.
     fn metric_names(&self) -> Option<Vec<String>> {
         None
+    }
+
+    /// A short text that changes when its data or its way of scoring does. A resumed run then
+    /// scores its best weights again, so that they are compared fairly with later ones.
+    fn fingerprint(&self) -> String {
+        String::new()
+    }
+
+    /// What the latest evaluation found out about the weights, such as the threshold that suits
+    /// them. That of the first validation split is stored with those weights.
+    fn metadata(&self) -> Metadata {
+        Metadata::new()
+    }
+
+    /// Follows an evaluation whose weights are the run's result so far. Predictions that are
+    /// written here always belong to `model_best.safetensors`.
+    fn keep(&mut self, _evaluation: &Evaluation<'_>) -> Result<(), BoxError> {
+        Ok(())
     }
 }
 
@@ -34,7 +56,7 @@ where
     }
 }
 
-/// The occasion of an evaluation.
+/// The split, epoch and step that are being evaluated.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Evaluation<'a> {

@@ -1,19 +1,22 @@
 //! The run folder: who may write to it, and where a run starts from.
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use railkit_checkpoint::{State, newest_intact, write_atomically};
+use serde::{Deserialize, Serialize};
 
 use crate::journal::METRICS;
+use crate::lock::Lock;
 use crate::state::Resumed;
-use crate::{Collective, Error, Ranks, Result, SingleProcess, collective};
+use crate::{Collective, Error, Metadata, Ranks, Result, SingleProcess, collective};
 
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const MODEL_BEST: &str = "model_best.safetensors";
 pub(crate) const MODEL_LAST: &str = "model_last.safetensors";
+/// Marks a run that has no checkpoint yet. After a crash it may start again over its own weights.
+pub(crate) const UNSAVED: &str = ".unsaved";
 
 /// What a run does with what its folder already holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,18 +41,21 @@ pub struct RunFolder {
     /// On rank 0 only.
     pub(crate) resumed: Option<Resumed>,
     pub(crate) only_evaluates: bool,
-    resumed_total_batch_size: Option<usize>,
-    _lock: Option<Lock>,
+    resumption: Option<Resumption>,
+    /// On rank 0 only.
+    lock: Option<Lock>,
 }
 
-/// The system releases it however the process ends.
-struct Lock(File);
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that another thread is starting shares the file.
-        let _ = self.0.unlock();
-    }
+/// What every rank knows of the checkpoint that a run goes on from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Resumption {
+    /// The samples in one of its batches, over all ranks.
+    pub total_batch_size: usize,
+    /// The number of ranks that it was trained on.
+    pub world_size: usize,
+    /// The metadata of its weights, with what [`Trainer::metadata`](crate::Trainer::metadata) added.
+    pub metadata: Metadata,
 }
 
 impl RunFolder {
@@ -61,14 +67,18 @@ impl RunFolder {
         collective: Arc<dyn Collective>,
     ) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        let claim = || Ok((Some(lock(&path)?), find_start(&path, &start)?));
+        let claim = || Ok((Some(Lock::take(&path)?), find_start(&path, &start)?));
         let claimed = if collective.ranks().writes_run() { claim() } else { Ok((None, None)) };
         let (lock, resumed) = collective::all_succeed(&*collective, claimed)?;
-        let size = resumed.as_ref().map(|resumed| resumed.state.job.total_batch_size);
+        let resumption = resumed.as_ref().map(|resumed| Resumption {
+            total_batch_size: resumed.state.job.total_batch_size,
+            world_size: resumed.state.job.world_size,
+            metadata: resumed.model.metadata.clone(),
+        });
         Ok(Self {
-            resumed_total_batch_size: collective::gather(&*collective, &size)?[0],
+            resumption: collective::gather(&*collective, &resumption)?.swap_remove(0),
             only_evaluates: start == Start::Evaluate,
-            _lock: lock,
+            lock,
             path,
             collective,
             resumed,
@@ -93,7 +103,17 @@ impl RunFolder {
     /// The total batch size of the run that is being resumed, or `None` if there is none.
     /// Divide it among the ranks to resume on another number of them.
     pub fn resumed_total_batch_size(&self) -> Option<usize> {
-        self.resumed_total_batch_size
+        self.resumption().map(|resumption| resumption.total_batch_size)
+    }
+
+    /// The checkpoint that is being resumed, or `None` if the run starts afresh.
+    pub fn resumption(&self) -> Option<&Resumption> {
+        self.resumption.as_ref()
+    }
+
+    /// Fails if the folder was removed or replaced since it was opened.
+    pub(crate) fn check_held(&self) -> Result<()> {
+        self.lock.as_ref().map_or(Ok(()), Lock::check)
     }
 
     /// Opens this rank's `logs/rankN.log` for appending.
@@ -107,27 +127,11 @@ impl RunFolder {
     /// On rank 0, replaces the file `name`, atomically. The other ranks do nothing.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         if self.ranks().writes_run() {
+            self.check_held()?;
             write_atomically(self.path.join(name), bytes)?;
         }
         Ok(())
     }
-}
-
-fn lock(folder: &Path) -> Result<Lock> {
-    fs::create_dir_all(folder).map_err(Error::io("create the output folder", folder))?;
-    let mut options = File::options();
-    let file = options.create(true).write(true).truncate(false).open(folder.join(".lock"));
-    let file = file.map_err(Error::io("write to the output folder", folder))?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => return Err(Error::Locked(folder.to_owned())),
-        // As on Lustre when it is mounted without `flock`.
-        Err(TryLockError::Error(error)) if error.kind() == ErrorKind::Unsupported => {
-            tracing::warn!("{} has no file locks: start no other run there", folder.display());
-        }
-        Err(TryLockError::Error(error)) => return Err(Error::io("lock", folder)(error)),
-    }
-    Ok(Lock(file))
 }
 
 fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
@@ -135,8 +139,9 @@ fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
         Start::Fresh if holds_run(folder) => Err(Error::Occupied(folder.to_owned())),
         Start::Fresh | Start::Evaluate => Ok(None),
         Start::Resume => match newest(&folder.join(CHECKPOINTS))? {
-            // The last weights are written only after a checkpoint, so someone removed those.
-            None if folder.join(MODEL_LAST).exists() => Err(Error::NoCheckpoint(folder.to_owned())),
+            None if holds_weights(folder) && !folder.join(UNSAVED).exists() => {
+                Err(Error::NoCheckpoint(folder.to_owned()))
+            }
             found => found.map(|(path, state)| Resumed::read(path, state, true)).transpose(),
         },
         Start::ResumeFrom(source) => {
@@ -150,6 +155,10 @@ fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
             Resumed::read(checkpoint, state, is_own).map(Some)
         }
     }
+}
+
+fn holds_weights(folder: &Path) -> bool {
+    [MODEL_BEST, MODEL_LAST].iter().any(|name| folder.join(name).exists())
 }
 
 pub(crate) fn holds_run(folder: &Path) -> bool {

@@ -142,6 +142,7 @@ pub struct Outcome {
     pub skipped_steps: u64,
     /// The best evaluation.
     pub best: Option<Best>,
-    /// The latest row of each evaluated split.
+    /// Each split's row for the best weights. An interrupted run has no test rows, and no
+    /// validation rows either unless it has found better weights since it was started.
     pub evaluations: Vec<Row>,
 }

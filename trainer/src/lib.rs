@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod best;
 mod buckets;
 pub mod collective;
 mod data;
@@ -9,6 +10,7 @@ mod evaluator;
 mod folder;
 mod hook;
 mod journal;
+mod lock;
 mod meter;
 mod milestones;
 mod optimizer;
@@ -32,8 +34,8 @@ mod weights;
 pub use collective::{Collective, Ranks, SingleProcess};
 pub use data::{Batches, TrainData};
 pub use error::{BoxError, Error, Result};
-pub use evaluator::{Evaluation, Evaluator, Metrics};
-pub use folder::{RunFolder, Start};
+pub use evaluator::{Evaluation, Evaluator, Metadata, Metrics};
+pub use folder::{Resumption, RunFolder, Start};
 pub use hook::{Best, Ending, Event, Flow, Hook, Outcome, Progress, Row};
 pub use meter::{Meter, Meters};
 pub use optimizer::{Algorithm, OptimizerSettings};

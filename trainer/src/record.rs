@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use railkit_checkpoint::{Goal, Retention, Store, Weights};
+use railkit_checkpoint::{Goal, Retention, State, Store, Weights};
 use serde_json::Value;
 
 use crate::collective::gather;
-use crate::folder::CHECKPOINTS;
+use crate::folder::{CHECKPOINTS, UNSAVED};
 use crate::journal::{Bookmark, Journal};
-use crate::state::RunState;
+use crate::state::Position;
 use crate::{
     DETAILS, Error, Event, Flow, Hook, IMPORTANT, Outcome, Result, Row, RunFolder, Settings,
 };
@@ -52,6 +53,7 @@ impl<'a> Audience<'a> {
 
     /// A launcher may kill the job as soon as one rank leaves it, so all wait for rank 0's hooks.
     pub fn finish(&mut self, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
+        folder.check_held()?;
         self.tell(Event::Finished { outcome, folder: folder.path() })?;
         gather(&*folder.collective, &()).map(drop)
     }
@@ -65,6 +67,8 @@ impl<'a> Audience<'a> {
 pub(crate) struct Archive {
     pub store: Store,
     metadata: BTreeMap<String, String>,
+    /// The mark of a run without a checkpoint, while it is there.
+    unsaved: Option<PathBuf>,
 }
 
 impl Archive {
@@ -72,16 +76,30 @@ impl Archive {
         folder: &Path,
         settings: &Settings,
         metadata: BTreeMap<String, String>,
+        is_fresh: bool,
     ) -> Result<Self> {
+        let mark = folder.join(UNSAVED);
+        if is_fresh {
+            fs::write(&mark, "").map_err(Error::io("write", &mark))?;
+        }
         let retention = Retention::last(settings.keep_last).best(settings.keep_best, Goal::Max);
-        Ok(Self { store: Store::open(folder.join(CHECKPOINTS), retention)?, metadata })
+        let store = Store::open(folder.join(CHECKPOINTS), retention)?;
+        Ok(Self { store, metadata, unsaved: mark.exists().then_some(mark) })
+    }
+
+    pub fn save(&mut self, checkpoint: State) -> Result<()> {
+        self.store.save(checkpoint)?;
+        if let Some(mark) = self.unsaved.take() {
+            self.store.wait()?;
+            fs::remove_file(&mark).map_err(Error::io("remove", &mark))?;
+        }
+        Ok(())
     }
 
     /// Adds the metadata. None of it depends on time or on the run's interruptions.
-    pub fn label(&self, mut weights: Weights, state: &RunState) -> Weights {
+    pub fn label(&self, mut weights: Weights, position: Position) -> Weights {
         weights.metadata.clone_from(&self.metadata);
-        let position = [("step", state.step), ("epoch", state.epoch())];
-        weights.metadata.extend(position.map(|(key, value)| (key.into(), value.to_string())));
+        weights.metadata.extend(position.to_metadata());
         weights
     }
 }

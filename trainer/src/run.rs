@@ -31,6 +31,11 @@ pub(crate) struct Run<'a, 't, T: ?Sized> {
     pub buckets: Option<Buckets>,
     pub readings: Readings,
     pub state: RunState,
+    /// The validation rows of the best weights, if this process has measured them.
+    pub best_rows: Vec<Row>,
+    /// Whether the checkpoint's scores come from another validation than this run's.
+    pub validation_changed: bool,
+    pub warmup_steps: u64,
     pub audience: Audience<'a>,
     pub step_seconds: Meter,
     pub last_save: Instant,
@@ -47,6 +52,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
     ) -> Result<Outcome> {
         let timeline = self.state.job.timeline;
         self.audience.tell(Event::Started { timeline: &timeline, step: self.state.step })?;
+        self.review_best()?;
         if let Some(ending) = self.ending() {
             return self.finish(ending);
         }

@@ -20,7 +20,13 @@ pub(crate) struct Verdict {
 }
 
 impl Selection {
-    pub fn judge(&mut self, row: &Row, settings: &Settings) -> Result<Option<Verdict>> {
+    /// Takes in an evaluation. While the rate `warms_up`, a lack of gain costs no patience.
+    pub fn judge(
+        &mut self,
+        row: &Row,
+        settings: &Settings,
+        warms_up: bool,
+    ) -> Result<Option<Verdict>> {
         let Some(metric) = settings.best_metric.as_ref().or(row.values.keys().next()) else {
             return Ok(None);
         };
@@ -30,7 +36,7 @@ impl Selection {
             known: row.values.keys().cloned().collect(),
         })?;
         if !value.is_finite() {
-            self.evaluations_without_gain += 1;
+            self.evaluations_without_gain += u64::from(!warms_up);
             return Ok(None);
         }
         let sign = match settings.best_mode.unwrap_or_else(|| usual_direction(metric)) {
@@ -38,21 +44,34 @@ impl Selection {
             Better::Lower => -1.0,
         };
         // A resumed run may watch another metric, which earlier values say nothing about.
-        let beats = |name: &String, old: f64, by: f64| name != metric || sign * (value - old) > by;
+        let gain = |name: &String, old: f64| {
+            if name == metric { sign * (value - old) } else { f64::INFINITY }
+        };
 
         let min_delta = settings.early_stopping.map_or(0.0, |stopping| stopping.min_delta);
-        if self.to_beat.as_ref().is_none_or(|(name, old)| beats(name, *old, min_delta)) {
+        if self.to_beat.as_ref().is_none_or(|(name, old)| gain(name, *old) > min_delta) {
             self.to_beat = Some((metric.clone(), value));
             self.evaluations_without_gain = 0;
         } else {
-            self.evaluations_without_gain += 1;
+            self.evaluations_without_gain += u64::from(!warms_up);
         }
-        let is_best = self.best.as_ref().is_none_or(|best| beats(&best.metric, best.value, 0.0));
+        // A tie goes to the later weights, which have learnt more than a small split can show.
+        let is_best = self.best.as_ref().is_none_or(|best| gain(&best.metric, best.value) >= 0.0);
         if is_best {
             let (step, epoch) = (row.step, row.epoch);
             self.best = Some(Best { metric: metric.clone(), value, step, epoch });
         }
         Ok(Some(Verdict { score: sign * value, is_best }))
+    }
+
+    /// Forgets earlier scores if `row`, a new measurement of the best weights, contradicts them.
+    pub fn start_from(&mut self, row: &Row, settings: &Settings) -> Result<()> {
+        let mut anew = Self::default();
+        anew.judge(row, settings, true)?;
+        if anew.best != self.best {
+            *self = anew;
+        }
+        Ok(())
     }
 
     pub fn is_out_of_patience(&self, settings: &Settings) -> bool {

@@ -212,7 +212,7 @@ pub enum Better {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct EarlyStopping {
-    /// Stop after this many evaluations in a row without an improvement.
+    /// Stop after this many evaluations in a row without an improvement, counted after the warm-up.
     pub patience: u64,
     /// Only a gain above this counts as an improvement.
     #[serde(default)]

@@ -1,7 +1,8 @@
-//! Saving before SIGINT or SIGTERM ends the process.
+//! Saving before a signal ends the process.
 
-use std::sync::Arc;
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -14,50 +15,116 @@ use crate::{BoxError, Error, Event, Flow, Hook, Result};
 const ECHO_TIME: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A hook that interrupts the run, with a checkpoint, after SIGINT or SIGTERM.
-///
-/// A further SIGINT, a second or more later, ends the process at once, as does either signal
-/// once the hook is dropped.
-#[derive(Debug)]
-pub struct Signals {
-    received: Arc<AtomicBool>,
-    dropped: Arc<AtomicBool>,
+/// Handlers cannot be taken back, so they are installed once and steered through these flags.
+static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
+
+struct Handlers {
+    flags: Flags,
+    watch: Weak<Watch>,
 }
 
+#[derive(Clone, Debug, Default)]
+struct Flags {
+    received: Arc<AtomicBool>,
+    /// SIGINT ends the process.
+    impatient: Arc<AtomicBool>,
+    /// Any of the signals ends the process.
+    unwatched: Arc<AtomicBool>,
+}
+
+/// Lives as long as any [`Signals`] does.
+#[derive(Debug)]
+struct Watch(Flags);
+
+/// A hook that interrupts the run, with a checkpoint, after SIGINT, SIGTERM or SIGHUP.
+///
+/// A further SIGINT, a second or more later, ends the process at once, as does any of them while
+/// there is no such hook. Under `nohup`, SIGHUP stays ignored.
+#[derive(Clone, Debug)]
+pub struct Signals(Arc<Watch>);
+
 impl Signals {
-    /// Installs the handlers, which belong to the whole process.
+    /// Starts to catch the signals, for the whole process.
     pub fn install() -> Result<Self> {
-        let [received, impatient, dropped] = [(); 3].map(|()| Arc::new(AtomicBool::new(false)));
-        flag::register_conditional_default(SIGINT, impatient.clone()).map_err(Error::Signals)?;
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, dropped.clone()).map_err(Error::Signals)?;
-            flag::register(signal, received.clone()).map_err(Error::Signals)?;
-        }
-        let signals = Self { received: received.clone(), dropped: dropped.clone() };
-        let watch = move || {
-            while !received.load(Ordering::Relaxed) {
-                if dropped.load(Ordering::Relaxed) {
-                    return;
-                }
-                thread::sleep(POLL_INTERVAL);
-            }
-            tracing::warn!("saving a checkpoint before stopping; Ctrl-C again stops at once");
-            thread::sleep(ECHO_TIME);
-            impatient.store(true, Ordering::Relaxed);
+        let mut handlers = HANDLERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let handlers = match &mut *handlers {
+            Some(handlers) => handlers,
+            none => none.insert(Handlers::register().map_err(Error::Signals)?),
         };
-        thread::Builder::new().name("signals".into()).spawn(watch).map_err(Error::Signals)?;
-        Ok(signals)
+        if let Some(watch) = handlers.watch.upgrade() {
+            return Ok(Self(watch));
+        }
+        let Flags { received, impatient, unwatched } = &handlers.flags;
+        for flag in [received, impatient, unwatched] {
+            flag.store(false, Ordering::Relaxed);
+        }
+        let watch = Arc::new(Watch(handlers.flags.clone()));
+        handlers.watch = Arc::downgrade(&watch);
+        let weak = handlers.watch.clone();
+        let thread = thread::Builder::new().name("signals".into());
+        thread.spawn(move || answer(&weak)).map_err(Error::Signals)?;
+        Ok(Self(watch))
     }
+
+    /// Whether a signal has asked the process to stop.
+    pub fn received(&self) -> bool {
+        self.0.0.received.load(Ordering::Relaxed)
+    }
+}
+
+impl Handlers {
+    fn register() -> std::io::Result<Self> {
+        let flags = Flags::default();
+        flag::register_conditional_default(SIGINT, flags.impatient.clone())?;
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()) {
+            flag::register_conditional_default(signal, flags.unwatched.clone())?;
+            flag::register(signal, flags.received.clone())?;
+        }
+        Ok(Self { flags, watch: Weak::new() })
+    }
+}
+
+/// Tells the user that the signal has arrived, and lets the next one end the process.
+fn answer(watch: &Weak<Watch>) {
+    loop {
+        match watch.upgrade().map(Signals) {
+            None => return,
+            Some(signals) if signals.received() => break,
+            Some(_) => {}
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+    tracing::warn!("saving before stopping; Ctrl-C again stops at once");
+    thread::sleep(ECHO_TIME);
+    watch.upgrade().inspect(|watch| watch.0.impatient.store(true, Ordering::Relaxed));
+}
+
+/// SIGHUP, unless the process was started to outlive its terminal.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "no safe interface tells whether a signal is ignored")]
+fn hangup() -> Option<c_int> {
+    // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only writes to it.
+    let present = unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut present);
+        present
+    };
+    (present.sa_sigaction != libc::SIG_IGN).then_some(libc::SIGHUP)
+}
+
+#[cfg(not(unix))]
+fn hangup() -> Option<c_int> {
+    None
 }
 
 impl Hook for Signals {
     fn on(&mut self, _: &Event<'_>) -> Result<Flow, BoxError> {
-        Ok(if self.received.load(Ordering::Relaxed) { Flow::Interrupt } else { Flow::Continue })
+        Ok(if self.received() { Flow::Interrupt } else { Flow::Continue })
     }
 }
 
-impl Drop for Signals {
+impl Drop for Watch {
     fn drop(&mut self) {
-        self.dropped.store(true, Ordering::Relaxed);
+        self.0.unwatched.store(true, Ordering::Relaxed);
     }
 }

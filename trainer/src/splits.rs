@@ -1,12 +1,13 @@
 //! A named evaluator, and one evaluation as all ranks see it.
 
 use crate::record::Audience;
+use crate::state::Position;
 use crate::{Error, Evaluation, Evaluator, Event, Result, Row, RunFolder, collective};
 
 pub(crate) struct Split<'a, T: ?Sized> {
     pub name: String,
     pub is_test: bool,
-    evaluator: Box<dyn Evaluator<T> + 'a>,
+    pub evaluator: Box<dyn Evaluator<T> + 'a>,
 }
 
 impl<'a, T: ?Sized> Split<'a, T> {
@@ -26,28 +27,42 @@ impl<'a, T: ?Sized> Split<'a, T> {
         }
     }
 
-    /// Evaluates the task as it is, and logs rank 0's row on every rank.
+    /// Evaluates the task as it is, and returns rank 0's row on every rank.
     pub fn evaluate(
         &mut self,
         task: &mut T,
         folder: &RunFolder,
         audience: &mut Audience<'_>,
-        step: u64,
-        epoch: u64,
+        at: Position,
     ) -> Result<Row> {
-        let (split, collective) = (&self.name[..], &*folder.collective);
+        let split = &self.name;
+        folder.check_held()?;
         audience.tell(Event::Evaluating { split })?;
-        let folder = folder.ranks().writes_run().then(|| folder.path());
-        let occasion = Evaluation { split, is_test: self.is_test, epoch, step, folder, collective };
-        let values = (self.evaluator.evaluate(task, &occasion))
-            .map_err(|source| Error::Evaluator { split: split.to_owned(), source })?;
+        let values = (self.evaluator.evaluate(task, &evaluation(split, self.is_test, folder, at)))
+            .map_err(|source| Error::Evaluator { split: split.clone(), source })?;
         // As bits, since JSON has no infinity.
         let bits: Vec<_> =
             values.into_iter().map(|(name, value)| (name, value.to_bits())).collect();
-        let bits = collective::gather(collective, &bits)?.swap_remove(0);
+        let bits = collective::gather(&*folder.collective, &bits)?.swap_remove(0);
         let values = bits.into_iter().map(|(name, bits)| (name, f64::from_bits(bits))).collect();
-        let row = Row { step, epoch, split: split.to_owned(), values };
-        audience.log(&row)?;
-        Ok(row)
+        Ok(Row { step: at.step, epoch: at.epoch, split: split.clone(), values })
     }
+
+    /// Tells the evaluator that its latest evaluation, which gave `row`, is the run's result.
+    pub fn keep(&mut self, folder: &RunFolder, row: &Row) -> Result<()> {
+        folder.check_held()?;
+        let at = Position { step: row.step, epoch: row.epoch };
+        (self.evaluator.keep(&evaluation(&self.name, self.is_test, folder, at)))
+            .map_err(|source| Error::Evaluator { split: self.name.clone(), source })
+    }
+}
+
+fn evaluation<'a>(
+    split: &'a str,
+    is_test: bool,
+    folder: &'a RunFolder,
+    Position { step, epoch }: Position,
+) -> Evaluation<'a> {
+    let (collective, writes) = (&*folder.collective, folder.ranks().writes_run());
+    Evaluation { split, is_test, epoch, step, folder: writes.then(|| folder.path()), collective }
 }

@@ -53,7 +53,9 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         };
         let (timeline, layouts, mut optimizer) = all_succeed(collective, check())?;
         let own = || json!({"settings": settings, "optimizer": optimizer_settings.describe()});
+        let watched = splits.iter().find(|split| !split.is_test);
         let job = Job {
+            validation: Some(watched.map(|s| s.evaluator.fingerprint()).unwrap_or_default()),
             timeline,
             total_batch_size: data.total_batch_size(),
             world_size: ranks.world_size,
@@ -63,6 +65,9 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         record::log_arguments("", &job.config);
         agree(collective, Some(&json!(job)), &layouts, &splits)?;
 
+        let changed = folder.resumed.as_ref().map(|r| r.state.job.validation != job.validation);
+        let validation_changed = gather(collective, &changed)?[0] == Some(true);
+        let is_fresh = folder.resumption().is_none();
         let state = restore(&mut folder, task, &layouts, &mut optimizer, job);
         let mut state = all_succeed(collective, state)?;
         if ranks.world_size > 1 {
@@ -76,7 +81,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         task.freeze(&(0..layouts.len()).filter(is_frozen).collect::<Vec<_>>());
         let open = || {
             let buckets = || Buckets::new(device.clone(), shared.clone(), &layouts, &trained);
-            let archive = || Archive::open(folder.path(), &settings, metadata);
+            let archive = || Archive::open(folder.path(), &settings, metadata, is_fresh);
             if settings.use_wandb {
                 record::offer_wandb_upload(&folder)?;
             }
@@ -87,6 +92,9 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
                 audience: Audience::new(hooks, &folder, state.journal)?,
                 step_seconds: Meter::new(PACE_WINDOW),
                 last_save: Instant::now(),
+                best_rows: Vec::new(),
+                warmup_steps: optimizer_settings.schedule.warmup_steps(timeline.steps_per_epoch()),
+                validation_changed,
                 task,
                 settings,
                 splits,

@@ -10,11 +10,11 @@ use crate::difference::{differences, indented};
 use crate::journal::Bookmark;
 use crate::selection::Selection;
 use crate::tally::Tally;
-use crate::{Error, Result, Row, Timeline};
+use crate::{Error, IMPORTANT, Metadata, Result, Row, Timeline};
 
 /// The files of a checkpoint.
-const MODEL: &str = "model";
-const EMA: &str = "ema";
+pub(crate) const MODEL: &str = "model";
+pub(crate) const EMA: &str = "ema";
 const OPTIMIZER: &str = "optimizer";
 /// The key of the [`RunState`] in the optimiser file's metadata.
 const RUN_STATE: &str = "run";
@@ -29,7 +29,28 @@ pub(crate) struct RunState {
     pub selection: Selection,
     /// The latest row of each validation split.
     pub evaluations: Vec<Row>,
+    /// What the watched split's evaluator said of the weights of those rows.
+    #[serde(default)]
+    pub evaluators_metadata: Metadata,
     pub journal: Bookmark,
+}
+
+/// The optimiser steps taken, and the epoch of the latest.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub step: u64,
+    pub epoch: u64,
+}
+
+impl Position {
+    pub fn to_metadata(self) -> [(String, String); 2] {
+        [("step", self.step), ("epoch", self.epoch)].map(|(key, n)| (key.into(), n.to_string()))
+    }
+
+    pub fn of(weights: &Weights) -> Option<Self> {
+        let number = |key: &str| weights.metadata.get(key)?.parse().ok();
+        Some(Self { step: number("step")?, epoch: number("epoch")? })
+    }
 }
 
 /// What is being run.
@@ -39,14 +60,27 @@ pub(crate) struct Job {
     pub total_batch_size: usize,
     pub world_size: usize,
     pub data: String,
+    /// The fingerprint of the watched split. The first release stored none.
+    #[serde(default)]
+    pub validation: Option<String>,
     /// The caller's config, or else our own settings.
     pub config: Value,
 }
 
 impl RunState {
     pub fn new(job: Job) -> Self {
-        let (tally, selection, journal) = Default::default();
-        Self { job, step: 0, tally, selection, evaluations: Vec::new(), journal }
+        let (tally, selection, evaluations, evaluators_metadata, journal) = Default::default();
+        Self { job, step: 0, tally, selection, evaluations, evaluators_metadata, journal }
+    }
+
+    pub fn position(&self) -> Position {
+        Position { step: self.step, epoch: self.epoch() }
+    }
+
+    /// What the evaluator said of the present weights, if it has seen them.
+    pub fn present_metadata(&self) -> Metadata {
+        let is_evaluated = self.evaluations.first().is_some_and(|row| row.step == self.step);
+        if is_evaluated { self.evaluators_metadata.clone() } else { Metadata::new() }
     }
 
     /// The epoch of the latest step.
@@ -56,6 +90,10 @@ impl RunState {
 
     /// Goes on as `job`, and reports what is different about it.
     pub fn continue_as(&mut self, job: Job) -> Result<()> {
+        if self.job.validation.is_none() {
+            // The first release's fingerprints came from a hash that cannot be repeated.
+            self.job.data.clone_from(&job.data);
+        }
         if !self.job.falls_on_same_sample(&job, self.step) {
             return Err(Error::PositionMoved(differences(&self.job.pacing(), &job.pacing())));
         }
@@ -63,6 +101,14 @@ impl RunState {
         changes.extend(differences(&self.job.pacing(), &job.pacing()));
         if !changes.is_empty() {
             tracing::warn!("resuming under a changed config:{}", indented(&changes));
+        }
+        let (old, new) = (self.job.timeline.steps(), job.timeline.steps());
+        if new > old {
+            tracing::info!(
+                target: IMPORTANT,
+                "the run is extended from {old} to {new} steps; the rate now follows the longer \
+                 schedule, so the result differs from that of a run planned at this length"
+            );
         }
         if self.job.world_size != job.world_size {
             let (old, new) = (self.job.world_size, job.world_size);

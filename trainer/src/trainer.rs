@@ -8,6 +8,7 @@ use crate::journal::Bookmark;
 use crate::record::Audience;
 use crate::run::Run;
 use crate::splits::Split;
+use crate::state::Position;
 use crate::{
     Collective, Ending, Error, Evaluator, Hook, Model, OptimizerSettings, Outcome, Result,
     RunFolder, Settings, Task, TrainData, collective, import_weights, start, weights,
@@ -88,7 +89,7 @@ impl<'a, T: Model + ?Sized> Trainer<'a, T> {
     /// resume, and otherwise on the task's own.
     pub fn evaluate(mut self, task: &mut T) -> Result<Outcome> {
         let collective = &*self.folder.collective.clone();
-        let mut position = (0, 0);
+        let mut position = Position::default();
         let prepare = || {
             if self.splits.is_empty() {
                 return Err(Error::NothingToEvaluate);
@@ -98,7 +99,7 @@ impl<'a, T: Model + ?Sized> Trainer<'a, T> {
                 let saved = resumed.ema.unwrap_or(resumed.model);
                 weights::check_fit(&layouts, &saved, true)?;
                 import_weights(task, &saved)?;
-                position = (resumed.state.step, resumed.state.epoch());
+                position = resumed.state.position();
             }
             Ok((layouts, Audience::new(self.hooks, &self.folder, Bookmark::END)?))
         };
@@ -106,13 +107,16 @@ impl<'a, T: Model + ?Sized> Trainer<'a, T> {
         start::agree(collective, self.config.as_ref(), &layouts, &self.splits)?;
 
         ending_all_ranks(collective, || {
-            let (step, epoch) = collective::gather(collective, &position)?[0];
+            let position = collective::gather(collective, &position)?[0];
             start::broadcast(collective, task, &layouts, |_| true)?;
             let evaluate = |split: &mut Split<'a, T>| {
-                split.evaluate(task, &self.folder, &mut audience, step, epoch)
+                let row = split.evaluate(task, &self.folder, &mut audience, position)?;
+                audience.log(&row)?;
+                split.keep(&self.folder, &row)?;
+                Ok(row)
             };
             let evaluations = self.splits.iter_mut().map(evaluate).collect::<Result<_>>()?;
-            let ending = Ending::Completed;
+            let (ending, step) = (Ending::Completed, position.step);
             let outcome = Outcome { ending, step, skipped_steps: 0, best: None, evaluations };
             audience.finish(&outcome, &self.folder)?;
             Ok(outcome)

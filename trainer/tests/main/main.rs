@@ -1,5 +1,6 @@
 //! The loop, driven through its public interface with a toy model.
 
+mod best;
 mod folders;
 mod killing;
 mod ranks;

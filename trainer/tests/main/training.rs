@@ -143,7 +143,7 @@ fn early_stopping_keeps_the_best_model_and_tests_that() {
         assert_eq!((ending, step, best.unwrap().epoch), (Ending::StoppedEarly, 35, 2));
         let best_bias = rows(folder.path(), "val")[2].values["bias"];
         assert_eq!(evaluations[1].values["bias"], best_bias);
-        assert_ne!(evaluations[0].values["bias"], best_bias);
+        assert_eq!(evaluations[0].values["bias"], best_bias);
         assert_eq!(rows(folder.path(), "test").len(), 1);
     }
     let kept = std::fs::read_dir(folder.path().join("checkpoints")).unwrap();
@@ -156,12 +156,13 @@ fn early_stopping_keeps_the_best_model_and_tests_that() {
 fn evaluation_alone_scores_the_checkpoint_and_changes_no_weights() {
     let (settings, optimizer) = every_feature();
     let folder = tempdir().unwrap();
-    let trained =
-        trainer(&settings, folder.path()).fit(&mut Toy::new(), &mut Samples::new(8), &optimizer);
+    let run = trainer(&settings, folder.path());
+    run.fit(&mut Toy::new(), &mut Samples::new(8), &optimizer).unwrap();
+    let latest = rows(folder.path(), "val").pop().unwrap();
     let last = || std::fs::read(folder.path().join("model_last.safetensors")).unwrap();
     let before = last();
     let evaluated = trainer(&settings, folder.path()).evaluate(&mut Toy::new()).unwrap();
-    assert_eq!(evaluated.evaluations[0], trained.unwrap().evaluations[0]);
+    assert_eq!(evaluated.evaluations[0], latest);
     assert_eq!(last(), before);
 }
 
