@@ -23,7 +23,7 @@ impl Time {
         }
     }
 
-    fn steps(self, steps_per_epoch: u64) -> u64 {
+    pub(crate) fn steps(self, steps_per_epoch: u64) -> u64 {
         let (count, unit) = self.count_and_unit(steps_per_epoch);
         count.saturating_mul(unit)
     }

@@ -36,6 +36,14 @@ impl Warmup {
         Self::linear(Time::Steps(warmup_steps.max(1)), start)
     }
 
+    /// This ramp for a run of `steps` steps. One that would last to the end, so that the rate never
+    /// got to its curve, takes a twelfth of the run instead.
+    #[must_use]
+    pub fn fitted(self, steps: u64, steps_per_epoch: u64) -> Self {
+        let fits = self.length.steps(steps_per_epoch) < steps;
+        if fits { self } else { Self { length: Time::Steps((steps / 12).max(1)), ..self } }
+    }
+
     /// The rate at `step` of a ramp of `length` steps, given the curve's own rate there.
     pub(crate) fn ramp(&self, base: f64, curve: f64, step: u64, length: u64) -> f64 {
         let done = step.saturating_add(self.lead);

@@ -85,3 +85,11 @@ fn meaningless_schedules_are_refused() {
     assert!(refusal(Decay::paddle_piecewise([Epochs(1)], -0.1), None).contains("-0.1"));
     assert!(refusal(Decay::Constant, Some(Warmup::lavis(5, f64::NAN))).contains("NaN"));
 }
+
+#[test]
+fn a_warm_up_that_would_outlast_the_run_takes_a_twelfth_of_it() {
+    let ramp = Warmup::rtdetr(2000);
+    assert_eq!(ramp.fitted(2001, 10), ramp);
+    assert_eq!(ramp.fitted(120, 10), Warmup::rtdetr(10));
+    assert_eq!(ramp.fitted(5, 5), Warmup::rtdetr(1));
+}

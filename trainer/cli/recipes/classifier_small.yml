@@ -14,6 +14,5 @@ train_dataloader:
     transforms:
       ops:
         - {type: Resize, size: auto}
-        - {type: RandomHorizontalFlip}
         - {type: ConvertPILImage}
         - {type: Normalize}

@@ -19,6 +19,12 @@ pub enum Error {
     /// The definition declared other tensors than it did when the network was made.
     #[error("the network's tensors must be the same for every input, but differ for one of {0}")]
     Unstable(railkit_kernels::ops::Dims),
+    /// A norm in training mode was given one value for each channel.
+    #[error(
+        "a batch norm gets one value for each channel, from which it can learn nothing: use a batch \
+         of more than one image, or a larger input"
+    )]
+    SingleValue,
     /// The methods of a pass were called out of order.
     #[error("a backward pass needs a forward pass in training mode, and then one call of `seed`")]
     Order,

@@ -49,6 +49,8 @@ fn ours(conditions: &Conditions, railkit: &Path, data: &Path) -> Result<Timings>
         "--epochs",
         &EPOCHS.to_string(),
     ]);
+    // The peer scores no test split either.
+    command.args(["-u", "score_test_split=false"]);
     let finished = process::measure(command.arg("--data").arg(data).arg("--output-dir").arg(&run))?;
     let row = last_validation(&fs::read_to_string(run.join("metrics.jsonl"))?)?;
     let mut timings = Timings { ap: row["AP"].as_f64(), ..Timings::default() };

@@ -14,7 +14,6 @@ train_dataloader:
       ops:
         # First, so that the cache holds the resized images.
         - {type: Resize, size: auto}
-        - {type: RandomHorizontalFlip}
         - {type: RandomZoom, scale: [0.9, 1.25], shift: 0.05, p: 0.7}
         - {type: ConvertPILImage}
         - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}

@@ -14,7 +14,6 @@ train_dataloader:
       ops:
         # First, so that the cache holds the resized images.
         - {type: Resize, size: auto}
-        - {type: RandomHorizontalFlip}
         - {type: RandomZoom, scale: [0.8, 1.25], shift: 0.05, p: 0.7}
         - {type: ColorJitter, brightness: 0.15, contrast: 0.15, saturation: 0.15}
         - {type: ConvertPILImage}

@@ -3,13 +3,16 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use railkit_config::Config;
 use railkit_registry::Registry;
 use railkit_trainer::collective::Launch;
+use railkit_vision::dataset::Split;
 
-use crate::recipe::{self, Source};
-use crate::training::{self, DeviceChoice, Request, Resume};
+use crate::console::shown;
+use crate::data::SplitChoice;
+use crate::recipe::{self, Reuse, SAVED, Source, TRAIN_LOADER};
+use crate::training::{self, DeviceChoice, FOLDS, Folds, Request, Resume};
 use crate::weights::WeightsFile;
 
 const EXAMPLES: &str = "\
@@ -18,6 +21,7 @@ Examples:
   railkit train --data my-data --output-dir run
   railkit train -c centernet_r50 --data my-data --use-amp -u optimizer.lr=5e-4
   railkit train --output-dir run -r
+  railkit train -t run --data more-data --output-dir tuned
   railkit train --test-only -t run --data other-data
   railkit train --data my-data --folds 5 --output-dir ensemble";
 
@@ -47,9 +51,18 @@ pub struct Args {
     /// Start from these weights: a file, a run folder, a URL or a model on the hub
     #[arg(short, long, value_name = "WEIGHTS")]
     tuning: Option<String>,
+    /// Let the tensors that match these patterns stay random where the first weights lack them
+    #[arg(long, num_args = 1.., value_name = "PATTERN")]
+    allow_missing: Vec<String>,
     /// Only evaluate the weights of -t or -r
     #[arg(long)]
     test_only: bool,
+    /// What --test-only scores [default: the test split, else the validation split, else all]
+    #[arg(long, value_name = "train|val|test|all", requires = "test_only")]
+    split: Option<SplitChoice>,
+    /// Score images even if they, or copies of them, are or were trained on
+    #[arg(long)]
+    allow_overlap: bool,
     /// Passes over the training data
     #[arg(long, value_name = "N")]
     epochs: Option<NonZeroU64>,
@@ -60,101 +73,185 @@ pub struct Args {
     #[arg(long, value_name = "K", requires = "folds")]
     fold: Option<u16>,
     /// The number of folds; without --fold, each is trained in turn
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..), conflicts_with = "test_only")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..), conflicts_with_all = ["test_only", "val_data"])]
     folds: Option<u16>,
+    /// Replace files in the output folder that no run has written, such as your own config.yaml
+    #[arg(long)]
+    force: bool,
     /// Show where the time of the first steps goes
     #[arg(long)]
     profile: bool,
 }
 
-pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
+pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
     // Before any thread starts, because it may widen the cores that they inherit.
     let launch = Launch::detect()?;
     crate::console::start_log(!launch.ranks().owns_console());
-    let folds = match (args.fold, args.folds) {
-        (Some(fold), Some(folds)) => {
-            ensure!(
-                fold < folds,
-                "--fold counts from 0, so with {folds} folds it ends at {}",
-                folds - 1
-            );
-            vec![(fold.into(), folds.into())]
-        }
-        (_, folds) => {
-            folds.into_iter().flat_map(|n| (0..n).map(move |k| (k.into(), n.into()))).collect()
-        }
+    args.find_resumed_folder()?;
+    let folds = args.folds()?;
+    let (config, name) = args.config(folds.as_ref())?;
+    // A set that is named for an evaluation is the one that is meant.
+    let named = [(&args.source.test_data, Split::Test), (&args.source.val_data, Split::Val)];
+    let named = named.into_iter().find_map(|(dir, split)| dir.as_ref().map(|_| split));
+    let request = Request {
+        config,
+        name,
+        folds,
+        resume: match args.resume {
+            None => Resume::No,
+            Some(None) => Resume::Newest,
+            Some(Some(checkpoint)) => Resume::From(checkpoint),
+        },
+        output_dir: args.output_dir,
+        device: args.device,
+        threads: args.threads.map(usize::from),
+        split: args.split.or(named.map(SplitChoice::One)),
+        force: args.force,
+        profile: args.profile,
     };
-    let (mut config, name) = args.config(folds.first().map(|(fold, _)| *fold))?;
-    args.apply_flags(&mut config)?;
-    let resume = match args.resume {
-        None => Resume::No,
-        Some(None) => Resume::Newest,
-        Some(Some(checkpoint)) => Resume::From(checkpoint),
-    };
-    let Args { output_dir, device, profile, .. } = args;
-    let threads = args.threads.map(usize::from);
-    let request = Request { config, name, output_dir, resume, device, threads, folds, profile };
     training::run(request, launch, registry)
 }
 
 impl Args {
-    /// The config and a name for its run. Without `-c`, an earlier run brings its own.
-    fn config(&self, fold: Option<usize>) -> anyhow::Result<(Config, String)> {
-        let mut source = self.source.clone();
-        let resumed = self.resume.clone().flatten();
-        let mut own_folder =
-            self.output_dir.clone().filter(|_| self.resume.is_some() || self.test_only);
-        own_folder.iter_mut().for_each(|dir| dir.extend(fold.map(training::fold_folder)));
-        let earlier = resumed.as_deref().and_then(training::run_folder_of).or(own_folder);
-        let earlier = earlier.filter(|folder| folder.join(recipe::SAVED).is_file());
-        let weights =
-            self.tuning.clone().or(resumed.map(|path| path.to_string_lossy().into_owned()));
-        if source.config.is_none() {
-            // Data without a recipe is a new training's whole command line, which may be repeated.
-            let picks_recipe = source.data.is_some() && !self.test_only;
-            match weights.filter(|_| self.test_only || (!picks_recipe && earlier.is_none())) {
-                Some(weights) => {
-                    let file = WeightsFile::open(&weights)?;
-                    let carried = file.config().with_context(|| {
-                        format!(
-                            "{} carries no config: say with -c what model it is",
-                            file.path.display()
-                        )
-                    })?;
-                    let name = if self.test_only { "evaluation" } else { "tuned" };
-                    return Ok((source.load_carried(&carried, &file.path)?, name.to_owned()));
-                }
-                None if !picks_recipe => source.config = earlier,
-                None => {}
+    /// `-c RUN -r` and `-r FOLDS` name the folder to go on in, as `--output-dir` does, and a folder
+    /// of folds knows their number.
+    fn find_resumed_folder(&mut self) -> anyhow::Result<()> {
+        let has_folds = |folder: &Path| folder.join(FOLDS).is_file();
+        let named = match (&self.resume, &self.source.config) {
+            (None, _) => return Ok(()),
+            (Some(Some(path)), _) => Some(path.clone()).filter(|path| has_folds(path)),
+            (Some(None), Some(file)) if file.ends_with(SAVED) => Some(file.with_file_name(".")),
+            (Some(None), config) => config.clone(),
+        };
+        let named = named.filter(|folder| has_folds(folder) || training::is_run(folder));
+        if let (Some(folder), None) = (named, &self.output_dir) {
+            if self.resume.replace(None) == Some(None) {
+                self.source.config = None;
             }
+            self.output_dir = Some(folder);
         }
-        source.config = Some(source.name()?.to_owned());
-        let stem = source.config.as_deref().and_then(Path::file_stem).unwrap_or("run".as_ref());
-        Ok((source.load()?, stem.to_string_lossy().into_owned()))
+        if let Some(folder) = self.output_dir.as_ref().filter(|folder| has_folds(folder)) {
+            let config = recipe::loader().load(folder.join(FOLDS))?;
+            let count = config.get(&format!("{TRAIN_LOADER}.dataset.folds"))?;
+            ensure!(
+                *self.folds.get_or_insert(count) == count && !self.test_only,
+                "{} holds {count} folds, which go on training as they began",
+                shown(folder)
+            );
+        }
+        Ok(())
     }
 
-    fn apply_flags(&self, config: &mut Config) -> anyhow::Result<()> {
+    fn folds(&self) -> anyhow::Result<Option<Folds>> {
+        let Some(count) = self.folds.map(usize::from) else { return Ok(None) };
+        let numbers = self.fold.map(usize::from).map_or(0..count, |fold| fold..fold + 1);
+        ensure!(
+            numbers.end <= count,
+            "--fold counts from 0, so with {count} folds it ends at {}",
+            count - 1
+        );
+        let run = |fold| {
+            let saved = self.resumed_file(&Path::new(&training::fold_folder(fold)).join(SAVED));
+            Ok((fold, saved.map(|file| self.load_resumed(&file)).transpose()?))
+        };
+        Ok(Some(Folds { count, runs: numbers.map(run).collect::<anyhow::Result<_>>()? }))
+    }
+
+    /// The config `name` in the output folder, if a run there goes on with its own.
+    fn resumed_file(&self, name: &Path) -> Option<PathBuf> {
+        let goes_on = self.resume.is_some() && self.source.config.is_none();
+        Some(self.output_dir.as_ref()?.join(name)).filter(|file| goes_on && file.is_file())
+    }
+
+    fn load_resumed(&self, file: &Path) -> anyhow::Result<Config> {
+        self.with_flags(self.source.load_saved(file, Reuse::Resume)?)
+    }
+
+    /// The config and a name for its run. Without `-c`, an earlier run brings its own.
+    fn config(&self, folds: Option<&Folds>) -> anyhow::Result<(Config, String)> {
+        let earlier = match (&self.source.config, folds) {
+            (Some(_), _) => None,
+            (None, None) => self.earlier_config()?,
+            (None, Some(folds)) => match self.resumed_file(FOLDS.as_ref()) {
+                Some(file) => Some(self.load_resumed(&file)?),
+                None => match folds.runs.iter().find_map(|(_, own)| own.clone()) {
+                    None => self.earlier_config()?,
+                    of_one_fold => of_one_fold,
+                },
+            },
+        };
+        if let Some(config) = earlier {
+            return Ok((config, if self.test_only { "evaluation" } else { "tuned" }.to_owned()));
+        }
+        let mut source = self.source.clone();
+        source.config = Some(source.name()?.to_owned());
+        let stem = source.config.as_deref().and_then(Path::file_stem).unwrap_or("run".as_ref());
+        Ok((self.with_flags(source.load()?)?, stem.to_string_lossy().into_owned()))
+    }
+
+    /// The config of the run that is resumed, or whose weights are tuned or evaluated.
+    fn earlier_config(&self) -> anyhow::Result<Option<Config>> {
+        let checkpoint = self.resume.clone().flatten();
+        let own = self.output_dir.clone().filter(|_| self.resume.is_some() || self.test_only);
+        let run = checkpoint.as_deref().and_then(training::run_folder_of);
+        let run = run.or(own.filter(|folder| training::is_run(folder)));
+        if let (Some(run), false) = (&run, self.test_only) {
+            return self.load_resumed(&run.join(SAVED)).map(Some);
+        }
+        let checkpoint = checkpoint.map(|path| path.to_string_lossy().into_owned());
+        let config = match (checkpoint.as_ref().or(self.tuning.as_ref()), run) {
+            (Some(weights), _) => {
+                let file = WeightsFile::open(weights)?;
+                match (training::run_that_wrote(&file.path), file.config()) {
+                    // Unlike the weights, the run's own file knows where the data is.
+                    (Some(run), _) => self.source.load_saved(&run.join(SAVED), Reuse::Weights)?,
+                    (None, Some(carried)) => self.source.load_carried(&carried, &file.path)?,
+                    (None, None) if self.source.data.is_some() && !self.test_only => {
+                        return Ok(None);
+                    }
+                    (None, None) => anyhow::bail!(
+                        "{} carries no config: say with -c what model it is",
+                        shown(&file.path)
+                    ),
+                }
+            }
+            (None, Some(run)) => self.source.load_saved(&run.join(SAVED), Reuse::Weights)?,
+            (None, None) => return Ok(None),
+        };
+        self.with_flags(config).map(Some)
+    }
+
+    fn with_flags(&self, mut config: Config) -> anyhow::Result<Config> {
         if let Some(seed) = self.seed {
             config.set("seed", seed, "--seed")?;
         }
         if let Some(weights) = &self.tuning {
             config.set("tuning", weights.as_str(), "--tuning")?;
-        } else if self.test_only && (self.resume.is_some() || self.output_dir.is_some()) {
+        } else if self.test_only
+            && (self.resume.is_some() || self.output_dir.is_some())
+            && !recipe::is_typed(&config, "tuning")
+        {
             // A run's config names the weights that it started from, not those that it made.
             config.remove("tuning");
         }
-        if self.use_amp {
-            config.set("use_amp", true, "--use-amp")?;
+        if !self.allow_missing.is_empty() {
+            config.set("allow_missing", self.allow_missing.clone(), "--allow-missing")?;
         }
-        if self.test_only {
-            config.set("test_only", true, "--test-only")?;
+        for (is_given, key, flag) in [
+            (self.use_amp, "use_amp", "--use-amp"),
+            (self.test_only, "test_only", "--test-only"),
+            (self.allow_overlap, "allow_overlap", "--allow-overlap"),
+        ] {
+            if is_given {
+                config.set(key, true, flag)?;
+            }
         }
         if let Some(epochs) = self.epochs {
-            recipe::set_epochs(config, epochs.get())?;
+            recipe::set_epochs(&mut config, epochs.get())?;
         }
         if let Some(size) = self.batch_size {
-            recipe::set_batch_size(config, size.get())?;
+            recipe::set_batch_size(&mut config, size.get())?;
         }
-        Ok(())
+        Ok(config)
     }
 }

@@ -23,9 +23,23 @@ pub struct DatasetSpec {
 #[derive(Clone)]
 pub(super) struct Part {
     pub open: Open,
+    /// The settings of a data folder, whose splits a run opens together.
+    pub folder: Option<DataFolder>,
     pub transforms: Ops,
     /// Its share of the draws; with none, it is just joined to the others.
     pub ratio: Option<f64>,
+}
+
+impl Part {
+    pub fn in_folder(folder: DataFolder) -> Self {
+        let own = folder.clone();
+        Self {
+            open: Arc::new(move || own.open()),
+            folder: Some(folder),
+            transforms: Ops::new(),
+            ratio: None,
+        }
+    }
 }
 
 impl DatasetSpec {
@@ -34,7 +48,7 @@ impl DatasetSpec {
         open: impl Fn() -> railkit_vision::Result<Dataset> + Send + Sync + 'static,
         transforms: Vec<Arc<dyn Transform>>,
     ) -> Self {
-        Self { parts: vec![Part { open: Arc::new(open), transforms, ratio: None }] }
+        Self { parts: vec![Part { open: Arc::new(open), folder: None, transforms, ratio: None }] }
     }
 }
 
@@ -44,12 +58,18 @@ pub struct Data {
     pub(super) dataset: Dataset,
     /// The number of images of each mixed data set.
     pub(super) lengths: Vec<usize>,
+    pub(super) held_out: bool,
 }
 
 impl Data {
     /// The usable images, each with its size.
     pub fn dataset(&self) -> &Dataset {
         &self.dataset
+    }
+
+    /// Whether the images are the held-out part of a training split.
+    pub(crate) fn held_out(&self) -> bool {
+        self.held_out
     }
 }
 
@@ -81,7 +101,10 @@ fn spec<S: Send + Sync + 'static>(
 }
 
 pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
-    add(registry, "DataFolder", DataFolder::open)?;
+    registry.add("DataFolder", |block: Block<DataFolder>, context| {
+        let transforms = Transforms::build(block.transforms.as_ref(), context)?;
+        Ok(DatasetSpec { parts: vec![Part { transforms, ..Part::in_folder(block.source) }] })
+    })?;
     add(registry, "Shapes", Shapes::open)?;
     add(registry, "ClassFolders", ClassFolders::open)?;
     add(registry, "YoloDetection", YoloDetection::open)?;

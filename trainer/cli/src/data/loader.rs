@@ -1,6 +1,6 @@
 //! An opened loader: this rank's batches, for training or for evaluation.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -46,15 +46,20 @@ pub struct Loader {
 impl Loader {
     /// Joins a block with its `data`, and checks that they make batches.
     pub fn new(spec: &LoaderSpec, data: Data, feed: &Feed) -> anyhow::Result<Self> {
-        let Data { mut dataset, lengths } = data;
+        let Data { mut dataset, lengths, .. } = data;
         if let Some(classes) = feed.classes {
-            match_classes(&mut dataset, classes);
+            match_classes(&mut dataset, classes)?;
         }
         let mut settings = spec.settings.clone();
         let ranks = feed.ranks.world_size;
         (settings.seed, settings.shard) = (feed.seed, Shard::new(feed.ranks.rank, ranks)?);
         if feed.training {
-            settings.order = order(spec, &dataset, &lengths, settings.batch_size.total(ranks)?)?;
+            let batch = settings.batch_size.total(ranks)?;
+            settings.order = order(spec, &dataset, &lengths, batch)?;
+            // Holding images out can leave fewer than a batch, all of which `drop_last` would drop.
+            if dataset.len() < batch {
+                settings.tail = Tail::Pad;
+            }
         } else {
             (settings.order, settings.tail) = (Order::Sequential, Tail::Exact);
             (settings.drop_empty, settings.mixup_epoch, settings.cutmix_epoch) = (false, 0, 0);
@@ -95,14 +100,24 @@ impl Loader {
     }
 }
 
-fn match_classes(dataset: &mut Dataset, classes: &[Category]) {
-    let source = dataset.source().display().to_string();
-    let unknown: Vec<_> = dataset.align_classes(classes).iter().map(|class| &class.name).collect();
-    if !unknown.is_empty() {
+fn match_classes(dataset: &mut Dataset, classes: &[Category]) -> anyhow::Result<()> {
+    const SHOWN: usize = 8;
+    dataset.align_classes(classes);
+    let used: BTreeSet<usize> = dataset.records().iter().flat_map(|r| r.classes()).collect();
+    let unknown = used.range(classes.len()..).map(|&class| &dataset.categories()[class].name);
+    let (count, source) = (unknown.clone().count(), crate::console::shown(dataset.source()));
+    let unknown: Vec<_> = unknown.take(SHOWN).collect();
+    if count > 0 {
+        let known: Vec<_> = classes.iter().map(|class| &class.name).take(SHOWN).collect();
+        anyhow::ensure!(
+            count < used.len(),
+            "{source} has no class in common with the model: it has {unknown:?}, and the model {known:?}"
+        );
         tracing::warn!(
-            "{source} has classes that the model lacks, and so never finds: {unknown:?}"
+            "{source} has classes that the model lacks, which count as never found: {unknown:?}"
         );
     }
+    Ok(())
 }
 
 fn order(
@@ -173,16 +188,8 @@ impl TrainData for Loader {
         })))
     }
 
-    /// Of names and labels, not of folders: ranks may mount the data in different places.
     fn fingerprint(&self) -> String {
-        let mut hasher = DefaultHasher::new();
-        self.dataset.categories().iter().for_each(|class| class.name.hash(&mut hasher));
-        for record in self.dataset.records() {
-            (record.id, record.path.file_name(), record.size, record.class).hash(&mut hasher);
-            for object in &record.annotations {
-                (object.class, object.bbox.map(f64::to_bits)).hash(&mut hasher);
-            }
-        }
-        format!("{} images, labels {:016x}", self.dataset.len(), hasher.finish())
+        let (images, hash) = (self.dataset.len(), self.dataset.fingerprint());
+        format!("{images} images, whose pixels and labels hash to {hash:016x}")
     }
 }

@@ -4,20 +4,29 @@
 //! [`LoaderSpec::read`] and [`Loader::new`], so that a recipe can be sized between them.
 
 mod datasets;
+mod division;
 mod loader;
 mod paddle;
+mod pools;
+mod scored;
 mod scorer;
 mod spec;
+mod split_record;
 pub(crate) mod tables;
 mod transforms;
 
 pub use datasets::{Data, DatasetSpec};
+pub(crate) use division::{Division, has_labels};
 pub use loader::{Feed, Loader};
 pub(crate) use paddle::READER_BLOCKS;
+pub(crate) use pools::{Pools, Source, identity};
 use railkit_registry::Registry;
-pub(crate) use scorer::Declared;
-pub use scorer::Scorer;
+pub(crate) use scored::{Sources, SplitChoice};
+pub(crate) use scorer::results_file;
+pub use scorer::{Scorer, Scores};
+pub(crate) use spec::Files;
 pub use spec::LoaderSpec;
+pub(crate) use split_record::{EarlierSplit, SPLIT_RECORD, SplitRecord, pictures_hash};
 pub use transforms::add_transform;
 
 /// Adds the data components.

@@ -1,11 +1,8 @@
 //! Evaluators: each rank predicts its shard, and rank 0 scores them all.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
-
 use railkit_registry::{Error, Registry};
-use railkit_trainer::{BoxError, Evaluation, Evaluator, Metrics};
-use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow};
+use railkit_trainer::{BoxError, Evaluation, Metrics};
+use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow, named_rows};
 use railkit_vision::{Batch, Dataset, Predictions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,18 +30,30 @@ enum IouType {
 struct AccuracyEvaluator {}
 
 pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
-    let scorer = |classifies| Scorer { classifies, summary: Arc::default() };
+    let scorer = |classifies| Scorer { classifies };
     registry.add("CocoEvaluator", move |_: CocoEvaluator, _| Ok(scorer(false)))?;
     registry.add("Accuracy", move |_: AccuracyEvaluator, _| Ok(scorer(true)))?;
     registry.label::<Scorer>("evaluator");
     Ok(())
 }
 
-/// What an evaluator block builds. Clones share their summary.
+/// What an evaluator block builds.
 #[derive(Clone)]
 pub struct Scorer {
     classifies: bool,
-    summary: Arc<Mutex<String>>,
+}
+
+/// The result of one evaluation.
+#[non_exhaustive]
+pub struct Scores {
+    /// The figures over all classes.
+    pub metrics: Metrics,
+    /// The figures by class, as text.
+    pub table: String,
+    /// For boxes, the score threshold with the best F1.
+    pub threshold: Option<f32>,
+    /// The predictions, as JSON.
+    pub results: Vec<u8>,
 }
 
 /// What a classifier said about the image at `index`.
@@ -72,13 +81,13 @@ impl Scorer {
         Ok(())
     }
 
-    /// Runs `predict` on this rank's batches. Only rank 0 returns metrics, and writes the predictions.
+    /// Runs `predict` on this rank's batches. Only rank 0 gets the scores.
     pub fn evaluate(
         &self,
         loader: &Loader,
         predict: &mut dyn FnMut(&Batch) -> Result<Predictions, BoxError>,
         evaluation: &Evaluation,
-    ) -> Result<Metrics, BoxError> {
+    ) -> Result<Option<Scores>, BoxError> {
         let dataset = loader.dataset();
         self.check(dataset)?;
         let (mut rows, mut verdicts) = (Vec::new(), Vec::new());
@@ -113,47 +122,30 @@ impl Scorer {
         rows.sort_by_key(|row| row.image_id);
         verdicts.sort_by_key(|verdict| verdict.index);
         if evaluation.collective.ranks().rank > 0 {
-            return Ok(Metrics::new());
+            return Ok(None);
         }
-        let (metrics, summary) = if self.classifies {
-            write(evaluation, "predictions", &prediction_rows(dataset, &verdicts))?;
+        let (figures, table, threshold, results) = if self.classifies {
             let guesses: Vec<Guess> = verdicts.iter().filter_map(|verdict| verdict.guess).collect();
             let accuracy = Accuracy::new(dataset.categories(), &guesses);
-            (
-                CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect(),
-                tables::accuracy(&accuracy),
-            )
+            let figures = CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect();
+            let results = serde_json::to_vec(&prediction_rows(dataset, &verdicts))?;
+            (figures, tables::accuracy(&accuracy), None, results)
         } else {
-            write(evaluation, "detections", &rows)?;
             let scores = BoxScores::new(dataset, &rows)?;
-            (scores.stats.to_vec(), tables::boxes(&scores))
+            let threshold = scores.suggested.map(|point| point.threshold as f32);
+            let results = serde_json::to_vec(&named_rows(dataset, &rows))?;
+            (scores.stats.to_vec(), tables::boxes(&scores), threshold, results)
         };
-        *self.summary.lock().unwrap_or_else(PoisonError::into_inner) = summary;
-        Ok(metrics.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+        let metrics = figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Ok(Some(Scores { metrics, table, threshold, results }))
     }
 
-    /// The last evaluation's table of classes, or nothing if there was none on this rank.
-    pub fn summary(&self) -> String {
-        self.summary.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
-/// An evaluator of `dataset` that also tells the trainer, before any training, what it will report.
-pub(crate) struct Declared<'a, E> {
-    pub evaluator: E,
-    pub dataset: &'a Dataset,
-}
-
-impl<T, E: Evaluator<T>> Evaluator<T> for Declared<'_, E> {
-    fn evaluate(&mut self, task: &mut T, evaluation: &Evaluation) -> Result<Metrics, BoxError> {
-        self.evaluator.evaluate(task, evaluation)
-    }
-
-    fn metric_names(&self) -> Option<Vec<String>> {
-        if self.dataset.is_classification() {
+    /// The names of the figures that it will report on `dataset`.
+    pub(crate) fn metric_names(&self, dataset: &Dataset) -> Option<Vec<String>> {
+        if self.classifies {
             return Some(CLASS_METRICS.map(String::from).into());
         }
-        let of_no_detections = BoxScores::new(self.dataset, &[]).ok()?;
+        let of_no_detections = BoxScores::new(dataset, &[]).ok()?;
         Some(of_no_detections.stats.map(|(name, _)| name.to_owned()).into())
     }
 }
@@ -168,23 +160,23 @@ fn verdict(dataset: &Dataset, index: usize, scores: &[f32]) -> Verdict {
 }
 
 fn prediction_rows(dataset: &Dataset, verdicts: &[Verdict]) -> Vec<serde_json::Value> {
+    let names = dataset.file_names();
     let row = |verdict: &Verdict| {
         let (record, (class, score)) = (&dataset.records()[verdict.index], verdict.best?);
-        let name = record.path.strip_prefix(dataset.source()).unwrap_or(&record.path);
+        let category = dataset.categories().get(class)?;
         Some(serde_json::json!({
             "image_id": record.id,
-            "file_name": name.to_string_lossy(),
-            "category_id": dataset.categories().get(class)?.id,
+            "file_name": railkit_vision::dataset::path_as_text(&names[verdict.index]),
+            "category_id": category.id,
+            "category_name": category.name,
             "score": score,
         }))
     };
     verdicts.iter().filter_map(row).collect()
 }
 
-/// The split called `test` gets a file of its own, so that it does not replace validation's.
-fn write(evaluation: &Evaluation, stem: &str, rows: &impl Serialize) -> Result<(), BoxError> {
-    let Some(folder) = evaluation.folder.map(Path::to_owned) else { return Ok(()) };
-    let suffix = if evaluation.split == "test" { "_test" } else { "" };
-    let file = folder.join(format!("{stem}{suffix}.json"));
-    Ok(railkit_checkpoint::write_atomically(&file, &serde_json::to_vec(rows)?)?)
+/// Where a run keeps its predictions. The test split has a file of its own beside validation's.
+pub(crate) fn results_file(dataset: &Dataset, split: &str) -> String {
+    let stem = if dataset.is_classification() { "predictions" } else { "detections" };
+    format!("{stem}{}.json", if split == "test" { "_test" } else { "" })
 }

@@ -4,13 +4,13 @@ use railkit_registry::{Context, Error, Inject, Registry};
 use railkit_sampler::{
     BatchSize, BoxError, Fields, OnUnreadable, Order, Settings, Tail, parse_memsize,
 };
-use railkit_vision::dataset::{Depth, OnBadFile};
-use railkit_vision::{Dataset, Loading, Pipeline};
+use railkit_vision::dataset::{Depth, Exif, OnBadFile};
+use railkit_vision::{Loading, Pipeline};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::transforms::{Op, Ops, build_all};
-use super::{Data, DatasetSpec};
+use super::{Data, DatasetSpec, Pools, Source};
 
 /// What a loader block builds. It has read nothing yet.
 #[derive(Clone)]
@@ -30,15 +30,17 @@ pub struct LoaderSpec {
 /// How a loader treats image files.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(super) struct Files {
+pub(crate) struct Files {
     /// The memory for decoded images, in bytes or as `512M` or `4G`; 0 turns the cache off.
     cache: Bytes,
     /// What an unusable image or label file does.
-    on_bad_file: OnBadFile,
+    pub on_bad_file: OnBadFile,
     /// How much of every image is read before the first step.
-    verify: Depth,
+    pub verify: Depth,
+    /// Whether the labels were drawn on images turned by their EXIF tags.
+    pub exif: Exif,
     /// Larger images are refused.
-    max_pixels: usize,
+    pub max_pixels: usize,
 }
 
 impl Default for Files {
@@ -47,6 +49,7 @@ impl Default for Files {
             cache: Bytes::Text("1G".into()),
             on_bad_file: OnBadFile::Stop,
             verify: Depth::Headers,
+            exif: Exif::Auto,
             max_pixels: railkit_vision::MAX_PIXELS,
         }
     }
@@ -106,26 +109,7 @@ impl LoaderSpec {
 
     /// Reads the labels, checks every image, and warns of whatever is left out.
     pub fn read(&self) -> anyhow::Result<Data> {
-        let (mut joined, mut lengths) = (None::<Dataset>, Vec::new());
-        for part in &self.dataset.parts {
-            let mut dataset = (part.open)()?;
-            dataset.inspect_images(self.files.verify, self.files.max_pixels);
-            dataset.report_problems(self.files.on_bad_file)?;
-            anyhow::ensure!(
-                !dataset.is_empty(),
-                "{}: has no usable image",
-                dataset.source().display()
-            );
-            lengths.push(dataset.len());
-            match &mut joined {
-                Some(joined) => joined.append(dataset),
-                None => joined = Some(dataset),
-            }
-        }
-        Ok(Data {
-            dataset: joined.ok_or_else(|| anyhow::anyhow!("there is no data set"))?,
-            lengths,
-        })
+        Pools::read_alone(&Source::of(self))
     }
 }
 

@@ -6,6 +6,7 @@ use railkit_registry::{Error, Problem, Registry, Target, closest};
 use railkit_trainer::{Ema, OptimizerSettings, Scaler};
 use serde_json::{Map, Value};
 
+use super::typed::{self, is_typed};
 use super::{LOADERS, Settings, TRAIN_LOADER, loop_settings, scope, settle_nominally};
 use crate::components::{Curve, task_targets};
 use crate::data::{LoaderSpec, Scorer};
@@ -47,6 +48,10 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
     let plan = scope.dry_run(&targets);
 
     let mut errors = plan.problems;
+    errors.extend(typed::shadowed(&config, &tree, &plan.calls));
+    if purpose != Purpose::Evaluate {
+        errors.extend(typed::switched_off(&config, &tree));
+    }
     let own = scope.settings::<Settings>(None).map(drop);
     let of_loop = loop_settings(registry, &tree).map(|(settings, _)| settings.check());
     if let (Ok(Err(error)), false) = (&of_loop, purpose == Purpose::Evaluate) {
@@ -80,7 +85,9 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
         problem.suggestion = meant.map(|meant| format!("did you mean `{meant}`?"));
         // A block may belong to a part that was replaced; a single value like this is a slip.
         let is_slip = meant.is_some() && !tree[&key].is_object();
-        if is_slip || is_typed(&config, &key) { &mut errors } else { &mut warnings }.push(problem);
+        // A file may carry keys for other tools; a typed one is meant for this run.
+        let is_meant = is_typed(&config, KeyPath::from_iter([&key]));
+        if is_slip || is_meant { &mut errors } else { &mut warnings }.push(problem);
     }
     let show = |problem: &Problem| show(&config, problem);
     Ok(Findings {
@@ -88,13 +95,6 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
         warnings: warnings.iter().map(show).collect(),
         tree: plan.calls.iter().map(|(key, call)| (key.clone(), call.to_json())).collect(),
     })
-}
-
-/// Whether an override brought this key in. A file may carry keys for other tools; a typed one
-/// is meant for this run.
-fn is_typed(config: &Config, key: &str) -> bool {
-    let location = config.location(KeyPath::from_iter([key]));
-    location.is_some_and(|at| at.file().is_none() && at.to_string().starts_with("command line"))
 }
 
 /// A problem with the line of the config that it is about.
@@ -156,6 +156,8 @@ pub fn schema(registry: &Registry) -> Value {
     properties.insert("epoches".to_owned(), properties["epochs"].clone());
     for (key, description) in [
         ("data", "A data folder that replaces the loaders' data sets."),
+        ("val_data", "A data folder that is the validation set."),
+        ("test_data", "A data folder that is the test set."),
         (
             "image_size",
             "The input's longer side, or [height, width]; replaces every `Resize` size.",

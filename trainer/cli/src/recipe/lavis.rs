@@ -6,7 +6,7 @@ use anyhow::bail;
 use railkit_config::Config;
 use serde_json::{Value, json};
 
-use super::{LOADERS, TRAIN_LOADER, builtin, shortcuts::origin};
+use super::{LOADERS, TRAIN_LOADER, builtin, is_typed, shortcuts::origin};
 
 /// Keys of `run`, and where each goes. The others keep their names at the top level, where a
 /// task can share them.
@@ -103,16 +103,16 @@ impl Translation<'_> {
                 "runner" | "train_dataset_ratios" => {}
                 key if SPLIT_KEYS.contains(&key) => {}
                 "max_epoch" if by_iteration => {
-                    self.passed_over(&source, "runner_iter counts `max_iters`")
+                    self.passed_over(&source, "runner_iter counts `max_iters`")?
                 }
                 "max_iters" | "iters_per_inner_epoch" if !by_iteration => {
-                    self.passed_over(&source, "only runner_iter counts batches");
+                    self.passed_over(&source, "only runner_iter counts batches")?;
                 }
                 "lr_decay_rate" if run["lr_sched"] != "linear_warmup_step_lr" => {
-                    self.passed_over(&source, "only linear_warmup_step_lr has drops");
+                    self.passed_over(&source, "only linear_warmup_step_lr has drops")?;
                 }
                 "rank" | "gpu" | "dist_backend" => {
-                    self.passed_over(&source, "the launcher decides")
+                    self.passed_over(&source, "the launcher decides")?
                 }
                 "save_last" if value == true => {}
                 "save_freq" => self.set("checkpoint_freq", value.as_u64().unwrap_or(0), &source)?,
@@ -142,9 +142,12 @@ impl Translation<'_> {
         Ok(())
     }
 
-    fn passed_over(&self, source: &str, reason: &str) {
+    fn passed_over(&self, source: &str, reason: &str) -> anyhow::Result<()> {
         let report = self.from.report(source, format!("`{source}` has no effect")).at_key();
-        tracing::warn!("{}", report.hint(reason));
+        let report = report.hint(reason);
+        anyhow::ensure!(!is_typed(self.from, source), "{report}");
+        tracing::warn!("{report}");
+        Ok(())
     }
 
     fn loaders(&mut self) -> anyhow::Result<()> {
@@ -229,7 +232,7 @@ impl Translation<'_> {
                 self.passed_over(
                     &format!("{source}.{key}"),
                     "only images and their labels are read",
-                );
+                )?;
             }
         }
         let phase = if trains { "train" } else { "eval" };
@@ -248,7 +251,7 @@ impl Translation<'_> {
             self.passed_over(
                 &format!("{source}.name"),
                 "the task's own transforms are used at this size",
-            );
+            )?;
         }
         let is_own = !is_lavis && !entries(&processor).is_empty();
         dataset["transforms"] = if is_own { processor } else { standard.clone() };

@@ -6,6 +6,8 @@
 mod auto;
 mod builtin;
 mod check;
+mod data;
+mod image_size;
 mod lavis;
 pub mod secrets;
 mod settings;
@@ -14,14 +16,18 @@ mod sizing;
 mod source;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 pub use auto::{Known, settle, settle_nominally};
 pub use builtin::{loader, locate, recipes};
 pub use check::{Purpose, check, schema, show};
+pub use data::{anchor_paths, hold_out_fold, set_in_loaders};
+pub use secrets::withhold;
 pub use settings::{Pretrained, Settings, loop_settings};
-pub use shortcuts::{hold_out_fold, set_batch_size, set_epochs};
+pub use shortcuts::{set_batch_size, set_epochs};
 pub use sizing::Profile;
-pub use source::{Source, normalise};
+pub use source::{Reading, Reuse, Source, normalise};
+pub use typed::is_typed;
 
 use railkit_registry::{Precedence, Registry, Scope};
 use serde_json::Value;
@@ -40,4 +46,11 @@ const PADDLE: &str = "_paddle_precedence";
 pub fn scope<'a>(registry: &'a Registry, config: &Value) -> anyhow::Result<Scope<'a>> {
     let precedence = if config[PADDLE] == true { Precedence::Paddle } else { Precedence::RtDetr };
     Ok(registry.scope(config)?.precedence(precedence))
+}
+
+/// The entries of a block or the items of a list, each with its key.
+fn children(node: &Value) -> impl Iterator<Item = (String, &Value)> {
+    let items = node.as_array().into_iter().flatten().enumerate();
+    let entries = node.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value));
+    items.map(|(index, item)| (index.to_string(), item)).chain(entries)
 }

@@ -36,6 +36,10 @@ pub struct Settings {
     /// The tensors that `tuning` or `pretrained` may leave random, each as a name, a module such as
     /// `neck`, or a pattern with `*`.
     pub allow_missing: Vec<String>,
+    /// Score images even if they, or copies of them, are trained on or were by the run of `tuning`.
+    pub allow_overlap: bool,
+    /// Score the data folder's own test split after training; true if not given.
+    pub score_test_split: Option<bool>,
     /// A checkpoint to continue from.
     pub resume: Option<PathBuf>,
     /// Evaluate without training.

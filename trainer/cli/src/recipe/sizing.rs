@@ -50,7 +50,7 @@ impl Profile {
         let (mut areas, mut aspects) = (Vec::new(), Vec::new());
         let mut objects = vec![Vec::new(); dataset.categories().len()];
         for record in dataset.records() {
-            let Some(size) = record.size.filter(|size| size.area() > 0) else { continue };
+            let Some(size) = record.image_size().filter(|size| size.area() > 0) else { continue };
             areas.push(size.area() as f64);
             aspects.push(f64::from(size.width) / f64::from(size.height));
             for object in record.target(size).objects.iter().filter(|object| !object.crowd) {
@@ -122,8 +122,8 @@ impl Profile {
         (self.images / batch_size.max(1)).max(1) as u64
     }
 
-    pub fn epochs(&self, batch_size: usize) -> u64 {
-        MIN_STEPS.div_ceil(self.batches_per_epoch(batch_size)).max(MIN_EPOCHS)
+    pub fn epochs(steps_per_epoch: u64) -> u64 {
+        MIN_STEPS.div_ceil(steps_per_epoch).max(MIN_EPOCHS)
     }
 }
 
@@ -178,8 +178,11 @@ mod tests {
     fn few_images_get_more_epochs_and_no_batch_beyond_them() {
         let [few, many] = [5, 4000].map(|images| profile(images, [320, 256], [0.2, 0.4]));
         let input = few.input_size();
-        assert_eq!((few.batch_size(input, 1), few.epochs(4)), (4, 400));
-        assert_eq!((many.batch_size(input, 1), many.epochs(8)), (8, 12));
+        assert_eq!((few.batch_size(input, 1), Profile::epochs(few.batches_per_epoch(4))), (4, 400));
+        assert_eq!(
+            (many.batch_size(input, 1), Profile::epochs(many.batches_per_epoch(8))),
+            (8, 12)
+        );
         assert_eq!(many.batch_size(input, 3), 9);
     }
 }

@@ -18,6 +18,13 @@ fn resolve(config: &str, update: &[&str]) -> anyhow::Result<Value> {
     source(config, update).resolve(&components::builtin()?)
 }
 
+/// Resolves `text` on top of a recipe.
+fn resolve_file(text: &str, update: &[&str]) -> Value {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("__include__: ['builtin:centernet_r18.yml']\n{text}")).unwrap();
+    resolve(file.path().to_str().unwrap(), update).unwrap()
+}
+
 #[test]
 fn every_recipe_is_sound_and_builds_its_model() {
     let registry = components::builtin().unwrap();
@@ -27,6 +34,8 @@ fn every_recipe_is_sound_and_builds_its_model() {
         assert_eq!([findings.errors, findings.warnings].concat(), [""; 0], "{name}");
         let config = source.resolve(&registry).unwrap();
         assert!(!config.to_string().contains("\"auto\""), "{name}: {config}");
+        // A mirror image may be another class. The baseline repeats its peer's transforms.
+        assert_eq!(config.to_string().contains("Flip"), name == "centernet_baseline", "{name}");
         if !name.contains("_r") {
             components::task(&registry, &config, &Runtime::new(Device::reference())).unwrap();
         }
@@ -41,20 +50,38 @@ fn image_size_reaches_every_resize_and_keeps_the_spread_of_scales() {
     };
     let exact = resolve("centernet_r18", &["image_size=[96, 160]"]).unwrap();
     assert_eq!(sizes(&exact), json!([[96, 160], [96, 160], [96, 160]]));
-    let words = [
-        "val_dataloader.dataset.transforms.ops.0.size=[320, 640]",
-        "train_dataloader.collate_fn={type: BatchImageCollateFunction, scales: [512, 640, 768]}",
-        "image_size=320",
-    ];
-    let halved = resolve("centernet_r18", &words).unwrap();
+    let halved = resolve_file(
+        "val_dataloader: {dataset: {transforms: {ops: [{type: Resize, size: [320, 640]}]}}}
+train_dataloader: {collate_fn: {type: BatchImageCollateFunction, scales: [512, 640, 768]}}",
+        &["image_size=320"],
+    );
     assert_eq!(sizes(&halved), json!([[160, 320], [160, 320], [160, 320]]));
     assert_eq!(halved["train_dataloader"]["collate_fn"]["scales"], json!([256, 320, 384]));
     assert!(resolve("shapes", &["image_size=0"]).is_err());
 }
 
 #[test]
+fn image_size_keeps_a_crops_share_and_yields_to_a_typed_size() {
+    let ops = "[{type: Resize, size: 256}, {type: CenterCrop, size: 224}]";
+    let text = format!("val_dataloader: {{dataset: {{transforms: {{ops: {ops}}}}}}}");
+    let config = resolve_file(&text, &["image_size=448"]);
+    let ops = &config["val_dataloader"]["dataset"]["transforms"]["ops"];
+    assert_eq!((&ops[0]["size"], &ops[1]["size"]), (&json!(512), &json!([448, 448])));
+
+    for word in
+        ["val_dataloader.dataset.transforms.ops.0.size=[64, 96]", "eval_spatial_size=[64, 96]"]
+    {
+        let config = resolve("shapes", &[word]).unwrap();
+        for loader in ["train_dataloader", "val_dataloader"] {
+            assert_eq!(config[loader]["dataset"]["transforms"]["ops"][0]["size"], json!([64, 96]));
+        }
+    }
+}
+
+#[test]
 fn either_spelling_of_epochs_overrides_the_other() {
     assert_eq!(resolve("shapes", &["epoches=7"]).unwrap()["epochs"], 7);
+    assert_eq!(resolve_file("epoches: 5", &["epochs=2"])["epochs"], 2);
     let config = loader().overrides(["epochs=3"]).load_str("epoches: 72").unwrap();
     assert_eq!(normalise(&config).unwrap().to_value(), json!({"epochs": 3}));
     let by_iteration = resolve("shapes", &["max_iters=5"]).unwrap();
@@ -72,7 +99,6 @@ fn unused_keys_in_a_file_only_warn_unless_they_are_slips() {
     };
     assert_eq!(findings("PResNet: {depth: 18}\nuse_focal_loss: true"), (0, 2));
     assert_eq!(findings("use_emma: true"), (1, 0));
-    assert!(resolve(LAVIS, &["run.num_beams=5"]).is_ok());
 }
 
 #[test]
@@ -88,6 +114,8 @@ fn lavis_becomes_the_one_shape() {
     assert!(config["test_dataloader"].is_null());
 
     let refusal = |word| format!("{:#}", resolve(LAVIS, &[word]).unwrap_err());
+    assert!(refusal("run.num_beams=5").contains("nothing uses `num_beams`"));
+    assert!(refusal("run.max_epoch=5").contains("has no effect"));
     assert!(refusal("run.num_beams=many").contains("num_beams"));
     assert!(refusal("run.lr_sched=linear_warmup_cosin_lr").contains("`linear_warmup_cosine_lr`?"));
     assert!(refusal("run.train_dataset_ratios.other=1").contains("must name each data set"));

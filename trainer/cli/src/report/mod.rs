@@ -18,24 +18,34 @@ use railkit_vision::Dataset;
 
 use self::chart::{Series, chart};
 use self::html::{Text, figures};
+use crate::data::results_file;
 
 /// The figures of an evaluation that get a curve; the others are in the table.
 const MAIN_FIGURES: [&str; 5] = ["AP", "AP50", "AP75", "accuracy", "top5"];
 
-/// Writes the report when the run ends. `validation` is the data set of the run's `detections.json`.
-pub fn hook(validation: Option<Arc<Dataset>>) -> impl Hook {
+/// The report's name in a run folder.
+pub const REPORT: &str = "report.html";
+
+/// Writes the report when the run ends. `scored` is the split whose predictions it shows, by name,
+/// and `config` is YAML that may be passed on.
+pub fn hook(scored: Option<(String, Arc<Dataset>)>, config: String) -> impl Hook {
     move |event: &Event<'_>| -> Result<Flow, BoxError> {
-        // The weights are safe by now, so a failure here does not fail the run.
-        if let Event::Finished { outcome, folder, .. } = event
-            && let Err(error) = write(folder, outcome, validation.as_deref())
-        {
-            tracing::warn!("no report was written: {error:#}");
+        if let Event::Finished { outcome, folder, .. } = event {
+            let scored = scored.as_ref().map(|(split, dataset)| (split.as_str(), &**dataset));
+            write(folder, outcome, scored, &config).map_err(|error| {
+                format!("the run's other files are saved, but not its report: {error:#}")
+            })?;
         }
         Ok(Flow::Continue)
     }
 }
 
-fn write(folder: &Path, outcome: &Outcome, validation: Option<&Dataset>) -> Result<()> {
+fn write(
+    folder: &Path,
+    outcome: &Outcome,
+    scored: Option<(&str, &Dataset)>,
+    config: &str,
+) -> Result<()> {
     let name =
         std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut page = format!(
@@ -47,18 +57,16 @@ fn write(folder: &Path, outcome: &Outcome, validation: Option<&Dataset>) -> Resu
     );
     summary(&mut page, outcome)?;
     curves(&mut page, &rows(&folder.join("metrics.jsonl"))?)?;
-    if let Some(dataset) = validation.filter(|_| !outcome.evaluations.is_empty()) {
-        scores::section(&mut page, folder, dataset)?;
+    if let Some((split, dataset)) = scored {
+        scores::section(&mut page, &folder.join(results_file(dataset, split)), dataset)?;
     }
-    if let Ok(config) = fs::read_to_string(folder.join("config.yaml")) {
-        writeln!(
-            page,
-            "<h2>Config</h2>\n<details><summary>config.yaml</summary><pre>{}</pre></details>",
-            Text(&config)
-        )?;
-    }
+    writeln!(
+        page,
+        "<h2>Config</h2>\n<details><summary>without its paths</summary><pre>{}</pre></details>",
+        Text(config)
+    )?;
     page.push_str("</html>\n");
-    Ok(railkit_checkpoint::write_atomically(folder.join("report.html"), page.as_bytes())?)
+    Ok(railkit_checkpoint::write_atomically(folder.join(REPORT), page.as_bytes())?)
 }
 
 fn rows(path: &Path) -> Result<Vec<Row>> {
@@ -100,7 +108,8 @@ fn summary(page: &mut String, outcome: &Outcome) -> Result<()> {
         )?;
     }
     for row in &outcome.evaluations {
-        writeln!(page, "\n<h2>Last evaluation of {}</h2>", Text(&row.split))?;
+        let weights = if outcome.best.is_some() { " of the best weights" } else { "" };
+        writeln!(page, "\n<h2>Scores{weights} on {}</h2>", Text(&row.split))?;
         figures(page, row.values.iter().map(|(name, &value)| (name.as_str(), value)))?;
     }
     Ok(())

@@ -61,7 +61,7 @@ pub(super) fn boxes(
         )?;
         page.push_str("<div class=pairs>\n");
         for record in records {
-            let (picture, size) = embedded(record, PAIR_SIDE)?;
+            let Some((picture, size)) = embedded(record, PAIR_SIDE) else { continue };
             let name = |class: usize| dataset.categories()[class].name.as_str();
             let labels = record.annotations.iter().map(|label| {
                 (BBox::from_xywh(label.bbox), label.class, name(label.class).to_owned())
@@ -111,10 +111,11 @@ pub(super) fn classes(
         }
         writeln!(page, "<h2>{title}</h2>\n<div class=thumbnails>")?;
         for (record, label, verdict) in images {
+            let Some((picture, _)) = embedded(record, THUMBNAIL_SIDE) else { continue };
             writeln!(
                 page,
                 "<figure><img src=\"{}\" alt=\"{file}\" title=\"{file}\"><figcaption>{}<br><span class={}>{} {:.2}</span></figcaption></figure>",
-                embedded(record, THUMBNAIL_SIDE)?.0,
+                picture,
                 Text(&label.name),
                 if label.id == verdict.category_id { "right" } else { "wrong" },
                 Text(names.get(&verdict.category_id).unwrap_or(&"?")),
@@ -148,17 +149,24 @@ fn mistakes(record: &Record, detections: &[Detection]) -> [usize; 2] {
     [unfound.iter().filter(|label| !label.crowd && !label.difficult).count(), spurious]
 }
 
-/// A data URL of the picture, shrunk to `side`, and its original size.
-fn embedded(record: &Record, side: u32) -> Result<(String, Size)> {
+/// A data URL of the picture, shrunk to `side`, and the size that its labels are in.
+fn embedded(record: &Record, side: u32) -> Option<(String, Size)> {
+    let embedded = shrunk(record, side);
+    embedded.inspect_err(|error| tracing::warn!("the report lacks a picture: {error:#}")).ok()
+}
+
+fn shrunk(record: &Record, side: u32) -> Result<(String, Size)> {
     let image = record.image()?;
-    let size = image.size();
-    let scale = (f64::from(side) / f64::from(size.width.max(size.height))).min(1.0);
+    let (size, real) = (record.size.unwrap_or(image.size()), image.size());
+    let side = side.min(real.width.max(real.height));
+    let scale = f64::from(side) / f64::from(size.width.max(size.height));
     let scaled = |length: u32| (f64::from(length) * scale).round().max(1.0) as u32;
     let small = image.resized(
         Size { width: scaled(size.width), height: scaled(size.height) },
         Interpolation::default(),
     )?;
-    Ok((format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(small.to_jpeg()?)), size))
+    let url = format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(small.to_jpeg()?));
+    Ok((url, size))
 }
 
 fn overlay(

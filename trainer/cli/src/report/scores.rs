@@ -1,4 +1,4 @@
-//! The last evaluation class by class, from the predictions that it wrote.
+//! The best weights class by class, from their predictions.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -24,16 +24,11 @@ pub(super) struct Verdict {
     pub score: f64,
 }
 
-pub(super) fn section(page: &mut String, folder: &Path, dataset: &Dataset) -> Result<()> {
-    let file = folder.join(if dataset.is_classification() {
-        "predictions.json"
-    } else {
-        "detections.json"
-    });
+pub(super) fn section(page: &mut String, file: &Path, dataset: &Dataset) -> Result<()> {
     match (file.exists(), dataset.is_classification()) {
         (false, _) => Ok(()),
         (true, true) => classes(page, dataset, serde_json::from_slice(&fs::read(file)?)?),
-        (true, false) => boxes(page, dataset, &ResultRow::read_all(&file)?),
+        (true, false) => boxes(page, dataset, &ResultRow::read_all(file)?),
     }
 }
 

@@ -2,20 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use railkit_config::Config;
 use railkit_models::Architecture;
-use railkit_registry::Arguments;
-use railkit_vision::Category;
-use railkit_vision::dataset::{self, Layout};
+use railkit_registry::{Arguments, Scope};
+use railkit_vision::Dataset;
+use railkit_vision::dataset::Split;
 
-use super::{Resume, folder, session::Session};
-use crate::data::{Data, LoaderSpec};
+use super::{Resume, earlier, folder, session::Session};
+use crate::console::shown;
+use crate::data::{
+    Data, EarlierSplit, Pools, Source, Sources, SplitRecord, has_labels, pictures_hash,
+};
 use crate::recipe::{self, LOADERS, TRAIN_LOADER};
 use crate::weights::{Initial, WeightsFile};
 
-pub struct Split {
-    pub name: &'static str,
+/// One split's images.
+pub struct Images {
+    pub split: Split,
+    /// The key of the loader whose transforms and batches they get.
     pub loader: &'static str,
     pub data: Data,
 }
@@ -29,116 +34,195 @@ pub enum Weights {
 
 pub struct Inputs {
     /// The training split comes first, unless the run only evaluates. There is at least one.
-    pub splits: Vec<Split>,
+    pub splits: Vec<Images>,
     pub weights: Weights,
+    /// What `split.json` is to hold.
+    pub record: SplitRecord,
+    /// The [`pictures_hash`] of the training and the held-out images.
+    pub pictures: String,
 }
 
 impl Inputs {
-    pub fn open(session: &Session, config: &Config, output: &Path) -> anyhow::Result<Self> {
+    /// May add to `config` what later commands need in order to read the data as this run does.
+    pub fn open(session: &Session, config: &mut Config, output: &Path) -> anyhow::Result<Self> {
         let mut nominal = config.clone();
         recipe::settle_nominally(&mut nominal)?;
         let scope = recipe::scope(session.registry, &nominal.to_value())?;
-        let only_tests = session.settings.test_only;
         let mut errors = Vec::from_iter(folder::unwritable(output));
-        let mut note = |error: anyhow::Error| {
-            let text = format!("{error:#}");
-            errors.extend((!errors.contains(&text)).then_some(text));
+        errors.extend(folder::foreign_files(output).filter(|_| !session.request.force));
+        let mut noted = |error: anyhow::Error| errors.push(format!("{error:#}"));
+
+        let weights = weights(session, &scope, output).map_err(&mut noted).ok();
+        let source = |key| scope.build(key, &Arguments::new()).map(|spec| Source::of(&spec));
+        let [val, test] = [1, 2].map(|at| scope.has(LOADERS[at].1).then(|| source(LOADERS[at].1)));
+        // An evaluation leaves the training loader unchecked, and can do without it.
+        let train = source(TRAIN_LOADER).ok();
+        let sources = Sources { train, val: val.transpose()?, test: test.transpose()? };
+        let data = match (&weights, session.settings.test_only) {
+            (Some(Weights::ToEvaluate(file)), _) => scored(session, &sources, file).map(Some),
+            (_, true) => Ok(None),
+            (_, false) => divided(session, &sources, weights.as_ref(), config, output).map(Some),
         };
-        // Said first, because checking many images on a slow disk takes a while.
-        if let Some(layout) = describe_layout(config, LOADERS[usize::from(only_tests)].1) {
-            tracing::info!("data     {layout}");
-        }
-        let mut splits = Vec::new();
-        for (name, loader) in LOADERS {
-            if scope.has(loader) && !(only_tests && loader == TRAIN_LOADER) {
-                match scope.build::<LoaderSpec>(loader, &Arguments::new())?.read() {
-                    Ok(data)
-                        if config
-                            .get::<String>("task")
-                            .is_ok_and(|task| task == other_task(&data)) =>
-                    {
-                        let source = data.dataset().source().display();
-                        let (has, recipe) = match data.dataset().is_classification() {
-                            true => ("class folders", "classifier"),
-                            false => ("boxes", "detector"),
-                        };
-                        note(anyhow::anyhow!("{source} has {has}, which need a {recipe}'s recipe"));
-                    }
-                    Ok(data) => splits.push(Split { name, loader, data }),
-                    Err(error) => note(error),
-                }
-            }
-        }
-        let weights = if only_tests {
-            weights_to_evaluate(session, output).map(Weights::ToEvaluate)
-        } else if has_checkpoint(&session.request.resume, output) {
-            Ok(Weights::Resumed)
-        } else {
-            let model: Box<dyn Architecture> = scope.build("model", &Arguments::new())?;
-            Initial::find(session.settings, model.pretrained()).map(Weights::ToTrain)
-        };
-        let weights = weights.map_err(&mut note).unwrap_or(Weights::Resumed);
+        let data = data.map_err(&mut noted).ok().flatten();
+        let splits = data.iter().flat_map(|(splits, _)| splits);
+        errors.extend(splits.filter_map(|(_, data)| other_task(config, data.dataset())).next());
         crate::console::fail_with_all(&errors)?;
-        anyhow::ensure!(
-            !splits.is_empty(),
-            "there is nothing to evaluate: the config has no `val_dataloader`"
-        );
-        Ok(Self { splits, weights })
-    }
+        let (weights, (splits, record)) = weights.zip(data).context("the run has no inputs")?;
 
-    /// The model's classes.
-    pub fn categories(&self) -> Vec<Category> {
-        let carried = match &self.weights {
-            Weights::ToEvaluate(file) => file.categories(),
-            _ => None,
+        let divided =
+            splits.iter().filter(|(split, data)| *split == Split::Train || data.held_out());
+        let pictures = pictures_hash(divided.map(|(_, data)| data.dataset()));
+        let loader = |split| match split {
+            Split::Train if !session.settings.test_only => TRAIN_LOADER,
+            Split::Test if sources.test.is_some() => LOADERS[2].1,
+            _ => LOADERS[1].1,
         };
-        carried.unwrap_or_else(|| self.splits[0].data.dataset().categories().to_vec())
+        let splits =
+            splits.into_iter().map(|(split, data)| Images { split, loader: loader(split), data });
+        Ok(Self { splits: splits.collect(), weights, record, pictures })
     }
 }
 
-/// What a loader's data folder was taken for, and where its validation images come from.
-fn describe_layout(config: &Config, loader: &str) -> Option<String> {
-    let dir: PathBuf = config.get(format!("{loader}.dataset.dir").as_str()).ok()?;
-    let layout = Layout::detect(&dir).ok()?;
-    let held_out = match config.get::<usize>("val_dataloader.dataset.fold") {
-        Ok(fold) => format!("; fold {fold} of train is held out as val"),
-        Err(_) if layout.has(dataset::Split::Val) => String::new(),
-        Err(_) => "; a seeded share of train is held out as val".to_owned(),
+type Splits = (Vec<(Split, Data)>, SplitRecord);
+
+fn folder_of(source: Option<&Source>) -> Option<&Path> {
+    Some(&source?.folder()?.dir)
+}
+
+fn scored(session: &Session, sources: &Sources, file: &WeightsFile) -> anyhow::Result<Splits> {
+    let earlier = match session.settings.allow_overlap {
+        true => EarlierSplit::default(),
+        false => earlier::of_weights(file, folder_of(sources.val.as_ref()))?,
     };
-    Some(format!("{layout}{held_out}"))
+    let scored = sources.scored(session.request.split, &earlier)?;
+    tracing::info!("scoring  {}", scored.description);
+    Ok((vec![(scored.split, scored.data)], SplitRecord::default()))
 }
 
-/// The built-in task that does not suit `data`.
-fn other_task(data: &Data) -> &'static str {
-    if data.dataset().is_classification() { "detection" } else { "classification" }
-}
+fn divided(
+    session: &Session,
+    sources: &Sources,
+    weights: Option<&Weights>,
+    config: &mut Config,
+    output: &Path,
+) -> anyhow::Result<Splits> {
+    let (settings, dir) = (session.settings, folder_of(sources.train.as_ref()));
+    let (earlier, is_format_1) = match weights {
+        Some(Weights::Resumed) => {
+            let (record, is_format_1) = resumed_record(session, output, dir)?;
+            (record.map(|record| EarlierSplit::new(record, true)).unwrap_or_default(), is_format_1)
+        }
+        Some(Weights::ToTrain(Initial::Whole { file, .. })) if !settings.allow_overlap => {
+            (earlier::of_weights(file, dir)?, false)
+        }
+        _ => (EarlierSplit::default(), false),
+    };
+    let recorded = earlier.record.as_ref();
+    let held_out_before = earlier.is_resumed() && recorded.is_some_and(|r| r.hold_out.is_some());
+    let train = sources.train.as_ref().context("the config has no training data")?;
+    let (val, test) = (sources.val.as_ref(), sources.test.as_ref());
+    let finds_test = settings.score_test_split != Some(false);
+    let pools = Pools::for_training(train, val, test, finds_test, held_out_before)?;
+    pools.layouts().for_each(|layout| tracing::info!("data     {layout}"));
+    pools.report_problems()?;
 
-fn has_checkpoint(resume: &Resume, output: &Path) -> bool {
-    match resume {
-        Resume::No => false,
-        // Unfinished and damaged checkpoints may be all there is; the session then asks again.
-        Resume::Newest => output.join("checkpoints").is_dir(),
-        Resume::From(_) => true,
+    if let Some(exif) = pools.exif() {
+        // One split alone, as an evaluation opens it, may have no image that tells.
+        recipe::set_in_loaders(config, "exif", serde_json::json!(exif), "the labels")?;
     }
+
+    let mut division = pools.divide(&earlier, settings.allow_overlap || is_format_1)?;
+    if let (Some(reason), Some(_)) = (&earlier.lost, division.hold_out) {
+        anyhow::bail!("{reason}; give --val-data DIR with new images, or --allow-overlap");
+    }
+    if is_format_1 && !division.copies.is_empty() {
+        config.set("allow_overlap", true, "the split of the resumed run")?;
+    }
+    division.notes.iter().for_each(|note| tracing::warn!("{note}"));
+    // A test set without labels, as competitions give, is scored only if it is asked for.
+    let is_wanted =
+        |split, data: &Data| split != Split::Test || test.is_some() || has_labels(data.dataset());
+    division.splits.retain(|(split, data)| is_wanted(*split, data));
+
+    let changes = recorded.filter(|_| earlier.is_resumed() && !is_format_1);
+    if let Some(changes) = changes.and_then(|record| record.changes(&pools)) {
+        tracing::warn!("the data has changed since the run was saved: {changes}");
+    }
+    let datasets = division.splits.iter().map(|(split, data)| (*split, data.dataset()));
+    let record = SplitRecord::new(datasets, division.hold_out, recorded);
+    Ok((division.splits, record))
 }
 
-fn weights_to_evaluate(session: &Session, output: &Path) -> anyhow::Result<WeightsFile> {
-    let newest = || railkit_checkpoint::newest_intact(output.join("checkpoints"));
+/// Rank 0 reads it, as the machines need not share the run folder.
+fn resumed_record(
+    session: &Session,
+    output: &Path,
+    dir: Option<&Path>,
+) -> anyhow::Result<(Option<SplitRecord>, bool)> {
+    let mut own = (None, false);
+    if session.collective.ranks().writes_run() {
+        let (run, checkpoint) = match &session.request.resume {
+            Resume::From(path) => {
+                let run = folder::run_folder_of(path);
+                (
+                    run.clone(),
+                    run.as_deref().and_then(earlier::newest_checkpoint).or(Some(path.clone())),
+                )
+            }
+            _ => (Some(output.to_owned()), earlier::newest_checkpoint(output)),
+        };
+        own = earlier::of_resumed(run.as_deref(), checkpoint.as_deref(), dir)?;
+    }
+    session.of_rank_0(&own)
+}
+
+fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<Weights> {
+    if session.settings.test_only {
+        return Ok(Weights::ToEvaluate(weights_to_evaluate(session)?));
+    }
+    let has_checkpoint = match &session.request.resume {
+        Resume::No => false,
+        // A damaged checkpoint may be all there is; the session then asks again.
+        Resume::Newest => session.of_rank_0(&earlier::newest_checkpoint(output).is_some())?,
+        Resume::From(_) => true,
+    };
+    if has_checkpoint {
+        return Ok(Weights::Resumed);
+    }
+    let model: Box<dyn Architecture> = scope.build("model", &Arguments::new())?;
+    Ok(Weights::ToTrain(Initial::find(session.settings, model.pretrained())?))
+}
+
+fn weights_to_evaluate(session: &Session) -> anyhow::Result<WeightsFile> {
+    let run = session.named_folder;
     let source = match (&session.request.resume, &session.settings.tuning) {
         (Resume::From(path), _) => Some(path.clone()),
-        (Resume::Newest, _) => newest()?.state.map(|(folder, _)| folder),
-        (Resume::No, Some(weights)) => Some(weights.into()),
-        (Resume::No, None) => {
-            Some(output.to_owned()).filter(|run| run.join(recipe::SAVED).is_file())
+        (Resume::Newest, _) => {
+            let newest = railkit_checkpoint::newest_intact(run.join("checkpoints"))?;
+            newest.state.map(|(folder, _)| folder)
         }
+        (Resume::No, Some(weights)) => Some(weights.into()),
+        (Resume::No, None) => Some(run.to_owned()).filter(|run| run.join(recipe::SAVED).is_file()),
     };
     let source =
         source.context("--test-only needs weights: give -t WEIGHTS, or --output-dir with a run")?;
+    ensure!(source.to_str().is_some(), "the name of {} is not UTF-8", shown(&source));
     WeightsFile::open(&source.to_string_lossy())
+}
+
+/// A message if the config has the built-in task that does not suit `dataset`.
+fn other_task(config: &Config, dataset: &Dataset) -> Option<String> {
+    let (has, recipe, other) = match dataset.is_classification() {
+        true => ("class folders", "classifier", "detection"),
+        false => ("boxes", "detector", "classification"),
+    };
+    let is_other = config.get::<String>("task").is_ok_and(|task| task == other);
+    is_other
+        .then(|| format!("{} has {has}, which need a {recipe}'s recipe", shown(dataset.source())))
 }
 
 /// A message if the training data folder is not there.
 pub fn missing_folder(config: &Config) -> Option<String> {
     let dir: PathBuf = config.get(format!("{TRAIN_LOADER}.dataset.dir").as_str()).ok()?;
-    dir.metadata().err().map(|cause| format!("{}: {cause}", dir.display()))
+    dir.metadata().err().map(|cause| format!("{}: {cause}", shown(&dir)))
 }

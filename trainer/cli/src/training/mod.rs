@@ -1,23 +1,29 @@
 //! A config becomes a run: devices and ranks, then the checks, then the loop.
 
 mod device;
+mod earlier;
+mod evaluator;
 mod first_step;
 mod folder;
 mod inputs;
 mod memory;
 mod profile;
 mod session;
+mod settling;
 mod summary;
 
-use std::path::PathBuf;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use device::DeviceChoice;
-pub use folder::{fold_folder, run_folder_of};
+pub use folder::{FOLDS, fold_folder, is_run, run_folder_of, run_that_wrote};
 use railkit_config::Config;
 use railkit_registry::Registry;
-use railkit_trainer::Ending;
 use railkit_trainer::collective::{Distribution, Launch};
+use railkit_trainer::{Collective, Ending, Signals};
 
+use crate::data::SplitChoice;
 use crate::recipe::{self, Purpose, Settings};
 
 /// What the command line asks for.
@@ -29,9 +35,19 @@ pub struct Request {
     pub resume: Resume,
     pub device: Option<DeviceChoice>,
     pub threads: Option<usize>,
-    /// Each fold to hold out, with the number of folds; empty for an ordinary run.
-    pub folds: Vec<(usize, usize)>,
+    pub folds: Option<Folds>,
+    /// What an evaluation without training scores.
+    pub split: Option<SplitChoice>,
+    /// Whether files that no run has written may be replaced.
+    pub force: bool,
     pub profile: bool,
+}
+
+/// The folds of a cross-validation that are to be trained.
+pub struct Folds {
+    pub count: usize,
+    /// Each one's number, and the config that it has saved if it is resumed.
+    pub runs: Vec<(usize, Option<Config>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,7 +70,11 @@ impl std::fmt::Display for Interrupted {
 impl std::error::Error for Interrupted {}
 
 pub fn run(mut request: Request, launch: Launch, registry: &Registry) -> anyhow::Result<()> {
-    let settings = checked_settings(&request, registry)?;
+    let runs = match &request.folds {
+        None => vec![(PathBuf::new(), request.config.clone())],
+        Some(folds) => folds.configs(&request.config)?,
+    };
+    let settings = checked_settings(&runs[0].1, &request, registry)?;
     if let (Resume::No, Some(checkpoint)) = (&request.resume, &settings.resume) {
         request.resume = Resume::From(checkpoint.clone());
     }
@@ -66,24 +86,34 @@ pub fn run(mut request: Request, launch: Launch, registry: &Registry) -> anyhow:
     let (job, machine) = device::join(&launch, &request, &settings, wanted.path())?;
 
     let collective = job.collective();
-    let outcome = wanted.choose(&request.resume, &*collective).and_then(|folder| {
-        let session = session::Session {
-            request: &request,
-            settings: &settings,
-            machine: &machine,
-            registry,
-            collective,
-        };
-        if request.folds.is_empty() {
-            return session.run(request.config.clone(), &folder);
-        }
-        for &(fold, folds) in &request.folds {
-            let mut config = request.config.clone();
-            recipe::hold_out_fold(&mut config, fold, folds)?;
-            if session.run(config, &folder.join(fold_folder(fold)))? == Ending::Interrupted {
+    let outcome = wanted.choose(&request.resume, &*collective).and_then(|named| {
+        let output = output_folder(&named, &settings, &collective)?;
+        let signals = OnceCell::<Signals>::new();
+        for (number, (subfolder, config)) in runs.into_iter().enumerate() {
+            if number > 0 {
+                crate::console::start_log(!launch.ranks().owns_console());
+            }
+            let own = (number > 0).then(|| checked_settings(&config, &request, registry));
+            let own = own.transpose()?;
+            let session = session::Session {
+                request: &request,
+                settings: own.as_ref().unwrap_or(&settings),
+                machine: &machine,
+                registry,
+                collective: collective.clone(),
+                named_folder: &named,
+                signals: &signals,
+            };
+            // A signal that comes as one fold ends is still pending, and stops the next after a step.
+            let folder: PathBuf = output.join(&subfolder).components().collect();
+            if session.run(config, &folder)? == Ending::Interrupted {
+                summary::say_how_to_continue(if request.trains_all_folds() {
+                    &output
+                } else {
+                    &folder
+                });
                 return Ok(Ending::Interrupted);
             }
-            crate::console::start_log(!launch.ranks().owns_console());
         }
         Ok(Ending::Completed)
     });
@@ -100,8 +130,42 @@ pub fn run(mut request: Request, launch: Launch, registry: &Registry) -> anyhow:
     }
 }
 
-fn checked_settings(request: &Request, registry: &Registry) -> anyhow::Result<Settings> {
-    let mut config = request.config.clone();
+impl Request {
+    fn trains_all_folds(&self) -> bool {
+        self.folds.as_ref().is_some_and(|folds| folds.runs.len() == folds.count)
+    }
+}
+
+impl Folds {
+    /// Each fold's folder and config.
+    fn configs(&self, shared: &Config) -> anyhow::Result<Vec<(PathBuf, Config)>> {
+        let config = |(fold, own): &(usize, Option<Config>)| {
+            let mut config = own.as_ref().unwrap_or(shared).clone();
+            recipe::hold_out_fold(&mut config, Some(*fold), self.count)?;
+            Ok((fold_folder(*fold).into(), config))
+        };
+        self.runs.iter().map(config).collect()
+    }
+}
+
+/// An evaluation that names a run's folder gets one of its own inside, so that the run stays as it is.
+fn output_folder(
+    named: &Path,
+    settings: &Settings,
+    collective: &Arc<dyn Collective>,
+) -> anyhow::Result<PathBuf> {
+    if !(settings.test_only && is_run(named)) {
+        return Ok(named.to_owned());
+    }
+    folder::Wanted::OrNumbered(named.join("evaluation")).choose(&Resume::No, &**collective)
+}
+
+fn checked_settings(
+    config: &Config,
+    request: &Request,
+    registry: &Registry,
+) -> anyhow::Result<Settings> {
+    let mut config = config.clone();
     let only_tests = config.get::<bool>("test_only").unwrap_or(false);
     let purpose = if only_tests { Purpose::Evaluate } else { Purpose::Train };
     let mut findings = recipe::check(&config, registry, purpose)?;

@@ -1,5 +1,6 @@
 //! One run, from its checked config to its last line.
 
+use std::cell::{OnceCell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,28 +8,28 @@ use std::time::Instant;
 use railkit_checkpoint::write_atomically;
 use railkit_config::Config;
 use railkit_models::{Runtime, VisionTask};
-use railkit_optim_groups::{Decay, Schedule};
+use railkit_optim_groups::{Decay, Schedule, Warmup};
 use railkit_registry::{Arguments, Registry, Scope};
 use railkit_trainer::{
-    BoxError, Collective, Ema, Ending, Evaluation, Event, Flow, Metrics, OptimizerSettings, Ranks,
-    RunFolder, Scaler, Signals, SingleProcess, Start, Timeline, TrainData, Trainer,
+    Collective, Ema, Ending, Event, Flow, Hook, OptimizerSettings, Ranks, RunFolder, Scaler,
+    Signals, Start, Timeline, TrainData, Trainer,
 };
 use railkit_vision::Category;
+use railkit_vision::dataset::Split;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
-use super::inputs::{Inputs, Split, Weights};
+use super::earlier::PICTURES;
+use super::evaluator::SplitEvaluator;
+use super::inputs::{Images, Inputs, Weights};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
-use super::{Request, Resume, device::Machine};
+use super::{FOLDS, Request, Resume, device::Machine, settling};
 use crate::components::{self, Curve, Length};
 use crate::console;
-use crate::data::{Declared, Feed, Loader, LoaderSpec, Scorer};
-use crate::recipe::{self, Known, Profile, Settings, TRAIN_LOADER};
+use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
+use crate::recipe::{self, Settings, TRAIN_LOADER};
 use crate::weights::{self, Initial};
-
-/// Keys that say where and how often the program was started, not what it computes. They stay out
-/// of the weights, so that a resumed run's equal an unbroken one's byte for byte.
-const OF_THE_OCCASION: [&str; 7] =
-    ["output_dir", "resume", "test_only", "device", "distributed", "world_size", "dist_url"];
 
 pub struct Session<'a> {
     pub request: &'a Request,
@@ -36,32 +37,44 @@ pub struct Session<'a> {
     pub machine: &'a Machine,
     pub registry: &'a Registry,
     pub collective: Arc<dyn Collective>,
+    /// The folder that was asked for. Folds, and evaluations of the run there, go into it.
+    pub named_folder: &'a Path,
+    /// Installed when training first starts, so that until then Ctrl-C stops at once.
+    pub signals: &'a OnceCell<Signals>,
+}
+
+/// A split with its loader.
+pub struct Loaded {
+    pub split: Split,
+    /// The loader's key in the config.
+    key: &'static str,
+    pub held_out: bool,
+    pub loader: Loader,
 }
 
 impl Session<'_> {
     pub fn run(&self, mut config: Config, output: &Path) -> anyhow::Result<Ending> {
         let (started, ranks) = (Instant::now(), self.collective.ranks());
-        let inputs = Inputs::open(self, &config, output)?;
+        let inputs = Inputs::open(self, &mut config, output)?;
         let folder = RunFolder::open(output, self.start(), self.collective.clone())?;
         console::log_to(folder.open_log()?)?;
         self.machine.tune(output, &self.request.resume, ranks)?;
-        let categories = inputs.categories();
-        let input = self.settle(&mut config, &inputs, categories.len(), &folder)?;
+        let categories = settling::classes(&inputs, &folder)?;
+        let input = settling::settle(&mut config, &inputs, categories.len(), &folder)?;
+        settling::to_be_saved(&mut config, self.registry)?;
         let tree = config.to_value();
-        let scope = recipe::scope(self.registry, &tree)?;
+        let (scope, shared) = (recipe::scope(self.registry, &tree)?, weights::shareable(&tree));
 
         let mut summary = Summary::new(self.machine, ranks, &scope);
         let mut task = self.task(&tree, &inputs.weights, &categories, &folder, &mut summary)?;
-        let mut loaders = Vec::new();
-        for split in inputs.splits {
-            loaders.push((split.name, self.loader(&scope, split, &categories)?));
-        }
-        summary.data(&loaders, input);
+        let splits = inputs.splits.into_iter().map(|images| self.load(&scope, images, &categories));
+        let mut splits = splits.collect::<anyhow::Result<Vec<_>>>()?;
+        summary.data(&splits, input);
         let (mut settings, _) = recipe::loop_settings(self.registry, &tree)?;
         let training = match self.settings.test_only {
             true => None,
             false => {
-                let (_, loader) = loaders.remove(0);
+                let loader = splits.remove(0).loader;
                 let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
                 let optimizer = self.optimizer(&scope, &timeline, &mut settings)?;
                 summary.training(&mut task, &optimizer, &settings, &timeline, &loader)?;
@@ -69,39 +82,26 @@ impl Session<'_> {
             }
         };
 
-        let saved = output.join(recipe::SAVED);
-        let save_config = |event: &Event<'_>| {
-            // Only now, so that a start which is refused leaves an earlier run's file alone.
-            if matches!(event, Event::Started { .. }) && ranks.writes_run() {
-                write_atomically(&saved, config.to_yaml().as_bytes())?;
-            }
-            Ok(Flow::Continue)
-        };
-        let mut scorers = Vec::new();
-        for (_, loader) in &loaders {
-            let scorer: Scorer = scope.build("evaluator", &Arguments::new())?;
-            scorer.check(loader.dataset())?;
-            scorers.push(scorer);
-        }
+        let tables = vec![RefCell::new(String::new()); splits.len()];
         let mut trainer = Trainer::new(settings, folder)
-            .config(tree.clone())
-            .metadata(weights::CONFIG, tree.to_string())
+            .config(shared.clone())
+            .metadata(weights::CONFIG, shared.to_string())
             .metadata(weights::CATEGORIES, serde_json::to_string(&categories)?)
-            .hook(save_config)
+            .metadata(PICTURES, inputs.pictures)
             .hook(console::Progress::new(ranks.owns_console()));
         if ranks.writes_run() {
-            let validation = loaders.iter().rfind(|(name, _)| *name != "test");
+            let scored = splits.first().map(|s| (s.split.to_string(), s.loader.dataset().clone()));
+            let mut shown = recipe::loader().load_str("{}")?;
+            shown.set("", shared.clone(), "the run")?;
             trainer = trainer
-                .hook(crate::report::hook(validation.map(|(_, loader)| loader.dataset().clone())));
+                .hook(self.saving(&config, &inputs.record, output)?)
+                .hook(crate::report::hook(scored, shown.to_yaml()));
         }
-        for ((name, loader), scorer) in loaders.iter().zip(&scorers) {
-            let evaluator =
-                |task: &mut Profiled, at: &Evaluation<'_>| self.evaluate(task, scorer, loader, at);
-            let evaluator = Declared { evaluator, dataset: loader.dataset() };
-            trainer = if *name == "test" {
-                trainer.test(*name, evaluator)
-            } else {
-                trainer.valid(*name, evaluator)
+        for (loaded, table) in splits.iter().zip(&tables) {
+            let evaluator = self.evaluator(&scope, &shared, loaded, table)?;
+            trainer = match loaded.split {
+                Split::Test => trainer.test(loaded.split.to_string(), evaluator),
+                split => trainer.valid(split.to_string(), evaluator),
             };
         }
         summary.show(output);
@@ -110,72 +110,67 @@ impl Session<'_> {
         let outcome = match training {
             None => trainer.evaluate(&mut task)?,
             Some((loader, optimizer)) => {
-                let mut data = task.timing(loader);
-                trainer.hook(Signals::install()?).fit(&mut task, &mut data, &optimizer)?
+                let (mut data, signals) = (task.timing(loader), Signals::install()?);
+                let signals = self.signals.get_or_init(|| signals).clone();
+                trainer.hook(signals).fit(&mut task, &mut data, &optimizer)?
             }
         };
         task.finish();
-        if ranks.writes_run() {
-            summary::conclude(&outcome, scorers.last(), output, started.elapsed())?;
+        if ranks.writes_run() && outcome.ending != Ending::Interrupted {
+            let table = tables.first().map(RefCell::take).unwrap_or_default();
+            summary::conclude(&outcome, table, output, started.elapsed())?;
         }
         Ok(outcome.ending)
     }
 
+    /// Rank 0's `value`, on every rank.
+    pub fn of_rank_0<T: Serialize + DeserializeOwned>(&self, value: &T) -> anyhow::Result<T> {
+        let all = self.collective.all_gather(&serde_json::to_vec(value)?);
+        Ok(serde_json::from_slice(&all.map_err(anyhow::Error::from_boxed)?[0])?)
+    }
+
     fn start(&self) -> Start {
         match &self.request.resume {
-            Resume::Newest => Start::Resume,
             _ if self.settings.test_only => Start::Evaluate,
+            Resume::Newest => Start::Resume,
             Resume::From(checkpoint) => Start::ResumeFrom(checkpoint.clone()),
             Resume::No => Start::Fresh,
         }
     }
 
-    /// Makes the config final, and returns the input size if it fixes one.
-    fn settle(
+    /// Writes the config and the split once training starts, so that a start which is refused
+    /// leaves an earlier run's files alone.
+    fn saving(
         &self,
-        config: &mut Config,
-        inputs: &Inputs,
-        classes: usize,
-        folder: &RunFolder,
-    ) -> anyhow::Result<Option<railkit_vision::Size>> {
-        if let Some(written) = config.get::<usize>("num_classes").ok().filter(|n| *n != classes) {
-            let message = format!("`num_classes` is {written}, but there are {classes} classes");
-            tracing::warn!(
-                "{}",
-                config.report("num_classes", message).hint(format!("{classes} is used"))
-            );
-        }
-        // A batch size for each rank, or a derived one, would change with the number of ranks.
-        let is_total =
-            config.get::<usize>(format!("{TRAIN_LOADER}.total_batch_size").as_str()).is_ok();
-        let each = config.get::<usize>(format!("{TRAIN_LOADER}.batch_size").as_str()).ok();
-        let ranks = folder.ranks().world_size;
-        if let Some(total) = folder.resumed_total_batch_size().filter(|_| !is_total)
-            && each.is_none_or(|each| each * ranks != total)
+        config: &Config,
+        record: &SplitRecord,
+        output: &Path,
+    ) -> anyhow::Result<impl Hook + use<>> {
+        let mut files = Vec::new();
+        if let Some(folds) = self.request.folds.as_ref().filter(|_| self.request.trains_all_folds())
         {
-            recipe::set_batch_size(config, total)?;
+            let mut shared = self.request.config.clone();
+            recipe::hold_out_fold(&mut shared, None, folds.count)?;
+            settling::to_be_saved(&mut shared, self.registry)?;
+            files.push((self.named_folder.join(FOLDS), shared.to_yaml()));
         }
-        let profile = Profile::of(inputs.splits[0].data.dataset());
-        let trained_at = match &inputs.weights {
-            Weights::ToEvaluate(file) => file.input_size(),
-            _ => None,
-        };
-        let known = Known { profile: &profile, ranks, classes: Some(classes), trained_at };
-        let input = recipe::settle(config, &known)?;
-        if let Some(side) = input.and_then(|input| profile.too_small_at(input)) {
-            tracing::warn!(
-                "the small objects span only {side:.1} input pixels: raise --image-size, or cut the images into tiles"
-            );
+        if !record.is_empty() {
+            files.push((output.join(SPLIT_RECORD), record.to_json()?));
         }
-        for key in OF_THE_OCCASION {
-            config.remove(key);
-        }
-        Ok(input)
+        files.push((output.join(recipe::SAVED), config.to_yaml()));
+        Ok(move |event: &Event<'_>| {
+            if matches!(event, Event::Started { .. }) {
+                files
+                    .drain(..)
+                    .try_for_each(|(file, text)| write_atomically(file, text.as_bytes()))?;
+            }
+            Ok(Flow::Continue)
+        })
     }
 
     fn task(
         &self,
-        config: &serde_json::Value,
+        config: &Value,
         weights: &Weights,
         classes: &[Category],
         folder: &RunFolder,
@@ -196,11 +191,9 @@ impl Session<'_> {
                     &mut task,
                     self.settings.tuning_rules.as_ref().filter(|_| file.config().is_none()),
                 )?;
-                file.path.display().to_string()
+                console::shown(&file.path)
             }
-            Weights::Resumed if folder.resumed_total_batch_size().is_some() => {
-                "the checkpoint's".to_owned()
-            }
+            Weights::Resumed if folder.resumption().is_some() => "the checkpoint's".to_owned(),
             Weights::Resumed => Initial::find(self.settings, task.architecture().pretrained())?
                 .apply(&mut task, classes)?,
         };
@@ -208,32 +201,37 @@ impl Session<'_> {
         Ok(task)
     }
 
-    fn loader(&self, scope: &Scope, split: Split, classes: &[Category]) -> anyhow::Result<Loader> {
-        let training = split.loader == TRAIN_LOADER;
+    fn load(&self, scope: &Scope, images: Images, classes: &[Category]) -> anyhow::Result<Loaded> {
+        let Images { split, loader: key, data } = images;
+        let training = key == TRAIN_LOADER;
         let is_shared = training || self.settings.use_dist_eval_sampler != Some(false);
         let ranks = if is_shared { self.collective.ranks() } else { Ranks::ALONE };
         let feed =
             Feed { seed: self.settings.seed.unwrap_or(0), ranks, training, classes: Some(classes) };
-        let spec: LoaderSpec = scope.build(split.loader, &Arguments::new())?;
-        Loader::new(&spec, split.data, &feed)
+        let spec: LoaderSpec = scope.build(key, &Arguments::new())?;
+        Ok(Loaded {
+            split,
+            key,
+            held_out: data.held_out(),
+            loader: Loader::new(&spec, data, &feed)?,
+        })
     }
 
-    fn evaluate(
+    fn evaluator<'a>(
         &self,
-        task: &mut Profiled,
-        scorer: &Scorer,
-        loader: &Loader,
-        at: &Evaluation<'_>,
-    ) -> Result<Metrics, BoxError> {
-        let task = task.for_evaluation();
-        let (alone, mut at) = (SingleProcess::default(), *at);
-        if self.settings.use_dist_eval_sampler == Some(false) {
-            if at.collective.ranks().rank > 0 {
-                return Ok(Metrics::new());
-            }
-            at.collective = &alone;
-        }
-        scorer.evaluate(loader, &mut |batch| Ok(task.predict(batch)?), &at)
+        scope: &Scope,
+        config: &Value,
+        Loaded { key, loader, .. }: &'a Loaded,
+        table: &'a RefCell<String>,
+    ) -> anyhow::Result<SplitEvaluator<'a>> {
+        let scorer: Scorer = scope.build("evaluator", &Arguments::new())?;
+        scorer.check(loader.dataset())?;
+        let task = scope.dry_run(&components::task_targets()).calls;
+        let task: Vec<_> = task.iter().map(|(_, call)| call.to_json()).collect();
+        let settings_hash =
+            crate::digest::sha256(json!([task, config[key]]).to_string().as_bytes());
+        let is_unshared = self.settings.use_dist_eval_sampler == Some(false);
+        Ok(SplitEvaluator { scorer, loader, is_unshared, settings_hash, latest: None, table })
     }
 
     /// The optimiser with its schedule. The average and the scaler go into `settings`.
@@ -258,9 +256,13 @@ impl Session<'_> {
         }
         let curve =
             optional(scope, "lr_scheduler", &given)?.unwrap_or(Curve::from(Decay::Constant));
-        let warmup = optional(scope, "lr_warmup_scheduler", &given)?.or(curve.warmup);
+        let warmup = optional::<Warmup>(scope, "lr_warmup_scheduler", &given)?.or(curve.warmup);
+        let fitted = warmup.map(|ramp| ramp.fitted(timeline.steps(), timeline.steps_per_epoch()));
+        if fitted != warmup {
+            tracing::info!("the warm-up would outlast the run, and takes a twelfth of it instead");
+        }
         let mut optimizer: OptimizerSettings = scope.build("optimizer", &given)?;
-        optimizer.schedule = Schedule::new(curve.decay, warmup)?;
+        optimizer.schedule = Schedule::new(curve.decay, fitted)?;
         if self.settings.use_ema {
             settings.ema = Some(optional::<Ema>(scope, "ema", &given)?.unwrap_or_default());
         }

@@ -9,13 +9,15 @@ use railkit_kernels::Place;
 use railkit_models::{Precision, VisionTask};
 use railkit_registry::{Call, Scope};
 use railkit_trainer::{
-    Ending, Layout, OptimizerSettings, Outcome, Ranks, Role, Settings, Timeline, TrainData, layouts,
+    Layout, OptimizerSettings, Outcome, Ranks, Role, Settings, Timeline, TrainData, layouts,
 };
 use railkit_vision::Size;
+use railkit_vision::dataset::Split;
 
 use super::device::Machine;
-use crate::console::{clock, counted, headline, printable_lines};
-use crate::data::{Loader, Scorer};
+use super::session::Loaded;
+use crate::console::{clock, counted, headline, printable, printable_lines, shown, stdout};
+use crate::data::Loader;
 
 /// Longer lists of classes or groups end with a count of the rest.
 const SHOWN: usize = 8;
@@ -65,8 +67,8 @@ impl Summary {
         Ok(())
     }
 
-    pub fn data(&mut self, loaders: &[(&'static str, Loader)], input: Option<Size>) {
-        for (split, loader) in loaders {
+    pub fn data(&mut self, splits: &[Loaded], input: Option<Size>) {
+        for Loaded { split, held_out, loader, .. } in splits {
             let dataset = loader.dataset();
             let boxes: usize =
                 dataset.records().iter().map(|record| record.annotations.len()).sum();
@@ -75,12 +77,18 @@ impl Summary {
             } else {
                 format!(", {}", counted(boxes, "box"))
             };
-            let (images, source) = (counted(dataset.len(), "image"), dataset.source().display());
-            self.rows.push((split, format!("{images}{boxes}, from {source}")));
+            let (images, source) = (counted(dataset.len(), "image"), shown(dataset.source()));
+            let from = if *held_out { "held out from" } else { "from" };
+            let label = match split {
+                Split::Train => "train",
+                Split::Val => "val",
+                Split::Test => "test",
+            };
+            self.rows.push((label, format!("{images}{boxes}, {from} {source}")));
         }
-        let classes = loaders.iter().take(1).flat_map(|(_, loader)| loader.dataset().categories());
-        self.rows
-            .push(("classes", first_few(classes.map(|class| class.name.clone()).collect(), ", ")));
+        let classes = splits.iter().take(1).flat_map(|split| split.loader.dataset().categories());
+        let classes = classes.map(|class| printable(&class.name)).collect();
+        self.rows.push(("classes", first_few(classes, ", ")));
         self.rows.extend(
             input.map(|size| ("input", format!("{} wide, {} high", size.width, size.height))),
         );
@@ -133,12 +141,11 @@ impl Summary {
     }
 
     pub fn show(mut self, output: &Path) {
-        self.rows.extend([("device", self.device), ("output", output.display().to_string())]);
-        let lines = self
-            .rows
-            .iter()
-            .map(|(label, text)| format!("{label:9}{}\n", text.replace('\n', "\n         ")));
-        tracing::info!("{}", lines.collect::<String>());
+        self.rows.extend([("device", self.device), ("output", shown(output))]);
+        for (label, text) in self.rows {
+            tracing::info!("{label:9}{}", text.replace('\n', "\n         "));
+        }
+        tracing::info!("");
     }
 }
 
@@ -154,19 +161,21 @@ fn first_few(mut items: Vec<String>, separator: &str) -> String {
     items.join(separator)
 }
 
-/// Prints the result on standard output.
+pub fn say_how_to_continue(folder: &Path) {
+    let name = shown(folder);
+    let word = shlex::try_quote(&name).unwrap_or_default();
+    tracing::info!("to continue: railkit train --output-dir {word} -r");
+}
+
+/// Prints the result on standard output. `table` has the best weights' figures by class.
 pub fn conclude(
     outcome: &Outcome,
-    scorer: Option<&Scorer>,
+    table: String,
     output: &Path,
     took: Duration,
 ) -> anyhow::Result<()> {
-    let folder = output.display();
-    if outcome.ending == Ending::Interrupted {
-        tracing::info!("to continue: railkit train --output-dir {:?} -r", output);
-        return Ok(());
-    }
-    let mut lines = Vec::from_iter(scorer.map(Scorer::summary).filter(|table| !table.is_empty()));
+    let folder = shown(output);
+    let mut lines = Vec::from_iter(Some(table).filter(|table| !table.is_empty()));
     lines.extend(
         outcome.evaluations.iter().map(|row| format!("{:9}{}", row.split, headline(&row.values))),
     );
@@ -186,6 +195,6 @@ pub fn conclude(
     }
     lines.extend([format!("took     {}", clock(took)), format!("output   {folder}")]);
     let text = lines.join("\n");
-    tracing::debug!("{text}");
-    Ok(writeln!(std::io::stdout(), "{}", printable_lines(&text))?)
+    text.lines().for_each(|line| tracing::debug!("{line}"));
+    Ok(writeln!(stdout(), "{}", printable_lines(&text))?)
 }

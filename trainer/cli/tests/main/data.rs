@@ -54,9 +54,7 @@ fn check_counts_a_sound_set_and_names_each_bad_file() {
 
     let image = here.join("set/train/000002.png");
     std::fs::write(&image, &std::fs::read(&image).unwrap()[..500]).unwrap();
-    assert!(
-        succeeds(here, &["data", "check", "set", "--quick"]).contains("6 usable images of 64x32")
-    );
+    assert!(fails(here, &["data", "check", "set", "--quick"]).contains("000002.png"));
     std::fs::remove_file(here.join("set/train/000005.png")).unwrap();
     let output = railkit(here, &["data", "check", "set"]).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();

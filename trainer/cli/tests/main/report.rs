@@ -40,6 +40,7 @@ fn a_detectors_report_is_self_contained_and_keeps_class_names_as_text() {
     for split in ["train", "val"] {
         let mut shapes = Shapes::default();
         (shapes.images, shapes.width, shapes.height) = (8, 32, 32);
+        shapes.seed = split.len() as u64;
         shapes.write(&data, split).unwrap();
         let file = data.join(format!("{split}.json"));
         fs::write(&file, fs::read_to_string(&file).unwrap().replace("ellipse", MARKUP)).unwrap();
@@ -64,8 +65,11 @@ fn a_classifier_reports_and_predicts_its_classes() {
         for (class, color) in [(MARKUP, [250, 0, 0]), ("blue", [0, 0, 250])] {
             let class = folder.join("data").join(split).join(class);
             fs::create_dir_all(&class).unwrap();
-            let image = Image::filled(Size::new(32, 32), color).unwrap();
-            (0..8).for_each(|index| image.save(class.join(format!("{index}.png"))).unwrap());
+            for index in 0..8 {
+                let color = [color[0], 2 * index + u8::from(split == "val"), color[2]];
+                let image = Image::filled(Size::new(32, 32), color).unwrap();
+                image.save(class.join(format!("{index}.png"))).unwrap();
+            }
         }
     }
     let page = report(folder, &["-c", "classifier_small", "--epochs", "10"]);

@@ -112,11 +112,16 @@ fn a_data_folder_settles_sizes_and_folds() {
     let line = "train --data data --folds 2 --epochs 1 --output-dir cv -d cpu -u CenterNet.backbone=TinyNet ~ResNet";
     succeeds(here, &words(line));
     let log = fs::read_to_string(here.join("cv/fold1/logs/rank0.log")).unwrap();
-    assert!(log.contains("COCO JSON with train in train.json; fold 1"), "{log}");
+    assert!(
+        log.contains("COCO JSON with train in train.json") && log.contains("held out"),
+        "{log}"
+    );
     for fold in [0, 1] {
         let config = saved(&here.join(format!("cv/fold{fold}")));
         assert_eq!(config["eval_spatial_size"], serde_json::json!([64, 96]));
-        assert_eq!(config["train_dataloader"]["total_batch_size"], 4);
+        let record = fs::read_to_string(here.join(format!("cv/fold{fold}/split.json"))).unwrap();
+        let trained = record.matches(r#""split":"train""#).count();
+        assert_eq!(config["train_dataloader"]["total_batch_size"], 1 << trained.ilog2());
         assert_eq!(config["val_dataloader"]["dataset"]["fold"], fold);
     }
 }

@@ -20,6 +20,10 @@ pub(super) fn flops(shape: &ConvShape) -> usize {
 impl Pass<'_> {
     pub(super) fn forward(&mut self, input: Input) -> Result<()> {
         let plan = self.tape.plan.clone();
+        let has_single_value = |step: &Step| step.batch_statistics && step.dims.pixels() == 1;
+        if self.reduce.is_none() && plan.steps.iter().any(has_single_value) {
+            return Err(crate::Error::SingleValue);
+        }
         if plan.training {
             self.network.fresh.clear();
         }

@@ -1,13 +1,11 @@
-//! Training, validation and test sets: those of a folder, or a seeded share of its training images.
+//! The splits of a data folder: its own, or a held-out share of its training images.
 
 use std::path::PathBuf;
 
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Dataset, Layout, Split};
+use super::{Dataset, HoldOut, LabelFormat, Layout, OnBadFile, Split};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -20,6 +18,8 @@ pub struct DataFolder {
     pub dir: PathBuf,
     /// Which images to use.
     pub split: Split,
+    /// Which labels to read, where the folder has several kinds.
+    pub label_format: Option<LabelFormat>,
     /// The share of the training images held out for validation, if the folder has no such split.
     pub val_fraction: f64,
     /// Hold out this fold of the training images, counted from 0, and validate on it.
@@ -39,11 +39,13 @@ impl Default for DataFolder {
 impl DataFolder {
     /// The settings for one split of `dir`.
     pub fn new(dir: impl Into<PathBuf>, split: Split) -> Self {
-        Self { dir: dir.into(), split, val_fraction: 0.2, fold: None, folds: 5, split_seed: 0 }
+        let (dir, HoldOut { fraction: val_fraction, seed: split_seed, .. }) =
+            (dir.into(), HoldOut::default());
+        Self { dir, split, label_format: None, val_fraction, fold: None, folds: 5, split_seed }
     }
 
-    /// Recognises the layout and reads the split's labels.
-    pub fn open(&self) -> Result<Dataset> {
+    /// Refuses settings that are out of range.
+    pub fn check(&self) -> Result<()> {
         let fraction = self.val_fraction;
         require(!self.dir.as_os_str().is_empty(), "dir", "a data folder", &self.dir)?;
         require(0.0 < fraction && fraction < 1.0, "val_fraction", "between 0 and 1", fraction)?;
@@ -51,38 +53,47 @@ impl DataFolder {
         if let Some(fold) = self.fold {
             require(fold < self.folds, "fold", &format!("0 to {}", self.folds - 1), fold)?;
         }
-        let layout = Layout::detect(&self.dir)?;
-        if self.split == Split::Test || (self.fold.is_none() && layout.has(Split::Val)) {
-            return layout.open(self.split);
-        }
-        let mut dataset = layout.open(Split::Train)?;
-        let least = if self.fold.is_some() { self.folds } else { 2 };
-        if dataset.len() < least {
-            dataset.report_problems(super::OnBadFile::Stop)?;
-            let cause = format!("holding images out needs {least}, but it has {}", dataset.len());
-            return Err(Error::file(&self.dir, cause));
-        }
-        let mut held_out = self.held_out(&dataset).into_iter();
-        dataset.retain(|_| held_out.next() == Some(self.split == Split::Val));
-        Ok(dataset)
+        Ok(())
     }
 
-    /// Deals the images out in a seeded order, class by class, so that each class gets its share.
-    fn held_out(&self, dataset: &Dataset) -> Vec<bool> {
-        let mut rng = ChaCha8Rng::seed_from_u64(self.split_seed);
-        let keyed =
-            dataset.records.iter().zip(0..).map(|(r, index)| (r.class, rng.next_u64(), index));
-        let mut order: Vec<(_, _, usize)> = keyed.collect();
-        order.sort_unstable();
-        let total = order.len();
-        let wanted = ((total as f64 * self.val_fraction).round() as usize).clamp(1, total - 1);
-        let mut held_out = vec![false; total];
-        for (place, (.., index)) in order.into_iter().enumerate() {
-            held_out[index] = match self.fold {
-                Some(fold) => place % self.folds == fold,
-                None => (place + 1) * wanted / total > place * wanted / total,
-            };
+    /// Recognises the layout.
+    pub fn layout(&self) -> Result<Layout> {
+        self.check()?;
+        Layout::detect_as(&self.dir, self.label_format)
+    }
+
+    /// The rule that these settings describe.
+    pub fn hold_out(&self) -> HoldOut {
+        let fold = self.fold.map(|fold| (fold, self.folds));
+        HoldOut { fraction: self.val_fraction, fold, seed: self.split_seed }
+    }
+
+    /// The folder's own split that has the images, and the rule that divides it if they are only a part.
+    pub fn source(&self, layout: &Layout) -> (Split, Option<HoldOut>) {
+        if self.split == Split::Test || (self.fold.is_none() && layout.has(Split::Val)) {
+            return (self.split, None);
         }
-        held_out
+        (Split::Train, Some(self.hold_out()))
+    }
+
+    /// Recognises the layout and reads the split's labels. Holding images out reads their files too.
+    pub fn open(&self) -> Result<Dataset> {
+        let layout = self.layout()?;
+        let (split, rule) = self.source(&layout);
+        let mut dataset = layout.open(split)?;
+        let Some(rule) = rule else { return Ok(dataset) };
+        dataset.hash_images();
+        let held = rule.choose(&dataset, |_| None);
+        if self.split == Split::Val && !held.contains(&true) {
+            dataset.report_problems(OnBadFile::Stop)?;
+            let cause = format!(
+                "none of its {} images can be held out without leaving a class untrained",
+                dataset.len()
+            );
+            return Err(Error::file(&self.dir, cause));
+        }
+        let mut held = held.into_iter();
+        dataset.retain(|_| held.next() == Some(self.split == Split::Val));
+        Ok(dataset)
     }
 }

@@ -10,6 +10,7 @@ mod exports;
 mod fields;
 mod folder;
 mod frames;
+mod hold_out;
 mod image_files;
 mod images;
 mod label_files;

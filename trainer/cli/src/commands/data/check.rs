@@ -1,26 +1,30 @@
 //! `railkit data check`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
 use std::path::PathBuf;
 
-use railkit_vision::dataset::{Depth, Layout, Problem, Split};
-use railkit_vision::{Dataset, MAX_PIXELS};
+use railkit_vision::Dataset;
+use railkit_vision::dataset::{DataFolder, Depth, OnBadFile, Problem, Split};
 use serde::Serialize;
 
-use crate::console::printable;
+use crate::console::{printable, printable_json, shown, stdout};
 use crate::data::tables::table;
+use crate::data::{Division, EarlierSplit, Files, Pools, Source};
+use crate::recipe::Reading;
 
 /// COCO's limits of small and medium areas.
 const AREAS: [f64; 2] = [32.0 * 32.0, 96.0 * 96.0];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A data folder, a COCO file or a data.yaml
+    /// A data folder, or one of its label files
     dir: PathBuf,
-    /// Read only each image's header, which does not show a truncated file
+    /// Check each image as `train` does, without decoding its pixels
     #[arg(long)]
     quick: bool,
+    #[command(flatten)]
+    reading: Reading,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -30,14 +34,21 @@ pub struct Args {
 struct Report {
     layout: String,
     splits: BTreeMap<Split, Census>,
+    /// How many images a run takes for each purpose.
+    used: BTreeMap<Split, usize>,
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
 struct Census {
     images: usize,
     without_labels: usize,
-    /// Image files that the training split has too.
+    /// Images that an EXIF orientation turns or mirrors.
+    oriented: usize,
+    /// The number of `copies`.
     also_in_train: usize,
+    /// Its images that the training split has too, each with its name there.
+    copies: Vec<[String; 2]>,
     /// The least, the median and the greatest image by area.
     image_sizes: Option<[String; 3]>,
     classes: Vec<ClassCensus>,
@@ -58,35 +69,62 @@ struct ClassCensus {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let layout = Layout::detect(&args.dir)?;
-    let mut report = Report { layout: layout.to_string(), splits: BTreeMap::new() };
-    let mut trained = HashSet::new();
-    for split in Split::ALL.into_iter().filter(|&split| layout.has(split)) {
-        let mut dataset = layout.open(split)?;
-        dataset.inspect_images(if args.quick { Depth::Headers } else { Depth::Pixels }, MAX_PIXELS);
-        report.splits.insert(split, Census::of(&dataset, &trained));
-        if split == Split::Train {
-            trained.extend(dataset.records().iter().map(|record| record.path.clone()));
-        }
-    }
+    let mut folder = DataFolder::new(&args.dir, Split::Train);
+    folder.label_format = args.reading.label_format;
+    let mut files = Files::default();
+    files.verify = if args.quick { Depth::Headers } else { Depth::Pixels };
+    files.exif = args.reading.exif.unwrap_or_default();
+    let pools = Pools::of_folder(&Source::in_folder(folder, files))?;
+    let trains = pools.own_splits().any(|(split, _)| split == Split::Train);
+    // The very steps of `train`, so that the two cannot disagree.
+    let division = trains.then(|| pools.divide(&EarlierSplit::default(), false)).transpose();
+    let divided = division.as_ref().ok().and_then(Option::as_ref);
+    let used = divided.iter().flat_map(|division| &division.splits);
+    let report = Report {
+        layout: pools.layouts().map(ToString::to_string).collect(),
+        splits: pools
+            .own_splits()
+            .map(|(split, set)| (split, Census::of(set, split, divided)))
+            .collect(),
+        used: used.map(|(split, data)| (*split, data.dataset().len())).collect(),
+        notes: divided.map(|division| division.notes.clone()).unwrap_or_default(),
+    };
 
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = stdout();
     if args.json {
-        writeln!(stdout, "{}", serde_json::to_string_pretty(&report)?)?;
+        writeln!(stdout, "{}", printable_json(&serde_json::to_string_pretty(&report)?))?;
     } else {
-        writeln!(stdout, "{}", printable(&report.layout))?;
-        if layout.has(Split::Train) && !layout.has(Split::Val) {
-            writeln!(stdout, "There is no validation split, so training holds some images out.")?;
-        }
-        for (split, census) in &report.splits {
-            write!(stdout, "\n{split}: ")?;
-            census.print(&mut stdout)?;
-        }
+        report.print(&mut stdout)?;
     }
     let problems = report.splits.values().flat_map(|census| &census.problems);
-    let fatal = problems.filter(|problem| problem.kind.is_fatal()).count();
-    anyhow::ensure!(fatal == 0, "{fatal} file(s) cannot be used, and would stop a run");
-    Ok(())
+    let fatal: BTreeSet<_> = problems.filter(|problem| problem.kind.is_fatal()).collect();
+    if let (Some(first), false) = (fatal.first(), args.reading.on_bad_file == Some(OnBadFile::Skip))
+    {
+        anyhow::bail!(
+            "{} file(s) cannot be used, and would stop a run without --on-bad-file skip (first {first})",
+            fatal.len()
+        );
+    }
+    division.map(drop)
+}
+
+impl Report {
+    fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
+        writeln!(out, "{}", printable(&self.layout))?;
+        if let Some(trained) = self.used.get(&Split::Train) {
+            write!(out, "A run trains on {trained} images")?;
+            match (self.used.get(&Split::Val), self.splits.contains_key(&Split::Val)) {
+                (Some(count), true) => writeln!(out, " and validates on {count}.")?,
+                (Some(count), false) => writeln!(out, " and holds {count} out for validation.")?,
+                (None, _) => writeln!(out, ".")?,
+            }
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "Note: {}.", printable(note)))?;
+        self.splits.iter().try_for_each(|(split, census)| {
+            write!(out, "\n{split}: ")?;
+            census.print(out)
+        })
+    }
 }
 
 /// The least, the median and the greatest of sorted values.
@@ -95,8 +133,12 @@ fn spread<T: Copy>(sorted: &[T]) -> Option<[T; 3]> {
 }
 
 impl Census {
-    fn of(dataset: &Dataset, trained: &HashSet<PathBuf>) -> Self {
+    fn of(dataset: &Dataset, split: Split, division: Option<&Division>) -> Self {
         let records = dataset.records();
+        let own: HashSet<_> = records.iter().map(|record| &record.path).collect();
+        let copies = division.filter(|_| split != Split::Train).into_iter().flat_map(|d| &d.copies);
+        let copies = copies.filter(|(scored, _)| own.contains(scored));
+        let copies: Vec<_> = copies.map(|(scored, trained)| [scored, trained].map(shown)).collect();
         let mut seen = vec![(0, Vec::new()); dataset.categories().len()];
         for record in records {
             let classes = record.annotations.iter().map(|object| object.class).chain(record.class);
@@ -127,7 +169,9 @@ impl Census {
                 .iter()
                 .filter(|r| r.annotations.is_empty() && r.class.is_none())
                 .count(),
-            also_in_train: records.iter().filter(|record| trained.contains(&record.path)).count(),
+            oriented: dataset.oriented_images(),
+            also_in_train: copies.len(),
+            copies,
             image_sizes: spread(&sizes).map(|sizes| sizes.map(|size| size.to_string())),
             classes: classes.collect(),
             problems: dataset.problems(),
@@ -146,7 +190,8 @@ impl Census {
         }
         for (count, what) in [
             (self.without_labels, "without boxes"),
-            (self.also_in_train, "also in train, which flatters the scores"),
+            (self.oriented, "with an EXIF orientation"),
+            (self.also_in_train, "also in train"),
         ] {
             if count > 0 {
                 write!(out, ", {count} {what}")?;
@@ -177,6 +222,9 @@ impl Census {
         });
         write!(out, "\n{}", table(header, rows))?;
 
+        for [own, trained] in &self.copies {
+            writeln!(out, "  {own} is in train as {trained}")?;
+        }
         let mut by_kind = BTreeMap::<_, Vec<_>>::new();
         self.problems
             .iter()

@@ -130,10 +130,7 @@ fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
     recipe::settle_nominally(&mut nominal)?;
     let data = spec(&nominal, key)?.read()?;
     let profile = Profile::of(data.dataset());
-    recipe::settle(
-        &mut config,
-        &Known { profile: &profile, ranks: 1, classes: None, trained_at: None },
-    )?;
+    recipe::settle(&mut config, &Known::new(&profile, 1))?;
     let feed = Feed { seed: args.seed, ..Feed::new(args.split == "train") };
     Loader::new(&spec(&config, key)?, data, &feed)
 }

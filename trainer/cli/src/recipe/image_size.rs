@@ -1,0 +1,167 @@
+//! Settling the input size: `image_size`, and every transform's `size` that says `auto`.
+
+use railkit_config::{Config, KeyPath};
+use railkit_vision::Size;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::auto::{AUTO, DERIVED};
+use super::sizing::round_side;
+use super::{Known, LOADERS, TRAIN_LOADER, is_typed};
+
+/// The transforms whose `size` is that of their result.
+const RESIZERS: [&str; 4] = ["Resize", "Letterbox", "RandomResizedCrop", "CenterCrop"];
+/// The longest side that `image_size` may ask for.
+const MAX_SIDE: u32 = 16_384;
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected the longer side, or [height, width]")]
+enum ImageSize {
+    Longer(u32),
+    HeightWidth([u32; 2]),
+}
+
+/// One of [`RESIZERS`] in a config.
+struct Resizer<'a> {
+    /// The keys that lead to its `size`.
+    path: Vec<String>,
+    block: &'a Value,
+}
+
+impl Resizer<'_> {
+    /// The size that it is written to give. A `Resize` with one length keeps each image's shape.
+    fn written(&self) -> Option<Size> {
+        match ImageSize::deserialize(&self.block["size"]).ok()? {
+            ImageSize::HeightWidth([height, width]) => Some(Size::new(width, height)),
+            ImageSize::Longer(side) => {
+                (self.block["type"] != "Resize").then(|| Size::new(side, side))
+            }
+        }
+    }
+
+    fn key(&self) -> KeyPath {
+        KeyPath::from_iter(&self.path)
+    }
+
+    /// The keys of the list of transforms that it is in.
+    fn list(&self) -> &[String] {
+        &self.path[..self.path.len().saturating_sub(2)]
+    }
+
+    /// Its size when the last resizer of its list, which gave `old`, gives `new`. A crop that
+    /// follows it so keeps its share of the picture.
+    fn scaled(&self, old: Size, new: Size) -> Option<Value> {
+        let factor = |old: u32, new: u32| f64::from(new) / f64::from(old.max(1));
+        let (across, down) = (factor(old.width, new.width), factor(old.height, new.height));
+        let scale = |side: u32, factor: f64| (f64::from(side) * factor).round().max(1.0) as u32;
+        Some(match ImageSize::deserialize(&self.block["size"]).ok()? {
+            ImageSize::Longer(side) => json!(scale(side, across.max(down))),
+            ImageSize::HeightWidth([height, width]) => {
+                json!([scale(height, down), scale(width, across)])
+            }
+        })
+    }
+}
+
+/// Returns the input size, if the config fixes one.
+pub(super) fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>> {
+    let (tree, profile) = (config.to_value(), known.profile);
+    let mut resizers = Vec::new();
+    for (_, loader) in LOADERS {
+        find_resizers(&tree[loader], &mut vec![loader.to_owned()], &mut resizers);
+    }
+    let last_of_list =
+        |one: &Resizer| resizers.iter().rposition(|other| other.list() == one.list());
+    let last: Vec<&Resizer> =
+        resizers.iter().map(|one| &resizers[last_of_list(one).unwrap_or_default()]).collect();
+    let written = last.iter().rev().find_map(|resizer| resizer.written());
+
+    // A size that was typed anywhere beats the `image_size` of a file.
+    let is_given = config.location("image_size").is_some_and(|at| at.file().is_none());
+    let is_own = |resizer: &Resizer| !is_given && is_typed(config, resizer.key());
+    let own: Vec<bool> = resizers.iter().map(is_own).collect();
+    let typed = last.iter().rev().filter(|resizer| is_own(resizer)).find_map(|r| r.written());
+    let key = match !is_given && is_typed(config, "eval_spatial_size") {
+        true => "eval_spatial_size",
+        false => "image_size",
+    };
+    let asked = match typed {
+        _ if tree[key] == AUTO => None,
+        Some(size) if key == "image_size" && config.contains(key) => {
+            Some(ImageSize::HeightWidth([size.height, size.width]))
+        }
+        _ => config.get(key)?,
+    };
+    let has_auto = resizers.iter().any(|resizer| resizer.block["size"] == AUTO);
+    let input = match (&asked, written) {
+        (Some(ImageSize::HeightWidth([height, width])), _) => Size::new(*width, *height),
+        (Some(ImageSize::Longer(longer)), shape) => match shape.or(known.resumed_size()) {
+            Some(shape) => within(shape, *longer),
+            None => profile.input_size_within(*longer),
+        },
+        (None, None) if has_auto => {
+            known.resumed_size().or(known.trained_at).unwrap_or_else(|| profile.input_size())
+        }
+        (None, Some(written)) => written,
+        (None, None) => {
+            config.remove("image_size");
+            return Ok(None);
+        }
+    };
+    let is_sound = |side| (1..=MAX_SIDE).contains(&side);
+    let fault = match asked {
+        Some(_) if resizers.is_empty() => Some(format!("no loader has a `Resize` to take `{key}`")),
+        Some(ImageSize::Longer(0)) => Some(format!("`{key}` must be above 0")),
+        Some(_) if !is_sound(input.width) || !is_sound(input.height) => {
+            Some(format!("each side of `{key}` must be from 1 to {MAX_SIDE}"))
+        }
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        anyhow::bail!("{}", config.report(key, fault));
+    }
+
+    let from = if asked.is_some() { format!("the value of `{key}`") } else { DERIVED.to_owned() };
+    let value = json!([input.height, input.width]);
+    for ((resizer, last), is_own) in resizers.iter().zip(&last).zip(own) {
+        if resizer.block["size"] == AUTO || (asked.is_some() && !is_own) {
+            let old = last.written().filter(|_| last.path != resizer.path);
+            let size = old.and_then(|old| resizer.scaled(old, input));
+            config.set(resizer.key(), size.unwrap_or_else(|| value.clone()), &from)?;
+        }
+    }
+    if asked.is_some() || has_auto || typed.is_some() {
+        config.set("eval_spatial_size", value, &from)?;
+    }
+    // Multi-scale training keeps its spread around the new size.
+    let scales = format!("{TRAIN_LOADER}.collate_fn.scales");
+    if let (Some(_), Some(old), Ok(sides)) = (asked, written, config.get::<Vec<u32>>(&scales))
+        && old != input
+        && !is_typed(config, &scales)
+    {
+        let factor = (input.area() as f64 / old.area().max(1) as f64).sqrt();
+        let sides = sides.into_iter().map(|side| round_side(f64::from(side) * factor));
+        config.set(&scales, sides.collect::<Value>(), &from)?;
+    }
+    config.remove("image_size");
+    Ok(Some(input))
+}
+
+fn within(shape: Size, longer: u32) -> Size {
+    let factor = f64::from(longer) / f64::from(shape.width.max(shape.height).max(1));
+    let [width, height] =
+        [shape.width, shape.height].map(|side| round_side(f64::from(side) * factor));
+    Size::new(width, height)
+}
+
+fn find_resizers<'a>(node: &'a Value, path: &mut Vec<String>, found: &mut Vec<Resizer<'a>>) {
+    if RESIZERS.iter().any(|name| node["type"] == *name) {
+        return found
+            .push(Resizer { path: [&path[..], &["size".to_owned()]].concat(), block: node });
+    }
+    for (key, inner) in super::children(node) {
+        path.push(key);
+        find_resizers(inner, path, found);
+        path.pop();
+    }
+}
