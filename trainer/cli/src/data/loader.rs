@@ -8,7 +8,7 @@ use railkit_sampler::{
     BatchSize, BoxError, Order, Part, Reader, Settings, Shard, Tail, Value, class_aware_weights,
 };
 use railkit_trainer::{Batches, Ranks, TrainData};
-use railkit_vision::{Batch, Category, Dataset, Pipeline, Sample};
+use railkit_vision::{Batch, Category, Dataset, Pipeline, Sample, Size};
 
 use super::transforms::{Limit, Limited};
 use super::{Data, LoaderSpec};
@@ -75,6 +75,26 @@ impl Loader {
     /// The images and labels of all ranks.
     pub fn dataset(&self) -> &Arc<Dataset> {
         &self.dataset
+    }
+
+    /// The most batches that are prepared ahead.
+    pub(crate) fn batches_ahead(&self) -> usize {
+        self.settings.bufsize.unwrap_or(2 * self.settings.workers)
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.settings.workers
+    }
+
+    pub(crate) fn cache_bytes(&self) -> usize {
+        self.spec.loading.cache_bytes
+    }
+
+    /// The size that the transforms give the largest image, if they can be tried on it alone.
+    pub(crate) fn input_of_largest(&self) -> Option<Size> {
+        let records = self.dataset.records().iter();
+        let largest = records.max_by_key(|record| record.image_size().map(Size::area))?;
+        Some(self.spec.pipeline().apply_to([largest.image().ok()?]).ok()?.size)
     }
 
     /// The stacked batches.

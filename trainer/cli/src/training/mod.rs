@@ -1,5 +1,6 @@
 //! A config becomes a run: devices and ranks, then the checks, then the loop.
 
+mod demand;
 mod device;
 mod earlier;
 mod evaluator;

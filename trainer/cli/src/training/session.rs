@@ -14,17 +14,18 @@ use railkit_trainer::{
     Collective, Ema, Ending, Event, Flow, Hook, OptimizerSettings, Ranks, RunFolder, Scaler,
     Signals, Start, Timeline, TrainData, Trainer,
 };
-use railkit_vision::Category;
 use railkit_vision::dataset::Split;
+use railkit_vision::{Category, Size};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::earlier::PICTURES;
 use super::evaluator::SplitEvaluator;
 use super::inputs::{Images, Inputs, Weights};
+use super::memory::{self, Demand};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
-use super::{FOLDS, Request, Resume, device::Machine, settling};
+use super::{FOLDS, Request, Resume, demand, device::Machine, settling};
 use crate::components::{self, Curve, Length};
 use crate::console;
 use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
@@ -47,7 +48,7 @@ pub struct Session<'a> {
 pub struct Loaded {
     pub split: Split,
     /// The loader's key in the config.
-    key: &'static str,
+    pub key: &'static str,
     pub held_out: bool,
     pub loader: Loader,
 }
@@ -71,16 +72,15 @@ impl Session<'_> {
         let mut splits = splits.collect::<anyhow::Result<Vec<_>>>()?;
         summary.data(&splits, input);
         let (mut settings, _) = recipe::loop_settings(self.registry, &tree)?;
-        let training = match self.settings.test_only {
-            true => None,
-            false => {
-                let loader = splits.remove(0).loader;
-                let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
-                let optimizer = self.optimizer(&scope, &timeline, &mut settings)?;
-                summary.training(&mut task, &optimizer, &settings, &timeline, &loader)?;
-                Some((loader, optimizer))
-            }
-        };
+        let mut optimizer = None;
+        if !self.settings.test_only {
+            let loader = &splits[0].loader;
+            let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
+            let optimizer = optimizer.insert(self.optimizer(&scope, &timeline, &mut settings)?);
+            summary.training(&mut task, optimizer, &settings, &timeline, loader)?;
+        }
+        self.check_memory(&mut task, &splits, input, &settings, optimizer.as_ref())?;
+        let training = optimizer.map(|optimizer| (splits.remove(0).loader, optimizer));
 
         let tables = vec![RefCell::new(String::new()); splits.len()];
         let mut trainer = Trainer::new(settings, folder)
@@ -121,6 +121,28 @@ impl Session<'_> {
             summary::conclude(&outcome, table, output, started.elapsed())?;
         }
         Ok(outcome.ending)
+    }
+
+    fn check_memory(
+        &self,
+        task: &mut VisionTask,
+        splits: &[Loaded],
+        input: Option<Size>,
+        settings: &railkit_trainer::Settings,
+        optimizer: Option<&OptimizerSettings>,
+    ) -> anyhow::Result<()> {
+        let loaders = demand::readings(splits, input, settings)?;
+        let workers: usize = splits.iter().map(|split| split.loader.workers()).sum();
+        let demand = Demand {
+            image_size: loaders[0].size.width.max(loaders[0].size.height),
+            loaders,
+            optimizer,
+            has_ema: settings.ema.is_some(),
+            ranks: self.collective.ranks(),
+            threads: self.machine.threads + workers,
+            gpu_bytes: None,
+        };
+        memory::check(task, &demand)
     }
 
     /// Rank 0's `value`, on every rank.

@@ -59,8 +59,7 @@ fn check_counts_a_sound_set_and_names_each_bad_file() {
     let output = railkit(here, &["data", "check", "set"]).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(1));
-    for words in
-        ["COCO JSON", "4 usable images", "000002.png: the image is truncated", "000005.png"]
+    for words in ["COCO JSON", "4 usable images", "000002.png: the PNG is truncated", "000005.png"]
     {
         assert!(text.contains(words), "{text}");
     }

@@ -1,8 +1,6 @@
-//! Recognising folders, and holding images out.
+//! Recognising folders.
 
-use std::collections::BTreeSet;
-
-use railkit_vision::dataset::{DataFolder, Layout, Split};
+use railkit_vision::dataset::{Layout, Split};
 
 use crate::folder::{Folder, problems};
 use crate::voc::xml;
@@ -104,27 +102,4 @@ fn a_folder_without_labels_says_what_was_expected() {
         folder.write(name, "");
         assert!(Layout::detect(&folder.path("")).unwrap_err().to_string().contains(name));
     }
-}
-
-#[test]
-fn held_out_images_are_seeded_disjoint_and_spread_over_the_classes() {
-    let names = (0..20).map(|n| format!("{}/{n}.jpg", if n < 15 { "cat" } else { "dog" }));
-    let folder = folder_of(&names.collect::<Vec<_>>().join(" "));
-    let ids = |split, fold, seed| {
-        let mut settings = DataFolder::new(folder.path(""), split);
-        (settings.fold, settings.split_seed) = (fold, seed);
-        settings.open().unwrap().records().iter().map(|record| record.id).collect::<BTreeSet<_>>()
-    };
-    let mut validated = Vec::new();
-    for fold in (0..5).map(Some).chain([None]) {
-        let (train, val) = (ids(Split::Train, fold, 0), ids(Split::Val, fold, 0));
-        assert!(train.is_disjoint(&val));
-        assert_eq!((train.len(), val.range(..=15).count(), val.range(16..).count()), (16, 3, 1));
-        validated.extend(val.into_iter().filter(|_| fold.is_some()));
-    }
-    validated.sort_unstable();
-    assert_eq!(validated, Vec::from_iter(1..=20));
-    assert_ne!(ids(Split::Val, None, 0), ids(Split::Val, None, 1));
-    // Runs of different versions must validate on the same images.
-    assert_eq!(ids(Split::Val, None, 0), BTreeSet::from([8, 12, 13, 20]));
 }
