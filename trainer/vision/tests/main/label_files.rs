@@ -78,6 +78,7 @@ fn tables_as_spreadsheets_save_them() {
     for (text, cause) in [
         (plain.replace("10", "ten"), "line 2: \"ten\" is not a number"),
         (plain.replace("10", "\"1,000\""), "decimals or thousands"),
+        ("a.jpg,10,,30,15,dog\nb.jpg,10,5,30,15,dog".to_owned(), "line 1"),
         (plain.replace("10,5,30,15", "0.1,0.1,0.5,0.5"), "shares of the image"),
         ("image,x,y,w,h,class\na.jpg,10,5,20,10,dog".to_owned(), "other columns"),
     ] {

@@ -12,7 +12,10 @@ const YOLO_READ: &str = "yolo train: images/train/a.jpg val: images/val/b.jpg";
 fn the_format_that_explains_the_most_is_read() {
     assert_read(&[
         (&format!("{YOLO} | annotations/instances_val.json < b.jpg"), YOLO_READ),
-        (&format!("{YOLO} | all.json < images/train/a.jpg images/val/b.jpg"), YOLO_READ),
+        (
+            "data.yaml = train: [a.jpg]\nval: [b.jpg]\nnames: [dog] | a.jpg a.txt b.jpg b.txt | all.json < a.jpg b.jpg",
+            "yolo train: a.jpg val: b.jpg",
+        ),
         (&format!("train.json < a.jpg | a.jpg | a.xml = {}", voc("Dog", 11)), "coco train: a.jpg"),
         ("images/a.jpg labels/a.txt xml/a.xml", "voc train: images/a.jpg"),
         ("train/a.jpg train/a.xml | train_labels.csv < a.jpg", "voc train: train/a.jpg"),
@@ -60,6 +63,18 @@ fn all_label_files_of_a_split_are_used() {
         ("trainval.json < a.jpg b.jpg | val.json < a.jpg | a.jpg b.jpg", "coco train: a.jpg b.jpg"),
         ("train.json < a.jpg | val.json < | a.jpg", "coco train: a.jpg"),
         ("test.json < a.jpg | a.jpg", "coco test: a.jpg"),
+        (
+            "all.json < a.jpg b.jpg | train.txt = b | val.txt = a | a.jpg b.jpg",
+            "coco train: b.jpg val: a.jpg",
+        ),
+        (
+            "all.json < a.jpg b.jpg | train/b.jpg val/a.jpg",
+            "coco train: train/b.jpg val: val/a.jpg",
+        ),
+        (
+            "all.csv < train/a.jpg val/a.jpg | train/a.jpg val/a.jpg",
+            "csv train: train/a.jpg val: val/a.jpg",
+        ),
     ]);
 }
 

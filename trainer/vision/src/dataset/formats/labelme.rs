@@ -44,6 +44,9 @@ fn parse(text: &str) -> Result<Labels, String> {
     for (number, shape) in file.shapes.iter().enumerate() {
         let points: Vec<_> = shape.points.iter().map(|point| point.map(|v| v.0)).collect();
         let kind = shape.shape_type.as_deref().unwrap_or("polygon");
+        if shape.label.trim().is_empty() {
+            return Err(format!("shapes[{number}] has no `label`"));
+        }
         let mut object = match (kind, points.as_slice()) {
             ("point" | "points" | "line" | "linestrip", _) => {
                 labels.pass_over(kind, &shape.label);

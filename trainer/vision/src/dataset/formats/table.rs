@@ -188,7 +188,8 @@ fn dialect(text: &str) -> Option<Dialect> {
         let without = || by_position(&row).filter(|_| is_first).map(|columns| (number, columns));
         let found = with_header.or_else(without);
         // Below a header that is not understood, the numbers may be anything.
-        is_first &= row.iter().filter(|cell| !cell.is_empty()).count() < 5;
+        is_first &= row.iter().filter(|cell| !cell.is_empty()).count() < 5
+            && !row.get(0).is_some_and(|cell| is_image(cell.as_ref()));
         found.map(|(skipped, columns)| Dialect { delimiter, skipped, columns })
     })
 }
@@ -212,7 +213,9 @@ fn by_position(row: &StringRecord) -> Option<Columns> {
     let cells: Vec<&str> = row.iter().collect();
     let [image, x0, y0, x1, y1, _, rest @ ..] = cells.as_slice() else { return None };
     let corners = [x0, y0, x1, y1];
-    let has_box = corners.iter().all(|cell| cell.replace(',', ".").parse::<f64>().is_ok());
+    // One bad cell makes a bad row, not another kind of table.
+    let has_box =
+        corners.iter().filter(|c| c.replace(',', ".").parse::<f64>().is_ok()).count() >= 3;
     let fits = is_image(image.as_ref())
         && (has_box || corners.iter().all(|cell| cell.is_empty()))
         && rest.iter().all(|cell| cell.is_empty());

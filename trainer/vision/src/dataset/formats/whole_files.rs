@@ -1,10 +1,12 @@
 //! Formats whose files each label many images: COCO, CVAT and CSV.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use super::labelled::{self, Labelled, Labels};
+use super::sidecars;
 use crate::dataset::files::{self, Finder, parent_of};
+use crate::dataset::layout::split_lists::{self, SplitList};
 use crate::dataset::layout::{Asker, FileKind, Found, Listing, Part, Reading, Wanted};
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
 use crate::{Error, Result};
@@ -31,12 +33,49 @@ pub fn read(
             }
         }
     }
+    if listing.named_folder.is_some() {
+        parts = divided(listing, parts)?;
+    }
     let mut reading = Reading::gather(listing, format, parts, findings)?;
     // The folder is not one of validation images just because its training file is damaged.
     if lacks_training && !reading.splits.contains_key(&Split::Train) {
         reading.splits.clear();
     }
     Ok(reading)
+}
+
+/// Where a label file names no split, split lists or its images' folders may.
+fn divided(listing: &Listing, parts: Vec<Part>) -> Result<Vec<Part>> {
+    let (mut named, unnamed): (Vec<_>, Vec<_>) = parts.into_iter().partition(|p| p.split.is_some());
+    if unnamed.is_empty() {
+        return Ok(named);
+    }
+    let mut lists = SplitList::find(listing, &listing.images);
+    lists.retain(|list| named.iter().all(|part| part.split != Some(list.split)));
+    lists.sort_by_key(|list| list.split);
+    let mut listed = HashMap::new();
+    for SplitList { path, split, base } in lists {
+        let images = split_lists::images(&path, &base, &listing.images)?;
+        listed.extend(images.iter().map(|image| (listing.identity(image), split)));
+    }
+    let images = || unnamed.iter().flat_map(|part| part.dataset.records()).map(|r| &r.path);
+    let folders: Vec<_> = images().map(|image| [image; 2].map(|i| parent_of(i).into())).collect();
+    let by_folder = sidecars::splits_of(listing, &folders, &named);
+    let of_image =
+        |(image, split): (&PathBuf, _)| listed.get(&listing.identity(image)).copied().or(split);
+    let mut splits = images().zip(by_folder).map(of_image).collect::<Vec<_>>().into_iter();
+    for Part { place, mut dataset, .. } in unnamed {
+        let own: Vec<_> = splits.by_ref().take(dataset.len()).collect();
+        let distinct: BTreeSet<_> =
+            own.iter().copied().chain(own.is_empty().then_some(None)).collect();
+        for split in distinct {
+            let (mut piece, mut own) = (dataset.clone(), own.iter());
+            piece.retain(|_| own.next() == Some(&split));
+            dataset.problems.clear();
+            named.push(Part { split, place: place.clone(), dataset: piece });
+        }
+    }
+    Ok(named)
 }
 
 pub fn read_tables(
@@ -69,13 +108,6 @@ fn parts(listing: &Listing, file: &Path, table: Table) -> Result<Vec<Part>> {
     };
     let images: Vec<_> = wanted.iter().zip(searched).map(&mut locate).collect::<Result<_>>()?;
 
-    // Where neither the row nor the file names a split, the image's folder may.
-    let mut folders: Vec<_> = images.iter().map(|i| listing.relative(parent_of(i))).collect();
-    folders.sort_unstable();
-    folders.dedup();
-    let by_folder: BTreeMap<_, _> =
-        folders.iter().copied().zip(Split::of_folders(&folders)).collect();
-    let is_split = by_folder.values().flatten().any(|&split| split != Split::Train);
     let of_file = listing.split_of(file);
 
     let (mut by_split, mut images) = (BTreeMap::<_, Vec<_>>::new(), images.iter());
@@ -83,8 +115,7 @@ fn parts(listing: &Listing, file: &Path, table: Table) -> Result<Vec<Part>> {
     for labels in table {
         match labels.map(|labels| (labels, images.next())) {
             Ok((labels, Some(image))) => {
-                let of_folder = by_folder[listing.relative(parent_of(image))].filter(|_| is_split);
-                let split = Split::named_in(&labels.subset).or(of_file).or(of_folder);
+                let split = Split::named_in(&labels.subset).or(of_file);
                 let labelled = Labelled { file: file.to_owned(), image: image.clone(), labels };
                 by_split.entry(split).or_default().push(Ok(labelled));
             }

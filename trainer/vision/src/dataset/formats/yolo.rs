@@ -86,7 +86,12 @@ impl Yolo {
 
     pub(super) fn read(&self, source: &Path, mut pairs: Vec<Pair>) -> Result<Dataset> {
         let mut problems = Vec::new();
-        pairs.retain(|(image, _)| files::undecodable(image).map(|p| problems.push(p)).is_none());
+        pairs.retain(|(image, _)| {
+            let problem = files::undecodable(image);
+            let is_decodable = problem.is_none();
+            problems.extend(problem);
+            is_decodable
+        });
         let read = |(image, file): &Pair| {
             let problem = |kind, error| Problem::from_error(image, kind, error);
             let size = codec::measure(image, None, usize::MAX)
@@ -172,7 +177,7 @@ impl Yolo {
         match rest {
             _ if is_pose => Ok(bbox),
             [extra] if extra.fract() == 0.0 || (0.0..=1.0).contains(extra) => Ok(bbox),
-            _ if rest.len() % 2 == 0 => Ok(numbers),
+            _ if rest.len().is_multiple_of(2) => Ok(numbers),
             [_, .., track] if track.fract() == 0.0 => Ok(&numbers[..numbers.len() - 1]),
             _ => wrong("`class x y width height`"),
         }

@@ -7,6 +7,7 @@ use super::reading::{Gathered, is_labelled};
 use super::{FileKind, Listing, Originals, Reading, Statement};
 use crate::dataset::files::{has_extension, parent_of};
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split, formats};
+use crate::message::shown;
 use crate::{Error, Result};
 
 /// The reading that explains the most. Other formats' labels must agree with it.
@@ -179,7 +180,7 @@ fn nothing_found(listing: &Listing, wanted: Option<LabelFormat>) -> Error {
     let mut cause = format!("no labels found: expected {expected}");
     let is_near = |file: &&PathBuf| has_extension(file, &["json", "xml", "yaml", "csv"]);
     if let Some(near) = listing.labels.iter().map(|(file, _)| file).find(is_near) {
-        cause += &format!("; {} is empty or something else", listing.quoted(near));
+        cause += &format!("; {} is empty or something else", shown(near));
     }
-    Error::file(&listing.root, cause)
+    Error::file(listing.named_folder.as_ref().unwrap_or(&listing.root), cause)
 }

@@ -19,6 +19,8 @@ pub const ILLUSTRATIONS: usize = 3;
 pub struct Listing {
     /// The folder. Names of splits count only below it.
     pub root: PathBuf,
+    /// The folder that the user named, which is `root` or wraps it; `None` for a lone label file.
+    pub named_folder: Option<PathBuf>,
     pub images: Index,
     /// The other files, sorted.
     pub labels: Vec<(PathBuf, FileKind)>,
@@ -44,12 +46,19 @@ impl Listing {
         let labels: Vec<_> = found.par_iter().filter_map(with_kind).collect();
         let images = files::images_among(found);
         let root = unwrapped(dir, &images, &labels);
-        Ok(Self { unlisted, ..Self::new(root, images, labels) })
+        Ok(Self { named_folder: Some(dir.to_owned()), unlisted, ..Self::new(root, images, labels) })
     }
 
     pub fn new(root: PathBuf, images: Vec<PathBuf>, labels: Vec<(PathBuf, FileKind)>) -> Self {
         let images = Index::new(&root, images);
-        Self { root, images, labels, unlisted: Vec::new(), real_folders: RefCell::default() }
+        Self {
+            root,
+            named_folder: None,
+            images,
+            labels,
+            unlisted: Vec::new(),
+            real_folders: RefCell::default(),
+        }
     }
 
     pub fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = &PathBuf> {
