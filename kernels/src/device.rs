@@ -21,6 +21,10 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
         Place::Host
     }
 
+    fn memory(&self) -> Option<usize> {
+        None
+    }
+
     fn has_bf16(&self) -> bool;
 
     fn fuses_input(&self, _shape: &ConvShape) -> bool {
@@ -99,6 +103,11 @@ impl Device {
     /// Where this device's buffers live.
     pub fn place(&self) -> Place {
         self.backend.place()
+    }
+
+    /// The bytes of a GPU's own memory, used or not; `None` on the host.
+    pub fn memory(&self) -> Option<usize> {
+        self.backend.memory()
     }
 
     /// Whether the device has bf16 instructions. bf16 spans work either way, but gain little without.

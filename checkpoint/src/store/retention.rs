@@ -33,7 +33,7 @@ impl Retention {
         Self { last: count.max(1), best: 0, goal: Goal::Max }
     }
 
-    /// Also keeps the `count` states with the best metric. Of equals, the earlier is the better.
+    /// Also keeps the `count` states with the best metric. Of equals, the later is the better.
     #[must_use]
     pub fn best(self, count: usize, goal: Goal) -> Self {
         Self { best: count, goal, ..self }
@@ -62,7 +62,7 @@ pub(crate) fn ranked(states: &[PathBuf]) -> Vec<PathBuf> {
         manifest.metric.map(|metric| if manifest.goal == Goal::Max { -metric } else { metric })
     };
     let mut ranked: Vec<_> =
-        states.iter().filter_map(|state| Some((cost(state)?, state))).collect();
+        states.iter().rev().filter_map(|state| Some((cost(state)?, state))).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
     ranked.into_iter().map(|(_, state)| state.clone()).collect()
 }

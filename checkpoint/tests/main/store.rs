@@ -30,7 +30,7 @@ fn steps(folder: &Path) -> Vec<u64> {
 
 #[test]
 fn the_last_and_the_best_are_kept_across_restarts() {
-    for (goal, kept) in [(Goal::Max, [2, 3, 7, 8]), (Goal::Min, [1, 5, 7, 8])] {
+    for (goal, kept) in [(Goal::Max, [2, 6, 7, 8]), (Goal::Min, [1, 5, 7, 8])] {
         let folder = tempfile::tempdir().unwrap();
         let retention = Retention::last(2).best(2, goal);
         save_all(

@@ -91,6 +91,10 @@ impl Backend for Cuda {
         self.gpu.context.place()
     }
 
+    fn memory(&self) -> Option<usize> {
+        Some(self.gpu.context.total_bytes)
+    }
+
     fn has_bf16(&self) -> bool {
         true
     }

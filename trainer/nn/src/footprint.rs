@@ -11,6 +11,12 @@ use crate::plan::{Kind, Plan, Step};
 use crate::{Network, Result};
 
 impl Network {
+    /// Whether a training pass over `dims` has a norm that takes its statistics from the batch.
+    pub fn uses_batch_statistics(&self, dims: Dims) -> Result<bool> {
+        let plan = Plan::new(&self.graph(dims)?, self.tensors(), true, self.device());
+        Ok(plan.steps.iter().any(|step| step.batch_statistics))
+    }
+
     /// The bytes of activations and their gradients that a first pass over `dims` will allocate,
     /// once the tensors at the indices `frozen` are [frozen](Self::freeze). Nothing is allocated.
     pub fn planned_memory(&self, dims: Dims, training: bool, frozen: &[usize]) -> Result<usize> {

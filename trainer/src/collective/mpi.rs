@@ -181,6 +181,8 @@ impl Collective for Mpi {
             return;
         }
         // The process ends here, so no caller can print the cause. One write keeps ranks' lines whole.
+        let is_harmless = |letter: char| letter == '\n' || !letter.is_control();
+        let cause = cause.replace(|letter| !is_harmless(letter), "\u{fffd}");
         let _ = std::io::stderr()
             .write_all(format!("error: rank {}: {cause}\n", self.ranks.rank).as_bytes());
         SimpleCommunicator::world().abort(1)

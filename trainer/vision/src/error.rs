@@ -76,5 +76,5 @@ fn list(problems: &[Problem]) -> String {
         text +=
             &format!("\n  and {} more, which `railkit data check` lists", problems.len() - SHOWN);
     }
-    text + "\nmend them, or leave them out with `--on-bad-file skip` (the loader's `on_bad_file`)"
+    text + "\n  mend them, or leave them out with `--on-bad-file skip` (the loader's `on_bad_file`)"
 }

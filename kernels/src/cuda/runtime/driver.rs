@@ -54,7 +54,7 @@ pub(in crate::cuda) struct Context {
     device: sys::CUdevice,
     ordinal: usize,
     pub(in crate::cuda) name: String,
-    pub(super) total_bytes: usize,
+    pub(in crate::cuda) total_bytes: usize,
 }
 
 impl Context {

@@ -73,7 +73,7 @@ impl Scorer {
         } else {
             ("classes of whole images", "Accuracy")
         };
-        let source = dataset.source().display();
+        let source = crate::console::shown(dataset.source());
         anyhow::ensure!(
             dataset.is_classification() == self.classifies,
             "{source} has {has}, so its `evaluator` must be `{needs}`"

@@ -100,6 +100,12 @@ fn use_folder(
             config.remove(key(name));
         }
     }
+    // Mixed data sets have their transforms in their parts.
+    if let (Some(transforms), true) =
+        (written.pointer("/datasets/0/transforms"), written["type"] == "Mixed")
+    {
+        config.set(key("transforms"), transforms.clone(), ORIGIN)?;
+    }
     config.set(key("type"), "DataFolder", ORIGIN)?;
     if !config.contains(key("split")) {
         config.set(key("split"), split, ORIGIN)?;

@@ -3,10 +3,10 @@
 //! Each value keeps the place where it was written as its origin, so errors still name that line.
 
 use anyhow::bail;
-use railkit_config::Config;
+use railkit_config::{Config, KeyPath};
 use serde_json::{Value, json};
 
-use super::{LOADERS, TRAIN_LOADER, builtin, is_typed, shortcuts::origin};
+use super::{LOADERS, TRAIN_LOADER, builtin, is_typed};
 
 /// Keys of `run`, and where each goes. The others keep their names at the top level, where a
 /// task can share them.
@@ -55,6 +55,11 @@ pub(super) fn translate(config: &Config) -> anyhow::Result<Config> {
     translation.model()?;
     translation.loaders()?;
     translation.run()?;
+    for (key, value) in entries(&translation.tree) {
+        if !["run", "model", "datasets"].contains(&key.as_str()) {
+            translation.keep_typed(&mut vec![key], &value)?;
+        }
+    }
     Ok(translation.to)
 }
 
@@ -64,7 +69,21 @@ fn entries(value: &Value) -> Vec<(String, Value)> {
 
 impl Translation<'_> {
     fn set(&mut self, key: &str, value: impl Into<Value>, source: &str) -> anyhow::Result<()> {
-        Ok(self.to.set(key, value, &origin(self.from, source))?)
+        Ok(self.to.set_from(key, value, self.from, source)?)
+    }
+
+    /// LAVIS reads nothing beside its three blocks, so what is typed there is one of our own keys.
+    fn keep_typed(&mut self, keys: &mut Vec<String>, value: &Value) -> anyhow::Result<()> {
+        let path = KeyPath::from_iter(&*keys);
+        if !value.is_object() && is_typed(self.from, &path) {
+            self.to.set_from(&path, value.clone(), self.from, &path)?;
+        }
+        for (key, inner) in entries(value) {
+            keys.push(key);
+            self.keep_typed(keys, &inner)?;
+            keys.pop();
+        }
+        Ok(())
     }
 
     fn model(&mut self) -> anyhow::Result<()> {

@@ -3,25 +3,15 @@
 use railkit_config::Config;
 
 use super::TRAIN_LOADER;
-use super::typed::COMMAND_LINE;
 
 /// RT-DETR spells it `epoches`. Where both are given, the later of the two was meant to override.
 pub(super) fn respell_epochs(config: &mut Config) -> anyhow::Result<()> {
     if config.is_later("epoches", "epochs") {
-        let (count, origin) = (config.to_value()["epoches"].take(), origin(config, "epoches"));
-        config.set("epochs", count, &origin)?;
+        let before = config.clone();
+        config.set_from("epochs", before.to_value()["epoches"].take(), &before, "epoches")?;
     }
     config.remove("epoches");
     Ok(())
-}
-
-/// Where `key` was written, for values that are made from it.
-pub(super) fn origin(config: &Config, key: &str) -> String {
-    match config.location(key) {
-        Some(location) if location.file().is_some() => location.to_string(),
-        Some(location) if location.to_string().starts_with(COMMAND_LINE) => COMMAND_LINE.into(),
-        _ => format!("the value of `{key}`"),
-    }
 }
 
 pub fn set_epochs(config: &mut Config, epochs: u64) -> anyhow::Result<()> {

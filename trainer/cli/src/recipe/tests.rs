@@ -112,6 +112,11 @@ fn lavis_becomes_the_one_shape() {
     assert_eq!(config["train_dataloader"]["batch_size"], 16);
     assert_eq!(config["val_dataloader"]["dataset"]["seed"], 1);
     assert!(config["test_dataloader"].is_null());
+    let own = resolve(LAVIS, &["optimizer.lr=0.5"]).unwrap();
+    assert_eq!(
+        (&own["optimizer"]["lr"], &own["optimizer"]["type"]),
+        (&json!(0.5), &json!("AdamW"))
+    );
 
     let refusal = |word| format!("{:#}", resolve(LAVIS, &[word]).unwrap_err());
     assert!(refusal("run.num_beams=5").contains("nothing uses `num_beams`"));
@@ -119,6 +124,14 @@ fn lavis_becomes_the_one_shape() {
     assert!(refusal("run.num_beams=many").contains("num_beams"));
     assert!(refusal("run.lr_sched=linear_warmup_cosin_lr").contains("`linear_warmup_cosine_lr`?"));
     assert!(refusal("run.train_dataset_ratios.other=1").contains("must name each data set"));
+}
+
+#[test]
+fn a_data_folder_keeps_the_transforms_of_mixed_data_sets() {
+    let config = resolve(LAVIS, &["data=somewhere"]).unwrap();
+    let dataset = &config["train_dataloader"]["dataset"];
+    assert_eq!(dataset["type"], "DataFolder");
+    assert_eq!(dataset["transforms"]["ops"][0]["type"], "Resize");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use railkit_registry::{Call, Problem};
 use serde_json::Value;
 
 /// How the config crate names the origin of an override.
-pub(super) const COMMAND_LINE: &str = "command line";
+const COMMAND_LINE: &str = "command line";
 
 /// Whether an override set this key, or anything below it.
 pub fn is_typed(config: &Config, key: impl Into<KeyPath>) -> bool {

@@ -80,7 +80,7 @@ fn rows(path: &Path) -> Result<Vec<Row>> {
                 .collect::<Result<_, _>>()?,
         )
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read().with_context(|| format!("cannot read {}", crate::console::shown(path)))
 }
 
 fn summary(page: &mut String, outcome: &Outcome) -> Result<()> {

@@ -1,34 +1,59 @@
-//! What a run's loaders will ask of this rank's memory.
+//! What a run will ask of this rank's memory.
 
-use railkit_trainer::{Settings, Timeline, TrainData};
+use railkit_trainer::{OptimizerSettings, Settings, Timeline, TrainData};
 use railkit_vision::Size;
+use serde_json::Value;
 
-use super::memory::Reading;
-use super::session::Loaded;
+use super::memory::{Demand, Reading};
+use super::session::{Loaded, Session};
 use crate::recipe::TRAIN_LOADER;
 
-/// What each of `splits` reads. `input` is the size that the config fixes, if it does.
-pub fn readings<'a>(
-    splits: impl IntoIterator<Item = &'a Loaded>,
-    input: Option<Size>,
-    settings: &Settings,
-) -> anyhow::Result<Vec<Reading<'a>>> {
-    let reading = |Loaded { key, loader, .. }: &'a Loaded| {
-        let per_epoch = loader.batches_per_epoch();
-        let batches = match *key == TRAIN_LOADER {
-            true => Timeline::new(settings, per_epoch)?.steps(),
-            false => per_epoch,
-        };
-        let batch = loader.reader().plan().batches(0, 0).next().map_or(0, |batch| batch.len());
-        Ok(Reading {
-            key,
-            dataset: loader.dataset(),
-            size: input.or_else(|| loader.input_of_largest()).unwrap_or(Size::new(32, 32)),
-            batch,
-            samples: batches.saturating_mul(batch as u64),
-            ahead: loader.batches_ahead(),
-            cache_bytes: loader.cache_bytes(),
+impl Session<'_> {
+    /// `input` is the size that `config` fixes, if it does.
+    pub(super) fn demand<'a>(
+        &self,
+        splits: &'a [Loaded],
+        input: Option<Size>,
+        config: &Value,
+        settings: &Settings,
+        optimizer: Option<&'a OptimizerSettings>,
+    ) -> anyhow::Result<Demand<'a>> {
+        let (mut loaders, mut threads) = (Vec::new(), self.machine.threads);
+        for Loaded { key, loader, .. } in splits {
+            let size = largest_scale(&config[key]).or(input).or_else(|| loader.input_of_largest());
+            let Some(size) = size else { continue };
+            let batches = match *key == TRAIN_LOADER {
+                true => Timeline::new(settings, loader.batches_per_epoch())?.steps(),
+                false => loader.batches_per_epoch(),
+            };
+            let batch = loader.reader().plan().batches(0, 0).next().map_or(0, |batch| batch.len());
+            threads += loader.workers();
+            loaders.push(Reading {
+                key,
+                dataset: loader.dataset(),
+                size,
+                batch,
+                samples: batches.saturating_mul(batch as u64),
+                ahead: loader.batches_ahead(),
+                cache_bytes: loader.cache_bytes(),
+            });
+        }
+        let size = input.or(loaders.first().map(|reading| reading.size));
+        Ok(Demand {
+            loaders,
+            image_size: size.map_or(0, |size| size.width.max(size.height)),
+            optimizer,
+            has_ema: settings.ema.is_some(),
+            ranks: self.collective.ranks(),
+            threads,
+            gpu_bytes: self.machine.device.memory().map(|bytes| bytes as u64),
         })
-    };
-    splits.into_iter().map(reading).collect()
+    }
+}
+
+/// The largest input of a loader that resizes each batch to one of several squares.
+fn largest_scale(loader: &Value) -> Option<Size> {
+    let sides = loader["collate_fn"]["scales"].as_array()?.iter().filter_map(Value::as_u64);
+    let side = u32::try_from(sides.max()?).ok()?;
+    Some(Size::new(side, side))
 }

@@ -63,7 +63,7 @@ impl Machine {
             && !choices.exists()
         {
             std::fs::copy(&earlier, &choices)
-                .with_context(|| format!("cannot copy {}", earlier.display()))?;
+                .with_context(|| format!("cannot copy {}", crate::console::shown(&earlier)))?;
         }
         #[cfg(feature = "cuda")]
         self.device.use_cudnn(&choices)?;

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use railkit_checkpoint::write_atomically;
 use railkit_config::Config;
+use railkit_kernels::ops::Dims;
 use railkit_models::{Runtime, VisionTask};
 use railkit_optim_groups::{Decay, Schedule, Warmup};
 use railkit_registry::{Arguments, Registry, Scope};
@@ -14,18 +15,17 @@ use railkit_trainer::{
     Collective, Ema, Ending, Event, Flow, Hook, OptimizerSettings, Ranks, RunFolder, Scaler,
     Signals, Start, Timeline, TrainData, Trainer,
 };
+use railkit_vision::Category;
 use railkit_vision::dataset::Split;
-use railkit_vision::{Category, Size};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::earlier::PICTURES;
 use super::evaluator::SplitEvaluator;
 use super::inputs::{Images, Inputs, Weights};
-use super::memory::{self, Demand};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
-use super::{FOLDS, Request, Resume, demand, device::Machine, settling};
+use super::{FOLDS, Request, Resume, device::Machine, memory, settling};
 use crate::components::{self, Curve, Length};
 use crate::console;
 use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
@@ -75,11 +75,13 @@ impl Session<'_> {
         let mut optimizer = None;
         if !self.settings.test_only {
             let loader = &splits[0].loader;
+            self.check_norms(&task, loader)?;
             let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
             let optimizer = optimizer.insert(self.optimizer(&scope, &timeline, &mut settings)?);
             summary.training(&mut task, optimizer, &settings, &timeline, loader)?;
         }
-        self.check_memory(&mut task, &splits, input, &settings, optimizer.as_ref())?;
+        let demand = self.demand(&splits, input, &tree, &settings, optimizer.as_ref())?;
+        memory::check(&mut task, &demand)?;
         let training = optimizer.map(|optimizer| (splits.remove(0).loader, optimizer));
 
         let tables = vec![RefCell::new(String::new()); splits.len()];
@@ -121,28 +123,6 @@ impl Session<'_> {
             summary::conclude(&outcome, table, output, started.elapsed())?;
         }
         Ok(outcome.ending)
-    }
-
-    fn check_memory(
-        &self,
-        task: &mut VisionTask,
-        splits: &[Loaded],
-        input: Option<Size>,
-        settings: &railkit_trainer::Settings,
-        optimizer: Option<&OptimizerSettings>,
-    ) -> anyhow::Result<()> {
-        let loaders = demand::readings(splits, input, settings)?;
-        let workers: usize = splits.iter().map(|split| split.loader.workers()).sum();
-        let demand = Demand {
-            image_size: loaders[0].size.width.max(loaders[0].size.height),
-            loaders,
-            optimizer,
-            has_ema: settings.ema.is_some(),
-            ranks: self.collective.ranks(),
-            threads: self.machine.threads + workers,
-            gpu_bytes: None,
-        };
-        memory::check(task, &demand)
     }
 
     /// Rank 0's `value`, on every rank.
@@ -221,6 +201,18 @@ impl Session<'_> {
         };
         summary.model(&mut task, origin)?;
         Ok(task)
+    }
+
+    /// Normalised by its own statistics, every image pools to nearly the same features.
+    fn check_norms(&self, task: &VisionTask, loader: &Loader) -> anyhow::Result<()> {
+        let sharing = if self.settings.sync_bn { 1 } else { self.collective.ranks().world_size };
+        let is_alone = loader.total_batch_size() == sharing && loader.dataset().is_classification();
+        anyhow::ensure!(
+            !(is_alone && task.network().uses_batch_statistics(Dims::new(1, 256, 256, 3))?),
+            "a classifier's batch norms learn nothing from batches of one image: raise --batch-size, \
+             or freeze the norms with `ResNet.freeze_norm=true`"
+        );
+        Ok(())
     }
 
     fn load(&self, scope: &Scope, images: Images, classes: &[Category]) -> anyhow::Result<Loaded> {

@@ -152,6 +152,8 @@ fn class_folders_train_a_classifier_and_tune_from_other_classes() {
     );
     let log = fs::read_to_string(here.join("second/logs/rank0.log")).unwrap();
     assert!(log.contains("head for other classes"), "{log}");
+    let alone = fails(here, &words("train -c classifier_small --data two --batch-size 1 -d cpu"));
+    assert!(alone.contains("batches of one image"), "{alone}");
     assert!(fails(here, &words("train -c shapes --data two -d cpu")).contains("class folders"));
 }
 
