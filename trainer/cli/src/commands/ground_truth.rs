@@ -42,6 +42,7 @@ pub struct GroundTruth {
     path: PathBuf,
     /// Whether `path` holds the labels themselves, unlike a folder or a `data.yaml`.
     is_label_file: bool,
+    label_format: Option<LabelFormat>,
     wanted: Option<Images>,
     splits: Vec<(Split, Dataset)>,
 }
@@ -99,7 +100,13 @@ impl GroundTruth {
             }
             other => other,
         });
-        Ok(Self { path: path.to_owned(), is_label_file, wanted, splits })
+        Ok(Self {
+            path: path.to_owned(),
+            is_label_file,
+            label_format: args.label_format,
+            wanted,
+            splits,
+        })
     }
 
     pub fn is_classification(&self) -> bool {
@@ -173,8 +180,9 @@ impl GroundTruth {
 
     /// The ids of the training images that validate where there is no split for that.
     fn held_out(&self) -> Result<HashSet<i64>> {
-        let held_out = DataFolder::new(&self.path, Split::Val).open()?;
-        Ok(held_out.records().iter().map(|record| record.id).collect())
+        let mut folder = DataFolder::new(&self.path, Split::Val);
+        folder.label_format = self.label_format;
+        Ok(folder.open()?.records().iter().map(|record| record.id).collect())
     }
 
     fn own(&self, split: Split) -> Option<&Dataset> {

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
+use railkit_trainer::Signals;
 use rayon::prelude::*;
 
 use super::answer::Answer;
 use super::inputs::Input;
 use super::output::Output;
 use super::rows::Rows;
-use super::signals::Signals;
 use crate::console::{printable, shown};
 use crate::predictor::{Image, Prediction, Predictor};
 

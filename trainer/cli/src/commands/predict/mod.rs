@@ -6,7 +6,6 @@ mod job;
 mod labels;
 mod output;
 mod rows;
-mod signals;
 mod signature;
 
 use std::io::Write;
