@@ -93,7 +93,10 @@ impl Dataset {
         self.problems.append(&mut other.problems);
         self.records.append(&mut other.records);
         if super::repeated(self.records.iter().map(|record| record.id)).is_some() {
-            self.records.iter_mut().zip(1..).for_each(|(record, id)| record.id = id);
+            self.records
+                .iter_mut()
+                .zip(1..)
+                .for_each(|(record, id)| (record.id, record.text_id) = (id, None));
         }
     }
 

@@ -40,6 +40,13 @@ impl Dataset {
     }
 }
 
+impl Record {
+    /// The id for results files: text where the labels have text, as pycocotools needs it.
+    pub fn written_id(&self) -> serde_json::Value {
+        self.text_id.as_deref().map_or(self.id.into(), Into::into)
+    }
+}
+
 fn name(record: &Record, parts: usize) -> PathBuf {
     let names_split = |folder: &Path| {
         folder.file_name().is_some_and(|name| Split::named_by(&name.to_string_lossy()).is_some())

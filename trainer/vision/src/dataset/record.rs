@@ -40,6 +40,8 @@ impl Annotation {
 pub struct Record {
     /// The id that results use.
     pub id: i64,
+    /// The id as the labels write it, if that is text.
+    pub text_id: Option<String>,
     /// The image file. For a generated image this is only a name.
     pub path: PathBuf,
     /// The size that boxes and results refer to: the labels' own, or else, once the file has been
@@ -68,6 +70,7 @@ impl Record {
     pub fn new(id: i64, path: PathBuf) -> Self {
         Self {
             id,
+            text_id: None,
             path,
             size: None,
             annotations: Vec::new(),

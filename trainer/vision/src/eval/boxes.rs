@@ -127,7 +127,7 @@ struct ClassBoxes<'a> {
 /// Images are placed in the order of their ids, which breaks ties of score.
 fn by_class<'a>(truth: &'a Dataset, results: &'a [ResultRow]) -> Result<Vec<ClassBoxes<'a>>> {
     let mut records: Vec<&Record> = truth.records().iter().collect();
-    records.sort_by_key(|record| record.id);
+    records.sort_by_key(|&record| (&record.text_id, record.id));
     let place_of: HashMap<i64, usize> = records.iter().map(|record| record.id).zip(0..).collect();
     let class_of: HashMap<i64, usize> = truth.categories().iter().map(|c| c.id).zip(0..).collect();
 

@@ -62,7 +62,7 @@ impl Serialize for NamedRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
         struct Named<'a> {
-            image_id: i64,
+            image_id: serde_json::Value,
             file_name: Option<&'a String>,
             category_id: i64,
             category_name: Option<&'a str>,
@@ -71,12 +71,14 @@ impl Serialize for NamedRows<'_> {
         }
         let Self { dataset, rows } = self;
         let names = dataset.file_names().into_iter().map(|name| path_as_text(&name));
-        let images: HashMap<_, _> = dataset.records().iter().map(|r| r.id).zip(names).collect();
+        let images: HashMap<_, _> =
+            dataset.records().iter().zip(names).map(|(r, name)| (r.id, (r, name))).collect();
         let classes: HashMap<_, _> =
             dataset.categories().iter().map(|c| (c.id, &*c.name)).collect();
         serializer.collect_seq(rows.iter().map(|row| Named {
-            image_id: row.image_id,
-            file_name: images.get(&row.image_id),
+            image_id:
+                images.get(&row.image_id).map_or(row.image_id.into(), |(r, _)| r.written_id()),
+            file_name: images.get(&row.image_id).map(|(_, name)| name),
             category_id: row.category_id,
             category_name: classes.get(&row.category_id).copied(),
             bbox: row.bbox,

@@ -2,6 +2,7 @@
 
 use railkit_vision::Dataset;
 use railkit_vision::dataset::{Coco, OnBadFile};
+use railkit_vision::eval::{ResultRow, named_rows};
 use serde_json::{Value, json};
 
 use crate::folder::{Folder, boxes};
@@ -66,6 +67,18 @@ fn a_text_id_depends_on_its_text_alone() {
         dataset.records().iter().map(|record| record.id).collect::<Vec<_>>()
     };
     assert_eq!(ids(&["cam1_a", "007", "cam1_b"])[1..], [7, ids(&["cam1_b"])[0]]);
+}
+
+#[test]
+fn results_have_text_ids_as_the_labels_do() {
+    let images = json!([{"id": "cam1_a"}, {"id": "007"}, {"id": 8}]);
+    let dataset = open(json!({"images": images, "categories": []})).unwrap();
+    let row = |id| ResultRow { image_id: id, category_id: 1, bbox: BOX, score: 1.0 };
+    let rows: Vec<_> = dataset.records().iter().map(|record| row(record.id)).collect();
+    let written = json!(named_rows(&dataset, &rows));
+    assert_eq!(json!([0, 1, 2].map(|row| &written[row]["image_id"])), json!(["cam1_a", "007", 8]));
+    let file = Folder::new();
+    assert_eq!(ResultRow::read_all(&file.write("rows.json", written.to_string())).unwrap(), rows);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
+use railkit_vision::dataset::Record;
 use railkit_vision::{BBox, Category, Detection, Mapping, Size};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -60,7 +61,7 @@ impl Rows {
         };
         for (class, score, bbox) in found {
             let row = Row {
-                image_id: input.id.into(),
+                image_id: input.record.as_ref().map_or(input.id.into(), Record::written_id),
                 file_name: input.name.clone(),
                 category_id: self.categories[class].id,
                 category_name: self.categories[class].name.clone(),

@@ -23,6 +23,7 @@ impl Coco {
                 entry.width.zip(entry.height).map(|(w, h)| Size::new(w.0 as u32, h.0 as u32));
             Record {
                 size: size.filter(|size| size.area() > 0),
+                text_id: entry.id.text(),
                 ..Record::new(entry.id.number, path)
             }
         };

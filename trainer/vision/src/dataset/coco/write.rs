@@ -14,9 +14,10 @@ impl Dataset {
             let name =
                 record.path.strip_prefix(img_folder).unwrap_or(&record.path).to_string_lossy();
             let Size { width, height } = record.size.unwrap_or_default();
-            json!({"id": record.id, "file_name": name, "width": width, "height": height})
+            json!({"id": record.written_id(), "file_name": name, "width": width, "height": height})
         };
-        let objects = self.records.iter().flat_map(|r| r.annotations.iter().map(|a| (r.id, a)));
+        let objects =
+            self.records.iter().flat_map(|r| r.annotations.iter().map(|a| (r.written_id(), a)));
         let annotations = objects.zip(1..).map(|((image, object), id)| {
             json!({
                 "id": id, "image_id": image, "category_id": self.categories[object.class].id,
