@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use super::ground_truth::{self, GroundTruth, Place};
 use crate::console::{self, counted, shown};
 use crate::data::tables;
+use crate::training;
 
 const BY_ID: &str = "pass --by-image-id if the ids are those of the labels";
 
@@ -47,7 +48,9 @@ pub fn run(args: Args, _: &Registry) -> Result<()> {
     }
     // A run writes its test split's results under this name.
     let hint = args.results.ends_with("detections_test.json").then_some(Split::Test);
-    let choice = truth.choose(&images, hint)?;
+    let record = training::split_behind(&args.results, &args.gt)?;
+    let recorded = truth.recorded(&record, hint.unwrap_or(Split::Val))?;
+    let choice = recorded.map_or_else(|| truth.choose(&images, hint), Ok)?;
     let (scored, places) = (truth.describe(&choice), choice.places(&images, BY_ID)?);
 
     let may_leave_out = |place| place == Place::InOtherSplit && args.labels.names_split();

@@ -8,8 +8,10 @@ use railkit_vision::Dataset;
 use railkit_vision::dataset::{
     DataFolder, ImageIndex, ImageMention, LabelFormat, Layout, Lookup, OnBadFile, Split,
 };
+use railkit_vision::eval::detection_cap;
 
 use crate::console::{counted, shown};
+use crate::data::EarlierSplit;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -113,17 +115,40 @@ impl GroundTruth {
         self.splits.iter().any(|(_, dataset)| dataset.is_classification())
     }
 
+    /// How many detections cover the most crowded image.
+    pub fn detection_cap(&self) -> usize {
+        self.splits.iter().map(|(_, dataset)| detection_cap(dataset)).max().unwrap_or(0)
+    }
+
+    /// The images that a run has recorded as its `role` split, if they are here and `--split` asks
+    /// for no others.
+    pub fn recorded(&self, record: &EarlierSplit, role: Split) -> Result<Option<Choice>> {
+        if self.wanted.is_some() || record.record.is_none() {
+            return Ok(None);
+        }
+        let mut best: Option<Choice> = None;
+        // Last comes the split of that name, which so wins over copies of its images.
+        let mut splits: Vec<_> = self.splits.iter().map(|(split, _)| *split).collect();
+        splits.sort_by_key(|&split| split == role);
+        let all = (splits.len() > 1).then(|| self.all(&[]));
+        for choice in all.into_iter().chain(splits.into_iter().map(|split| self.own_split(split))) {
+            let mut choice = choice?;
+            choice.dataset.hash_images();
+            choice.dataset.retain(|image| record.has(image, role));
+            if choice.dataset.len() >= best.as_ref().map_or(1, |best| best.dataset.len()) {
+                best = Some(Choice { title: "the images that the run scored".into(), ..choice });
+            }
+        }
+        best.map(readable).transpose()
+    }
+
     /// The split of `--split`, or else the one that `mentions` belong to. `hint` breaks a tie.
     pub fn choose(&self, mentions: &[ImageMention], hint: Option<Split>) -> Result<Choice> {
         let choice = match self.wanted {
             Some(images) => self.take(images, mentions)?,
             None => self.best_fit(mentions, hint)?,
         };
-        // Faults of single boxes bear on training only: scoring takes them as they are.
-        let mut unread = choice.dataset.clone();
-        unread.retain(|_| false);
-        unread.report_problems(OnBadFile::Stop)?;
-        Ok(choice)
+        readable(choice)
     }
 
     fn best_fit(&self, mentions: &[ImageMention], hint: Option<Split>) -> Result<Choice> {
@@ -264,6 +289,14 @@ impl Choice {
         }
         Ok(places)
     }
+}
+
+/// Refuses unusable label files. Faults of single boxes bear on training only.
+fn readable(choice: Choice) -> Result<Choice> {
+    let mut unread = choice.dataset.clone();
+    unread.retain(|_| false);
+    unread.report_problems(OnBadFile::Stop)?;
+    Ok(choice)
 }
 
 fn closeness(lookup: Lookup) -> Option<usize> {

@@ -167,6 +167,12 @@ impl EarlierSplit {
         as_copy.or(self.by_hash.get(&hash)).or(self.by_name.get(&self.name(&file))).copied()
     }
 
+    /// Whether this very file, wherever it lies now, was recorded for `split`.
+    pub fn has(&self, record: &Record, split: Split) -> bool {
+        let as_copy = hash(record).and_then(|hash| self.by_copy.get(&(hash, tail(&file(record)))));
+        as_copy == Some(&split)
+    }
+
     pub(super) fn trained_on(&self, record: &Record) -> bool {
         self.split_of(record) == Some(Split::Train)
     }

@@ -68,6 +68,16 @@ impl Predictor {
 
     /// Rebuilds the model of each file through `registry`. All must have the same classes, in any order.
     pub fn new(registry: &Registry, files: &[PathBuf], device: &Device) -> Result<Self> {
+        Self::covering(registry, files, device, 0)
+    }
+
+    /// As [`Self::new`], with each model's cap raised to `detections` an image if it is lower.
+    pub(crate) fn covering(
+        registry: &Registry,
+        files: &[PathBuf],
+        device: &Device,
+        detections: usize,
+    ) -> Result<Self> {
         let (mut members, mut first) = (Vec::new(), None);
         for path in files {
             let file = WeightsFile::open(&path.to_string_lossy())?;
@@ -83,7 +93,9 @@ impl Predictor {
             let classes = same_classes(&categories, known).map_err(|name| {
                 anyhow!("{first_path} and {path} have different classes, so they make no ensemble: only one has {name:?}")
             })?;
-            let member = Member::new(registry, &file, &config, device, classes);
+            let mut config = crate::recipe::from_value(&config, &path)?;
+            crate::recipe::raise_cap(&mut config, detections)?;
+            let member = Member::new(registry, &file, &config.to_value(), device, classes);
             members.push(member.with_context(|| format!("cannot rebuild the model of {path}"))?);
         }
         Ok(Self {

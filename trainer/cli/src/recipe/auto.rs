@@ -101,7 +101,7 @@ pub fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>
 }
 
 /// Lets the model report `wanted` detections an image, unless its cap was typed.
-fn raise_cap(config: &mut Config, wanted: usize) -> anyhow::Result<()> {
+pub fn raise_cap(config: &mut Config, wanted: usize) -> anyhow::Result<()> {
     const COMPONENT: &str = "CenterNetPostprocessor";
     let (tree, usual) = (config.to_value(), CenterNetPostprocessor::default().num_top_queries);
     let block = match &tree["postprocessor"] {

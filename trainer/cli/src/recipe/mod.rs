@@ -18,7 +18,7 @@ mod source;
 mod tests;
 mod typed;
 
-pub use auto::{Known, settle, settle_nominally};
+pub use auto::{Known, raise_cap, settle, settle_nominally};
 pub use builtin::{loader, locate, recipes};
 pub use check::{Purpose, check, schema, show};
 pub use data::{anchor_paths, hold_out_fold, set_in_loaders};
@@ -29,6 +29,7 @@ pub use sizing::Profile;
 pub use source::{Reading, Reuse, Source, normalise};
 pub use typed::is_typed;
 
+use railkit_config::Config;
 use railkit_registry::{Precedence, Registry, Scope};
 use serde_json::Value;
 
@@ -53,4 +54,11 @@ fn children(node: &Value) -> impl Iterator<Item = (String, &Value)> {
     let items = node.as_array().into_iter().flatten().enumerate();
     let entries = node.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value));
     items.map(|(index, item)| (index.to_string(), item)).chain(entries)
+}
+
+/// A resolved tree as a config. `origin` says where it comes from.
+pub fn from_value(tree: &Value, origin: &str) -> anyhow::Result<Config> {
+    let mut config = loader().load_str("{}")?;
+    config.set("", tree.clone(), origin)?;
+    Ok(config)
 }

@@ -83,9 +83,7 @@ impl Source {
 
     /// As [`Self::load`], for the config that a weights file carries.
     pub fn load_carried(&self, carried: &Value, origin: &Path) -> anyhow::Result<Config> {
-        let mut config = builtin::loader().load_str("{}")?;
-        config.set("", carried.clone(), &origin.to_string_lossy())?;
-        self.reuse(config, Reuse::Weights)
+        self.reuse(super::from_value(carried, &origin.to_string_lossy())?, Reuse::Weights)
     }
 
     fn reuse(&self, mut config: Config, reuse: Reuse) -> anyhow::Result<Config> {

@@ -77,6 +77,21 @@ pub fn of_weights(weights: &WeightsFile, dir: Option<&Path>) -> anyhow::Result<E
     Ok(earlier)
 }
 
+/// The split of the run or evaluation that wrote `results`, whose data is in `dir`. For other files
+/// it is empty.
+pub fn split_behind(results: &Path, dir: &Path) -> anyhow::Result<EarlierSplit> {
+    let folder = results.with_file_name(".");
+    if !["detections.json", "detections_test.json"].iter().any(|name| results.ends_with(name)) {
+        return Ok(EarlierSplit::default());
+    }
+    if let Some(record) = recorded(&folder)? {
+        return Ok(EarlierSplit::new(record, true));
+    }
+    let weights = super::is_run(&folder).then(|| WeightsFile::open(&folder.to_string_lossy()));
+    let weights = weights.and_then(Result::ok);
+    weights.map_or_else(|| Ok(EarlierSplit::default()), |file| of_weights(&file, Some(dir)))
+}
+
 fn text(file: &Path, key: &str) -> Option<String> {
     Checkpoint::open(file).ok()?.text(key).map(str::to_owned)
 }

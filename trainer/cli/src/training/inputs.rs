@@ -26,7 +26,7 @@ pub struct Images {
 }
 
 pub enum Weights {
-    ToTrain(Initial),
+    ToTrain(Box<Initial>),
     ToEvaluate(WeightsFile),
     /// The checkpoint has them.
     Resumed,
@@ -96,7 +96,9 @@ fn scored(session: &Session, sources: &Sources, file: &WeightsFile) -> anyhow::R
     };
     let scored = sources.scored(session.request.split, &earlier)?;
     tracing::info!("scoring  {}", scored.description);
-    Ok((vec![(scored.split, scored.data)], SplitRecord::default()))
+    let role = if scored.split == Split::Test { Split::Test } else { Split::Val };
+    let record = SplitRecord::new([(role, scored.data.dataset())], None, None);
+    Ok((vec![(scored.split, scored.data)], record))
 }
 
 fn divided(
@@ -112,9 +114,10 @@ fn divided(
             let (record, is_format_1) = resumed_record(session, output, dir)?;
             (record.map(|record| EarlierSplit::new(record, true)).unwrap_or_default(), is_format_1)
         }
-        Some(Weights::ToTrain(Initial::Whole { file, .. })) if !settings.allow_overlap => {
-            (earlier::of_weights(file, dir)?, false)
-        }
+        Some(Weights::ToTrain(initial)) if !settings.allow_overlap => match &**initial {
+            Initial::Whole { file, .. } => (earlier::of_weights(file, dir)?, false),
+            _ => (EarlierSplit::default(), false),
+        },
         _ => (EarlierSplit::default(), false),
     };
     let recorded = earlier.record.as_ref();
@@ -190,7 +193,7 @@ fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<We
         return Ok(Weights::Resumed);
     }
     let model: Box<dyn Architecture> = scope.build("model", &Arguments::new())?;
-    Ok(Weights::ToTrain(Initial::find(session.settings, model.pretrained())?))
+    Ok(Weights::ToTrain(Initial::find(session.settings, model.pretrained())?.into()))
 }
 
 fn weights_to_evaluate(session: &Session) -> anyhow::Result<WeightsFile> {

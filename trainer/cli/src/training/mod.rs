@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use device::DeviceChoice;
+pub use earlier::split_behind;
 pub use folder::{FOLDS, fold_folder, is_run, run_folder_of, run_that_wrote};
 use railkit_config::Config;
 use railkit_registry::Registry;

@@ -93,8 +93,7 @@ impl Session<'_> {
             .hook(console::Progress::new(ranks.owns_console()));
         if ranks.writes_run() {
             let scored = splits.first().map(|s| (s.split.to_string(), s.loader.dataset().clone()));
-            let mut shown = recipe::loader().load_str("{}")?;
-            shown.set("", shared.clone(), "the run")?;
+            let shown = recipe::from_value(&shared, "the run")?;
             trainer = trainer
                 .hook(self.saving(&config, &inputs.record, output)?)
                 .hook(crate::report::hook(scored, shown.to_yaml()));
@@ -140,7 +139,7 @@ impl Session<'_> {
         }
     }
 
-    /// Writes the config and the split once training starts, so that a start which is refused
+    /// Writes the config and the split once the work starts, so that a start which is refused
     /// leaves an earlier run's files alone.
     fn saving(
         &self,
@@ -159,9 +158,11 @@ impl Session<'_> {
         if !record.is_empty() {
             files.push((output.join(SPLIT_RECORD), record.to_json()?));
         }
-        files.push((output.join(recipe::SAVED), config.to_yaml()));
+        if !self.settings.test_only {
+            files.push((output.join(recipe::SAVED), config.to_yaml()));
+        }
         Ok(move |event: &Event<'_>| {
-            if matches!(event, Event::Started { .. }) {
+            if matches!(event, Event::Started { .. } | Event::Evaluating { .. }) {
                 files
                     .drain(..)
                     .try_for_each(|(file, text)| write_atomically(file, text.as_bytes()))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::binary::{fails, succeeds};
 use crate::project::Project;
@@ -86,6 +86,24 @@ fn an_evaluation_scores_the_test_split_else_validation_else_all_that_is_unseen()
     project.train("--test-only --output-dir run --data other");
     assert_eq!(fs::read(project.path("run/metrics.jsonl")).unwrap(), before);
     assert_eq!(project.scored("run/evaluation/detections_test.json"), (34..36).collect());
+}
+
+#[test]
+fn eval_scores_the_images_that_the_run_scored() {
+    let project = Project::new();
+    project.write("d", "train", 1..21);
+    project.train("-c tiny.yml --data d --folds 2 --fold 1 --output-dir cv");
+    project.write("d", "train", 1..25);
+    project.train("--test-only -t cv/fold1 --data d --split val --output-dir scored");
+    for (run, labels) in [("cv/fold1", "d"), ("cv/fold1", "d/train.json"), ("scored", "d")] {
+        let results = format!("{run}/detections.json");
+        let words = ["eval", "--gt", labels, "--results", &results, "--json"];
+        let scores: Value = serde_json::from_str(&succeeds(&project.path(""), &words)).unwrap();
+        assert_eq!(scores["images"], project.scored(&results).len());
+        let rows = fs::read_to_string(project.path(run).join("metrics.jsonl")).unwrap();
+        let row: Value = serde_json::from_str(rows.lines().last().unwrap()).unwrap();
+        assert_eq!(scores["stats"]["AP50"], row["AP50"]);
+    }
 }
 
 #[test]

@@ -95,10 +95,13 @@ impl Results {
             Some(ids) => ids.read(&self.classes, &join.truth),
             None => join.classes_by_name()?,
         };
-        if let Some(unknown) = classes.iter().position(Option::is_none)
-            && (ids != Some(ClassIds::Labels) || self.classes[unknown].id.is_none())
-        {
-            return Err(join.unknown_class(&self.classes[unknown]));
+        let unknown = self.classes.iter().zip(&classes).filter(|(_, class)| class.is_none());
+        if let Some((unknown, _)) = unknown.min_by_key(|(mention, _)| mention.id.is_some()) {
+            let are_labels_ids =
+                ids.map_or_else(|| join.fits_best(&classes), |ids| ids == ClassIds::Labels);
+            if !are_labels_ids || unknown.id.is_none() {
+                return Err(join.unknown_class(unknown));
+            }
         }
         let rows = join.rows(&classes, records);
         let mut scores = BoxScores::new(&join.truth, &rows)?;
@@ -177,6 +180,16 @@ impl Join<'_> {
             self.truth.align_classes(&all);
         }
         Ok(classes)
+    }
+
+    /// Whether the results that `classes` knows score better than under any other reading of the
+    /// ids. The rest are then of classes that were not labelled, which pycocotools leaves out too.
+    fn fits_best(&self, classes: &[Option<usize>]) -> bool {
+        let ap50 = |classes: &[Option<usize>]| self.ap50_of(&self.rows(classes, self.records));
+        let others =
+            ClassIds::ALL[1..].iter().map(|ids| ids.read(&self.results.classes, &self.truth));
+        let others = others.filter(|other| other != classes);
+        ap50(classes) > others.map(|other| ap50(&other)).fold(0.0, f64::max)
     }
 
     /// The other reading of the ids that fits all of them and scores best, with its AP50.

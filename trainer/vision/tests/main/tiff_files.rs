@@ -127,7 +127,8 @@ fn planes_of_tiles_that_overhang_are_joined() {
 
 #[test]
 fn what_cannot_be_decoded_is_called_unsupported() {
-    let cases: [(&[(u16, &[u16])], _); 4] = [
+    type Tags<'a> = &'a [(u16, &'a [u16])];
+    let cases: [(Tags, _); 4] = [
         (&[(PHOTOMETRIC, &[1]), (COMPRESSION, &[50000])], "Zstandard"),
         (&[(PHOTOMETRIC, &[1]), (BITS, &[12])], "12 bits"),
         (&[(PHOTOMETRIC, &[1]), (BITS, &[8]), (SAMPLES, &[13])], "13 bands"),

@@ -109,5 +109,5 @@ fn network(config: &Value, registry: &Registry) -> Option<Value> {
     }
     let scope = crate::recipe::scope(registry, config).ok()?;
     let plan = scope.dry_run(&[Target::new::<Box<dyn Architecture>>("model")]);
-    plan.calls.iter().next().map(|(_, call)| plain(&call.to_json()))
+    plan.calls.first().map(|(_, call)| plain(&call.to_json()))
 }

@@ -16,12 +16,12 @@ enum Command {
     /// Count classes and box sizes, and name every problem by file
     Check(check::Args),
     /// Draw batches as the network would get them, with their labels
-    Preview(preview::Args),
+    Preview(Box<preview::Args>),
 }
 
 pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
     match args.command {
         Command::Check(args) => check::run(&args),
-        Command::Preview(args) => preview::run(args, registry),
+        Command::Preview(args) => preview::run(*args, registry),
     }
 }

@@ -86,7 +86,8 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let mut inputs = inputs::list(&args.images, output.folder, output.pictures)?;
     let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
-    let predictor = Predictor::new(registry, &files, &device)?;
+    let detections = truth.as_ref().map_or(0, GroundTruth::detection_cap);
+    let predictor = Predictor::covering(registry, &files, &device, detections)?;
     let mut categories = predictor.categories().to_vec();
     if let Some(truth) = truth {
         let exif = args.exif.unwrap_or_default();
