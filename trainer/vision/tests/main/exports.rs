@@ -177,6 +177,105 @@ fn class_folders() {
 }
 
 #[test]
+fn images_without_objects_as_exporters_leave_them() {
+    let voc =
+        "ImageSets/Main/train.txt = a\nb | Annotations/a.xml JPEGImages/a.jpg JPEGImages/b.jpg";
+    assert_read(&[
+        (
+            &format!("{voc} | labelmap.txt = dog:::"),
+            "voc train: JPEGImages/a.jpg JPEGImages/b.jpg=[]",
+        ),
+        (voc, "voc train: JPEGImages/a.jpg !Annotations/b.xml"),
+        (
+            "classes.txt = dog | images/x/a.jpg labels/x/a.txt images/y/b.jpg | labels/y/b.txt =",
+            "yolo train: images/x/a.jpg images/y/b.jpg=[]",
+        ),
+        (
+            "classes.txt = dog | x/a.jpg x/a.txt y/b.jpg | y/b.txt =",
+            "yolo train: x/a.jpg y/b.jpg=[]",
+        ),
+    ]);
+}
+
+#[test]
+fn label_studio_names_find_the_images_that_were_uploaded() {
+    assert_read(&[
+        ("classes.txt = dog | photos/a.jpg labels/0a1b2c3d__a.txt", "yolo train: photos/a.jpg"),
+        ("photos/a+b.jpg Annotations/a%2Bb.xml", "voc train: photos/a+b.jpg"),
+        ("result.json < images/0a1b2c3d-a.jpg | photos/a.jpg", "coco train: photos/a.jpg"),
+        ("a.jpg 0a1b2c3d-a.jpg 0a1b2c3d-a.xml", "voc train: 0a1b2c3d-a.jpg"),
+    ]);
+}
+
+#[test]
+fn settings_find_their_files_as_their_own_tools_would() {
+    let pets = "pets/images/a.jpg pets/labels/a.txt";
+    assert_read(&[
+        (
+            "cfg/obj.data = train = data/train.txt\nnames = data/obj.names | data/obj.names = dog
+            | data/train.txt = data/obj/a.jpg | data/obj/a.jpg data/obj/a.txt",
+            "yolo train: data/obj/a.jpg",
+        ),
+        (
+            &format!("{pets} | pets.yaml = path: /content/pets\ntrain: images\nnames: [dog]"),
+            "yolo train: pets/images/a.jpg",
+        ),
+        (
+            "datasets/pets/images/a.jpg datasets/pets/labels/a.txt
+            | pets.yaml = path: pets\ntrain: images\nnames: [dog]",
+            "yolo train: datasets/pets/images/a.jpg",
+        ),
+        (
+            "data.yaml = train: ../train/images\nval: ../valid/images\nnames: [dog]
+            | export/images/a.jpg export/labels/a.txt",
+            "yolo train: export/images/a.jpg",
+        ),
+        ("a.jpg a.txt | class_names.txt = 0: dog\n1: cat", "yolo train: a.jpg"),
+        (
+            "a.jpg a.txt | classes.txt = 0 stars\n1 stars",
+            "yolo train: a.jpg=[(\"0 stars\", [10.0, 5.0, 20.0, 10.0])]",
+        ),
+    ]);
+}
+
+#[test]
+fn a_copy_of_an_export_with_absolute_paths_is_read_and_not_its_original() {
+    let folder =
+        sketched("old/images/a.jpg old/labels/a.txt new/images/a.jpg | new/labels/a.txt =");
+    let settings = format!("path: {}\ntrain: images\nnames: [dog]", folder.path("old").display());
+    folder.write("new/dataset.yaml", &settings);
+    assert_eq!(summary(&folder, "new/dataset.yaml", None), "yolo train: old/images/a.jpg");
+    folder.write("old/dataset.yaml", &settings);
+    assert_eq!(summary(&folder, "new", None), "yolo train: new/images/a.jpg=[]");
+
+    let list = folder.path("old/images/a.jpg").display().to_string();
+    for copy in ["old", "new"] {
+        folder.write(&format!("{copy}/train.txt"), &list);
+        folder.write(&format!("{copy}/dataset.yaml"), "train: train.txt\nnames: [dog]");
+    }
+    assert_eq!(summary(&folder, "new", None), "yolo train: new/images/a.jpg=[]");
+}
+
+#[test]
+fn split_lists_of_other_names() {
+    let voc = "a.jpg a.xml b.jpg b.xml";
+    assert_read(&[
+        (
+            "classes.txt = dog | autosplit_train.txt = ./images/a.jpg | autosplit_val.txt = ./images/b.jpg
+            | images/a.jpg images/b.jpg labels/a.txt labels/b.txt",
+            "yolo train: images/a.jpg val: images/b.jpg",
+        ),
+        (&format!("{voc} | train.list = a.jpg | test.list = b.jpg"), "voc train: a.jpg test: b.jpg"),
+        (&format!("{voc} | blurred_test_images.txt = b.jpg"), "voc train: a.jpg b.jpg"),
+        (
+            "trainval.txt = V12/JPEGImages/a.jpg V12/Annotations/a.xml | V12/ImageSets/Action/train.txt = b
+            | V12/JPEGImages/a.jpg V12/JPEGImages/b.jpg V12/Annotations/a.xml V12/Annotations/b.xml",
+            "voc train: V12/JPEGImages/a.jpg",
+        ),
+    ]);
+}
+
+#[test]
 fn one_label_file_finds_its_images() {
     let folder = sketched(
         "ann/val.csv < a.jpg | ann/b.json < b.jpg | ann/c.xml < c.jpg | d/data.yaml = train: x\nnames: [dog]

@@ -1,5 +1,6 @@
 //! Everything that needs only Rust.
 
+mod class_trees;
 mod classes;
 mod coco;
 mod coco_exports;

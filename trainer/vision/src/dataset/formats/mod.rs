@@ -1,6 +1,8 @@
 //! The formats of labels. Each reads its own files out of a folder's listing.
 
 mod class_folders;
+mod class_tables;
+mod class_tree;
 mod coco_files;
 mod cvat;
 mod labelled;
@@ -32,6 +34,6 @@ pub(super) fn read(listing: &Listing, format: LabelFormat, is_forced: bool) -> R
         LabelFormat::Csv => {
             whole_files::read_tables(listing, format, FileKind::Table, table::parse)
         }
-        LabelFormat::Classes => class_folders::read(listing, is_forced),
+        LabelFormat::Classes => class_tree::read(listing, is_forced),
     }
 }

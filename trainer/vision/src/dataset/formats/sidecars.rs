@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::labelled::{self, Labelled, Labels};
-use crate::dataset::files::{self, folded, has_extension, name_of, parent_of};
+use crate::dataset::files::{self, IMAGE_EXTENSIONS, folded, has_extension, name_of, parent_of};
 use crate::dataset::layout::split_lists::{self, SplitList};
 use crate::dataset::layout::{
     Asker, FileKind, Found, Index, Listing, Part, Reading, Wanted, disagreement,
@@ -38,19 +38,21 @@ pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<Reading> {
             sidecars.sort();
         }
         listed.extend(sidecars.iter().map(|(file, _)| listing.identity(file)));
-        let dataset = labelled::dataset(&list.path, format.open(sidecars, &listing.images), None)?;
+        // Datumaro, on which CVAT builds, writes no file for a listed image without objects.
+        let may_lack_file = list.is_in_image_sets() && is_datumaro(&list.base);
+        let entries = format.open(sidecars, &listing.images, may_lack_file);
+        let dataset = labelled::dataset(&list.path, entries, None)?;
         parts.push(Part { split: Some(list.split), place: list.path.clone(), dataset });
     }
 
     let mut rest = index.files().to_vec();
     rest.retain(|file| !listed.contains(&listing.identity(file)));
     // The devkit has more label files, for the images of its other tasks.
-    let is_devkit = |list: &SplitList| {
-        list.base.join("ImageSets/Action").is_dir() && !list.base.join("labelmap.txt").exists()
-    };
-    let is_devkit = lists.iter().any(is_devkit);
-    let entries =
-        format.open(rest.iter().map(|file| (file.clone(), None)).collect(), &listing.images);
+    let is_devkit = |dir: &Path| dir.join("ImageSets/Action").is_dir() && !is_datumaro(dir);
+    let is_devkit =
+        !lists.is_empty() && rest.iter().any(|file| is_devkit(parent_of(parent_of(file))));
+    let unlisted = rest.iter().map(|file| (file.clone(), None)).collect();
+    let entries = format.open(unlisted, &listing.images, false);
     if is_devkit {
         let unlisted = |entry: &Labelled| {
             Problem::new(&entry.image, ProblemKind::UnusedLabel, "is in no list of ImageSets/Main")
@@ -79,14 +81,25 @@ pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<Reading> {
     Reading::gather(listing, format.format, parts, findings)
 }
 
+fn is_datumaro(dir: &Path) -> bool {
+    dir.join("labelmap.txt").exists()
+}
+
 /// The files of `kind`, and the damaged ones among them, which show only by their image.
 pub fn claimed(listing: &Listing, kind: FileKind, extension: &str) -> Vec<PathBuf> {
     let folders: HashSet<_> = listing.of_kind(kind).map(|file| parent_of(file)).collect();
+    // YOLO's label files are all empty where a whole folder of images is background.
+    let is_background = |file: &Path, own| {
+        (kind, own) == (FileKind::YoloLabels, FileKind::Blank)
+            && !folders.is_empty()
+            && (listing.relative(file).iter().any(|part| part.eq_ignore_ascii_case("labels"))
+                || IMAGE_EXTENSIONS.iter().any(|image| file.with_extension(image).exists()))
+    };
     let is_own = |(file, own): &&(PathBuf, FileKind)| {
         *own == kind
             || (matches!(own, FileKind::Unknown | FileKind::Blank | FileKind::Unread(_))
                 && has_extension(file, &[extension])
-                && folders.contains(parent_of(file))
+                && (folders.contains(parent_of(file)) || is_background(file, *own))
                 && listing.images.has_namesake(file))
     };
     listing.labels.iter().filter(is_own).map(|(file, _)| file.clone()).collect()
@@ -172,9 +185,17 @@ impl SidecarFormat {
         found.into_iter().zip(lines).map(sidecar).collect()
     }
 
-    /// Reads label files and finds their images.
-    pub fn open(&self, sidecars: Vec<Sidecar>, images: &Index) -> Vec<Result<Labelled, Problem>> {
+    /// Reads label files and finds their images. With `may_lack_file`, a missing file means no objects.
+    pub fn open(
+        &self,
+        sidecars: Vec<Sidecar>,
+        images: &Index,
+        may_lack_file: bool,
+    ) -> Vec<Result<Labelled, Problem>> {
         let parse = |(file, _): &Sidecar| {
+            if may_lack_file && file.symlink_metadata().is_err() {
+                return Ok(Labels::default());
+            }
             if file.exists() && !file.is_file() {
                 return Err(Error::file(file, "is not a regular file"));
             }

@@ -137,6 +137,22 @@ pub fn parse(text: &str) -> Result<Table, String> {
     Ok(table)
 }
 
+/// Each row's image and class, if the table has those columns and holds no predictions.
+pub fn classes(text: &str) -> Option<Vec<(String, String)>> {
+    first_rows(text).find_map(|(delimiter, number, header)| {
+        let keys = keys(&header);
+        // `choice` is Label Studio's name for the class of a whole image.
+        let class = column(&keys, &["class", "classname", "label", "labels", "category", "choice"]);
+        let (image, class) = (column(&keys, IMAGE)?, class?);
+        let cells = |row: StringRecord| {
+            let class = row.get(class).filter(|class| !class.is_empty())?;
+            Some((row.get(image)?.to_owned(), class.to_owned()))
+        };
+        let rows = rows(text, delimiter).skip(number + 1);
+        column(&keys, SCORES).is_none().then(|| rows.filter_map(cells).collect())
+    })
+}
+
 impl Dialect {
     fn add(&self, row: &StringRecord, labels: &mut Labels) -> Result<(), String> {
         let Columns { class, corners, size, subset, .. } = self.columns;

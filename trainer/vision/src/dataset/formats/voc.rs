@@ -63,7 +63,7 @@ impl Voc {
         let classes = classes.map(|names| names.iter().map(|name| class_name(name)).collect());
         let source = self.list.as_ref().unwrap_or(&self.root);
         let mut dataset =
-            labelled::dataset(source, FORMAT.open(sidecars, &listing.images), classes)?;
+            labelled::dataset(source, FORMAT.open(sidecars, &listing.images, false), classes)?;
         if self.list.is_none() {
             let used: HashSet<_> = dataset.records.iter().map(|record| &record.path).collect();
             let folders: HashSet<_> = used.iter().map(|image| parent_of(image)).collect();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Yolo;
 use super::sidecars::{self, namesake};
 use super::yolo::{Pair, orphan, with_usual_labels};
-use super::yolo_settings::{MAX_CLASSES, Settings, numbered};
+use super::yolo_settings::{MAX_CLASSES, Settings, class_names, numbered};
 use crate::dataset::files::{self, has_extension, name_of, parent_of};
 use crate::dataset::layout::split_lists::{self, SplitList};
 use crate::dataset::layout::{Asker, FileKind, Found, Listing, Part, Reading, is_copy};
@@ -210,7 +210,7 @@ impl Reader<'_> {
         }
         let mut read_from = HashMap::new();
         for file in lists {
-            let classes = Yolo::new(Vec::new(), files::read_lines(file)?);
+            let classes = Yolo::new(Vec::new(), class_names(file)?);
             let earlier = self.classes.insert(parent_of(file).to_owned(), classes.clone());
             if let Some(other) = read_from.insert(parent_of(file), file)
                 && earlier != Some(classes)

@@ -1,6 +1,6 @@
 //! The files that give a YOLO data set its splits and classes: `data.yaml` and Darknet's `obj.data`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use crate::dataset::files::{self, Finder, has_extension, parent_of, quoted};
+use crate::dataset::layout::{in_copy, original_folder};
 use crate::dataset::split::words;
 use crate::dataset::{Problem, ProblemKind, Split};
 use crate::{Error, Result};
@@ -49,17 +50,25 @@ impl Settings {
             (None, Some(nc @ ..=MAX_CLASSES)) => numbered(nc),
             _ => return Err(fault(format!("needs `names`, or an `nc` of at most {MAX_CLASSES}"))),
         };
-        let root = written.path.and_then(|path| finder.find(here, &path));
+        let root = written.path.as_ref().and_then(|path| finder.find(here, path));
+        // Ultralytics starts `path` from its `datasets` folder, and notebooks write their own disk's.
+        let moved_root = written.path.as_ref().and_then(|path| {
+            finder.find(&here.join("datasets"), path).or_else(|| finder.find_moved(here, path))
+        });
         let mut locate = |name: &String| {
             // Roboflow writes `../train/images` for `train/images`, so the near reading goes first.
             let near = name.trim_start_matches("../");
             let is_image = files::is_image(name.as_ref()) && name.len() <= files::MAX_PATH_BYTES;
             (root.as_ref().and_then(|root| finder.find(root, name)))
                 .or_else(|| finder.find(here, near))
-                .or_else(|| finder.find_moved(here, name))
+                .or_else(|| finder.find(moved_root.as_ref()?, name))
+                .or_else(|| find_written(&mut finder, file, name))
+                .map(|found| in_copy(file, original_folder(file, &found).as_deref(), found))
                 .or_else(|| is_image.then(|| here.join(near)))
                 .ok_or_else(|| format!("names {}, which does not exist", quoted(name)))
         };
+        // Roboflow puts a data set without splits there, and names `train` all the same.
+        let is_unsplit = here.join("export/images").is_dir();
         let (mut splits, mut absent) = (Vec::new(), None);
         for split in Split::ALL {
             // Ultralytics reads `val` and passes over `minival` beside it.
@@ -71,7 +80,8 @@ impl Settings {
                 false => Split::named_by(key) == Some(split),
             });
             let found: Vec<_> = own.flat_map(|(_, places)| places).map(&mut locate).collect();
-            let may_be_absent = split != Split::Train && found.iter().all(Result::is_err);
+            let may_be_absent =
+                (split != Split::Train || is_unsplit) && found.iter().all(Result::is_err);
             match found.into_iter().collect::<Result<Vec<_>, _>>() {
                 Ok(places) if places.is_empty() => {}
                 Ok(places) => splits.push((split, places)),
@@ -89,6 +99,27 @@ impl Settings {
     pub fn absence(&self, file: &Path) -> Option<Problem> {
         self.absent.as_ref().map(|cause| Problem::new(file, ProblemKind::UnusedLabel, cause))
     }
+}
+
+/// Finds what `settings` names, perhaps from the folder above: Darknet runs beside `cfg` and `data`.
+fn find_written(finder: &mut Finder, settings: &Path, name: &str) -> Option<PathBuf> {
+    let here = parent_of(settings);
+    let above = if here.file_name().is_some() { parent_of(here).into() } else { here.join("..") };
+    let is_darknet = has_extension(settings, &["data"]);
+    finder.find_moved(here, name).or_else(|| finder.find(&above, name).filter(|_| is_darknet))
+}
+
+/// The names in a list of classes, whose lines may be numbered as in `0 cat` or `0: cat`.
+pub fn class_names(file: &Path) -> Result<Vec<String>> {
+    let lines = files::read_lines(file)?;
+    let without_number = |(index, line): (usize, &String)| {
+        let (number, name) = line.split_once([' ', '\t', ':'])?;
+        (number.parse() == Ok(index) && !name.trim().is_empty()).then(|| name.trim().to_owned())
+    };
+    let names: Option<Vec<_>> = lines.iter().enumerate().map(without_number).collect();
+    // In `0 stars` and `1 stars`, the number is part of the name.
+    let are_distinct = |names: &Vec<_>| names.iter().collect::<BTreeSet<_>>().len() == names.len();
+    Ok(names.filter(are_distinct).unwrap_or(lines))
 }
 
 /// Names for classes that have none.
@@ -112,9 +143,8 @@ fn darknet(file: &Path) -> Result<Written> {
             Some(("names", name)) => {
                 let missing =
                     || Error::file(file, format!("names {}, which does not exist", quoted(name)));
-                let names =
-                    Finder::default().find_moved(parent_of(file), name).ok_or_else(missing)?;
-                written.names = Some(files::read_lines(&names)?);
+                let names = find_written(&mut Finder::default(), file, name).ok_or_else(missing)?;
+                written.names = Some(class_names(&names)?);
             }
             Some((key @ ("train" | "valid" | "test"), list)) if !list.is_empty() => {
                 written.places.retain(|(earlier, _)| earlier != key);

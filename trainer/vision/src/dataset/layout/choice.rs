@@ -166,9 +166,13 @@ pub fn not_read(format: &str) -> String {
 
 fn unread(listing: &Listing) -> Option<Error> {
     let (file, format) = unread_files(listing).next()?;
-    let folders: HashSet<_> = listing.images.files().iter().map(|image| parent_of(image)).collect();
     let or_classes = ", or take the folders' names as classes with --label-format classes";
-    Some(Error::file(file, not_read(format) + if folders.len() > 1 { or_classes } else { "" }))
+    Some(Error::file(file, not_read(format) + if has_folders(listing) { or_classes } else { "" }))
+}
+
+/// Whether the images lie in more than one folder.
+fn has_folders(listing: &Listing) -> bool {
+    listing.images.files().windows(2).any(|pair| parent_of(&pair[0]) != parent_of(&pair[1]))
 }
 
 fn nothing_found(listing: &Listing, wanted: Option<LabelFormat>) -> Error {
@@ -181,6 +185,9 @@ fn nothing_found(listing: &Listing, wanted: Option<LabelFormat>) -> Error {
     let is_near = |file: &&PathBuf| has_extension(file, &["json", "xml", "yaml", "csv"]);
     if let Some(near) = listing.labels.iter().map(|(file, _)| file).find(is_near) {
         cause += &format!("; {} is empty or something else", shown(near));
+    }
+    if wanted.is_none() && has_folders(listing) {
+        cause += "; if the folders are the classes, pass --label-format classes";
     }
     Error::file(listing.named_folder.as_ref().unwrap_or(&listing.root), cause)
 }

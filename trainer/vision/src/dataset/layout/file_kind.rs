@@ -16,7 +16,16 @@ const OTHER_COCO_TASKS: [&str; 4] = ["captions", "image_info", "stuff", "panopti
 
 const RESULTS: [&str; 6] = ["result", "results", "pred", "preds", "predictions", "detections"];
 
-const CLASS_LISTS: [&str; 4] = ["classes.txt", "labels.txt", "label_list.txt", "names.txt"];
+const CLASS_LISTS: [&str; 8] = [
+    "classes.txt",
+    "_classes.txt",
+    "class_names.txt",
+    "classnames.txt",
+    "predefined_classes.txt",
+    "labels.txt",
+    "label_list.txt",
+    "names.txt",
+];
 
 /// JSON formats that are not read, each with the keys that give it away.
 const UNREAD_JSON: [(&str, &[&str]); 10] = [
@@ -67,6 +76,8 @@ impl FileKind {
             "csv" | "tsv" => formats::table::kind_of(&start()),
             "yaml" | "yml" => of_yaml(file),
             "data" if start().contains("names") && start().contains('=') => Self::YoloSettings,
+            "list" if Split::named_by(&stem_of(file)).is_some() => Self::SplitList,
+            "list" => Self::Unknown,
             "names" | "labels" => Self::ClassList,
             "tfrecord" | "record" => Self::Unread("TFRecord"),
             _ => return None,

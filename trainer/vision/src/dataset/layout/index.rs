@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use percent_encoding::percent_decode_str;
+
 use super::listing::is_copy;
 use crate::dataset::Split;
 use crate::dataset::files::{self, IMAGE_EXTENSIONS, folded, name_key, name_of, parent_of};
@@ -223,7 +225,11 @@ impl Index {
         let is_whole = files::is_image(name) || files::has_extension(name, &["xml", "json"]);
         let stems = [name.file_stem().filter(|_| is_whole), name.file_name()];
         let found = stems.into_iter().flatten().find_map(|stem| self.by_stem.get(&name_key(stem)));
-        found.map_or(&[], Vec::as_slice)
+        let uploaded = || {
+            let stem = stems.into_iter().flatten().next()?.to_str()?;
+            self.by_stem.get(&name_key(before_upload(stem)?.as_ref()))
+        };
+        found.or_else(uploaded).map_or(&[], Vec::as_slice)
     }
 
     /// The namesakes worth ranking. Frames of many videos share names, and time must stay linear.
@@ -279,6 +285,15 @@ impl Index {
         });
         Some(Match { nearness: best.0, folder, file, rival: rival.map(|rival| rival.3) })
     }
+}
+
+/// The name that a file had before Label Studio made `0a1b2c3d-my%20cat` or `0a1b2c3d__my%20cat` of it.
+fn before_upload(name: &str) -> Option<String> {
+    let own = name.split_at_checked(8).and_then(|(hash, rest)| {
+        let is_hash = hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        rest.strip_prefix("__").or(rest.strip_prefix('-')).filter(|_| is_hash)
+    });
+    Some(percent_decode_str(own.unwrap_or(name)).decode_utf8().ok()?.into_owned())
 }
 
 fn differ(one: Option<Split>, other: Option<Split>) -> bool {

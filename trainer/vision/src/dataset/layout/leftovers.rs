@@ -118,7 +118,7 @@ fn images(listing: &Listing, reading: &Reading, is_forced: bool) -> Vec<Problem>
 }
 
 /// Whether the folder's name says that it holds test images, results or illustrations.
-fn expects_no_labels(listing: &Listing, folder: &Path) -> bool {
+pub fn expects_no_labels(listing: &Listing, folder: &Path) -> bool {
     let name = listing.relative(folder).to_string_lossy();
     Split::named_in(&name) == Some(Split::Test)
         || words(&name).iter().any(|word| WITHOUT_LABELS.contains(&word.as_str()))

@@ -5,6 +5,7 @@
 
 mod agreement;
 mod choice;
+mod copied;
 mod file_kind;
 mod index;
 mod leftovers;
@@ -17,8 +18,10 @@ pub(super) mod split_lists;
 use std::path::{Path, PathBuf};
 
 pub(super) use agreement::Statement;
+pub(super) use copied::{in_copy, original_folder};
 pub(super) use file_kind::FileKind;
 pub(super) use index::{Asker, Found, Index, Wanted, is_image_folder};
+pub(super) use leftovers::expects_no_labels;
 pub(super) use listing::{ILLUSTRATIONS, Listing, Originals, is_copy};
 pub(super) use outputs::data_images;
 pub(super) use reading::{Part, Reading, disagreement};

@@ -40,6 +40,9 @@ pub fn is_output(dir: &Path) -> bool {
     MARKS.iter().any(|marks| marks.iter().all(|mark| dir.join(mark).exists()))
         || ["__pycache__", "node_modules", "wandb"].contains(&name.as_str())
         || (name_of(parent_of(dir)) == "runs" && ULTRALYTICS_RUNS.contains(&name.as_str()))
+        // YOLOv5 writes `runs/val/exp2`.
+        || (name_of(parent_of(parent_of(dir))) == "runs"
+            && name.trim_end_matches(|c: char| c.is_ascii_digit()) == "exp")
         || (name.starts_with("preview") && names().all(is_batch))
         || is_predictions()
 }

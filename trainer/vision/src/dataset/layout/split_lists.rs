@@ -1,12 +1,14 @@
 //! Text files that name the images of a split, one a line.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Asker, FileKind, Found, Index, Listing, Wanted};
+use super::{Asker, FileKind, Found, Index, Listing, Wanted, in_copy, original_folder};
 use crate::Result;
 use crate::dataset::Split;
-use crate::dataset::files::{self, Finder, folded, name_of, parent_of, stem_of, written_path};
+use crate::dataset::files::{
+    self, Finder, folded, has_extension, name_of, parent_of, stem_of, written_path,
+};
 use crate::dataset::split::is_trainval;
 
 /// A list of images, such as `ImageSets/Main/val.txt` or `train_list.txt`.
@@ -22,6 +24,8 @@ pub struct Line {
     pub image: PathBuf,
     /// PaddleDetection gives the label file after the image.
     pub labels: Option<PathBuf>,
+    /// Lists for classification give the class's number there.
+    pub class: Option<String>,
 }
 
 impl SplitList {
@@ -43,12 +47,9 @@ impl SplitList {
             }
         }
         let depth = |list: &Self| (list.base.components().count(), !list.is_in_image_sets());
-        let names_any = |list: &&Self| {
-            let lines = lines(&list.path).unwrap_or_default();
-            lines.iter().any(|line| index.has_namesake(&line.image.with_added_extension("_")))
-        };
-        let Some(outermost) = lists.iter().filter(names_any).map(depth).min() else {
-            return Vec::new();
+        let Some(outermost) = lists.iter().filter(|list| list.names_any(index)).map(depth).min()
+        else {
+            return Self::with_longer_names(listing, index);
         };
         lists.retain(|list| depth(list) == outermost);
 
@@ -66,6 +67,25 @@ impl SplitList {
         lists
     }
 
+    /// Lists such as `autosplit_train.txt`. They count only as a set, with one for each split.
+    fn with_longer_names(listing: &Listing, index: &Index) -> Vec<Self> {
+        let list = |path: &PathBuf| {
+            let split = Split::named_in(&stem_of(path))?;
+            let list = Self { path: path.clone(), split, base: parent_of(path).to_owned() };
+            (has_extension(path, &["txt", "list"]) && list.names_any(index)).then_some(list)
+        };
+        let lists: Vec<_> = listing.of_kind(FileKind::Unknown).filter_map(list).collect();
+        let splits: BTreeSet<_> = lists.iter().map(|list| list.split).collect();
+        let is_set =
+            splits.len() > 1 && splits.len() == lists.len() && splits.contains(&Split::Train);
+        if is_set { lists } else { Vec::new() }
+    }
+
+    fn names_any(&self, index: &Index) -> bool {
+        let lines = lines(&self.path).unwrap_or_default();
+        lines.iter().any(|line| index.has_namesake(&line.image.with_added_extension("_")))
+    }
+
     /// Whether it lies in Pascal VOC's `ImageSets`.
     pub fn is_in_image_sets(&self) -> bool {
         parent_of(&self.path) != self.base
@@ -81,10 +101,10 @@ pub fn lines(list: &Path) -> Result<Vec<Line>> {
         match halves.find(|(image, _)| files::is_image(image)).filter(|_| !files::is_image(&whole))
         {
             Some((image, rest)) if rest.iter().all(u8::is_ascii_digit) => {
-                Line { image, labels: None }
+                Line { image, labels: None, class: Some(rest.escape_ascii().to_string()) }
             }
-            Some((image, rest)) => Line { image, labels: Some(written_path(rest)) },
-            None => Line { image: whole, labels: None },
+            Some((image, rest)) => Line { image, labels: Some(written_path(rest)), class: None },
+            None => Line { image: whole, labels: None, class: None },
         }
     };
     Ok(files::read_names(list)?.iter().map(line).collect())
@@ -101,6 +121,9 @@ pub fn locate(list: &Path, base: &Path, names: Vec<PathBuf>, index: &Index) -> V
         found.filter(|file| file.is_file())
     };
     let found: Vec<_> = names.iter().map(&mut as_written).collect();
+    let original = found.iter().flatten().next().and_then(|first| original_folder(list, first));
+    let own = |found: Option<PathBuf>| Some(in_copy(list, original.as_deref(), found?));
+    let found: Vec<_> = found.into_iter().map(own).collect();
     let hint = base.join(list.file_stem().unwrap_or_default());
     let wanted = |name| Wanted { base: base.to_owned(), hint: hint.clone(), name };
     let searched = match found.iter().all(Option::is_some) {
