@@ -76,6 +76,11 @@ pub enum Error {
         indented(.0)
     )]
     PositionMoved(Vec<String>),
+    #[error(
+        "the data has shrunk, so that the {taken} steps already taken now fill all the epochs; ask \
+         for {epochs} epochs or more, or fine-tune from the weights"
+    )]
+    NoStepsLeft { taken: u64, epochs: u64 },
 
     #[error("rank {rank} does not run the same job as rank 0:{}", indented(differences))]
     Disagreement { rank: usize, differences: Vec<String> },

@@ -97,6 +97,14 @@ impl RunState {
         if !self.job.falls_on_same_sample(&job, self.step) {
             return Err(Error::PositionMoved(differences(&self.job.pacing(), &job.pacing())));
         }
+        let per_epoch = job.timeline.steps_per_epoch();
+        let has_epochs_left = job.timeline.epochs() > self.job.timeline.epoch_of(self.step);
+        if has_epochs_left
+            && per_epoch < self.job.timeline.steps_per_epoch()
+            && job.timeline.steps() <= self.step
+        {
+            return Err(Error::NoStepsLeft { taken: self.step, epochs: self.step / per_epoch + 1 });
+        }
         let mut changes = differences(&self.job.config, &job.config);
         changes.extend(differences(&self.job.pacing(), &job.pacing()));
         if !changes.is_empty() {

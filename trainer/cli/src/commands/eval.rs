@@ -38,7 +38,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, _: &Registry) -> Result<()> {
+pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let truth = GroundTruth::open(&args.gt, &args.labels)?;
     ensure!(!truth.is_classification(), "{}: has class folders, not boxes", shown(&args.gt));
     let results = Results::read(&args.results)?;
@@ -48,7 +48,7 @@ pub fn run(args: Args, _: &Registry) -> Result<()> {
     }
     // A run writes its test split's results under this name.
     let hint = args.results.ends_with("detections_test.json").then_some(Split::Test);
-    let record = training::split_behind(&args.results, &args.gt)?;
+    let record = training::split_behind(&args.results, &args.gt, registry)?;
     let recorded = truth.recorded(&record, hint.unwrap_or(Split::Val))?;
     let choice = recorded.map_or_else(|| truth.choose(&images, hint), Ok)?;
     let (scored, places) = (truth.describe(&choice), choice.places(&images, BY_ID)?);

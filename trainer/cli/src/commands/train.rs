@@ -11,7 +11,7 @@ use railkit_vision::dataset::Split;
 
 use crate::console::shown;
 use crate::data::SplitChoice;
-use crate::recipe::{self, Reuse, SAVED, Source, TRAIN_LOADER};
+use crate::recipe::{self, Reuse, SAVED, Source};
 use crate::training::{self, DeviceChoice, FOLDS, Folds, Request, Resume};
 use crate::weights::WeightsFile;
 
@@ -88,6 +88,7 @@ pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
     let launch = Launch::detect()?;
     crate::console::start_log(!launch.ranks().owns_console());
     args.find_resumed_folder()?;
+    args.find_evaluated_run()?;
     let folds = args.folds()?;
     let (config, name) = args.config(folds.as_ref())?;
     // A set that is named for an evaluation is the one that is meant.
@@ -105,7 +106,7 @@ pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
         output_dir: args.output_dir,
         device: args.device,
         threads: args.threads.map(usize::from),
-        split: args.split.or(named.map(SplitChoice::One)),
+        split: args.split.or(named.map(SplitChoice::Named)),
         force: args.force,
         profile: args.profile,
     };
@@ -116,12 +117,12 @@ impl Args {
     /// `-c RUN -r` and `-r FOLDS` name the folder to go on in, as `--output-dir` does, and a folder
     /// of folds knows their number.
     fn find_resumed_folder(&mut self) -> anyhow::Result<()> {
-        let has_folds = |folder: &Path| folder.join(FOLDS).is_file();
+        let has_folds =
+            |folder: &Path| !training::is_run(folder) && !training::folds_in(folder).is_empty();
         let named = match (&self.resume, &self.source.config) {
             (None, _) => return Ok(()),
             (Some(Some(path)), _) => Some(path.clone()).filter(|path| has_folds(path)),
-            (Some(None), Some(file)) if file.ends_with(SAVED) => Some(file.with_file_name(".")),
-            (Some(None), config) => config.clone(),
+            (Some(None), _) => self.config_folder(),
         };
         let named = named.filter(|folder| has_folds(folder) || training::is_run(folder));
         if let (Some(folder), None) = (named, &self.output_dir) {
@@ -131,8 +132,12 @@ impl Args {
             self.output_dir = Some(folder);
         }
         if let Some(folder) = self.output_dir.as_ref().filter(|folder| has_folds(folder)) {
-            let config = recipe::loader().load(folder.join(FOLDS))?;
-            let count = config.get(&format!("{TRAIN_LOADER}.dataset.folds"))?;
+            let count = training::fold_count(&training::folds_in(folder)[0].join(SAVED))?;
+            ensure!(
+                self.folds.is_some() || folder.join(FOLDS).is_file() || self.test_only,
+                "{} holds folds: add --folds {count} to go on with all of them, and --fold K for one",
+                shown(folder)
+            );
             ensure!(
                 *self.folds.get_or_insert(count) == count && !self.test_only,
                 "{} holds {count} folds, which go on training as they began",
@@ -140,6 +145,41 @@ impl Args {
             );
         }
         Ok(())
+    }
+
+    /// The folder that `-c` names, or whose `config.yaml` it names.
+    fn config_folder(&self) -> Option<PathBuf> {
+        let named = self.source.config.as_ref()?;
+        Some(if named.ends_with(SAVED) { named.with_file_name(".") } else { named.clone() })
+    }
+
+    /// `-c RUN --test-only` means the weights that the run made, not those that it started from.
+    fn find_evaluated_run(&mut self) -> anyhow::Result<()> {
+        let has_weights = self.tuning.is_some()
+            || self.resume.is_some()
+            || self.output_dir.as_deref().is_some_and(training::is_run)
+            || self.source.update.iter().any(|word| word.starts_with("tuning"));
+        if let (true, false, Some(run)) = (self.test_only, has_weights, self.config_folder()) {
+            self.tuning = training::is_run(&run).then(|| run.to_string_lossy().into_owned());
+        }
+        let folder = self.tuning.as_deref().map(Path::new).filter(|path| !training::is_run(path));
+        match folder.and_then(|folder| training::folds_in(folder).into_iter().next()) {
+            Some(fold) => anyhow::bail!("-t takes one model: name a fold, such as {}", shown(fold)),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether this is the whole command line of a run, repeated, and cannot go on top of the config
+    /// that it made: adding to a list, or removing an item, would be done twice.
+    fn makes_its_config_anew(&self) -> bool {
+        let is_relative = |word: &String| {
+            let key = word.split('=').next().unwrap_or_default();
+            let removes_item =
+                key.starts_with('~') && key.ends_with(|c: char| c.is_ascii_digit() || c == ']');
+            removes_item || key.ends_with('+') || (key.starts_with('+') && !key.starts_with("++"))
+        };
+        (self.source.data.is_some() || self.tuning.is_some())
+            && self.source.update.iter().any(is_relative)
     }
 
     fn folds(&self) -> anyhow::Result<Option<Folds>> {
@@ -159,7 +199,8 @@ impl Args {
 
     /// The config `name` in the output folder, if a run there goes on with its own.
     fn resumed_file(&self, name: &Path) -> Option<PathBuf> {
-        let goes_on = self.resume.is_some() && self.source.config.is_none();
+        let goes_on =
+            self.resume.is_some() && self.source.config.is_none() && !self.makes_its_config_anew();
         Some(self.output_dir.as_ref()?.join(name)).filter(|file| goes_on && file.is_file())
     }
 
@@ -195,6 +236,7 @@ impl Args {
         let own = self.output_dir.clone().filter(|_| self.resume.is_some() || self.test_only);
         let run = checkpoint.as_deref().and_then(training::run_folder_of);
         let run = run.or(own.filter(|folder| training::is_run(folder)));
+        let run = run.filter(|_| self.test_only || !self.makes_its_config_anew());
         if let (Some(run), false) = (&run, self.test_only) {
             return self.load_resumed(&run.join(SAVED)).map(Some);
         }

@@ -30,7 +30,11 @@ impl Progress {
     fn log(&self, row: &Row) {
         let epoch = format!("epoch {}/{}", row.epoch + 1, self.epochs);
         if row.split != "train" {
-            return tracing::info!("{epoch}  {}  {}", row.split, headline(&row.values));
+            // Without training there are no epochs, and the result follows at once.
+            if self.epochs > 0 {
+                tracing::info!("{epoch}  {}  {}", row.split, headline(&row.values));
+            }
+            return;
         }
         let figure = |name| row.values.get(name).copied().unwrap_or(f64::NAN);
         let (loss, lr, step) = (figure("loss"), figure("lr"), row.step);

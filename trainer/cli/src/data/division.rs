@@ -31,6 +31,20 @@ pub(super) struct Piece {
     pub held_out: bool,
 }
 
+impl Division {
+    /// Leaves out a test split that nobody has asked for if it could tell nothing: it has no labels,
+    /// as competitions give it, or it is what validates.
+    pub fn drop_idle_test_split(&mut self) {
+        let val = self.splits.iter().filter(|(split, _)| *split == Split::Val);
+        let val =
+            val.flat_map(|(_, data)| data.dataset.records()).filter_map(Record::digest).collect();
+        self.splits.retain(|(split, Data { dataset, .. })| {
+            let is_new = |record| !is_in(&val, record);
+            *split != Split::Test || (has_labels(dataset) && dataset.records().iter().any(is_new))
+        });
+    }
+}
+
 impl Pools {
     /// Holds images out and, unless `allow_overlap`, settles the side of copies across splits.
     pub fn divide(&self, earlier: &EarlierSplit, allow_overlap: bool) -> anyhow::Result<Division> {
@@ -61,8 +75,16 @@ impl Pools {
             if let Some((fold, folds)) = hold_out.and_then(|rule| rule.fold) {
                 bail!("there are too few pictures for {folds} folds: fold {fold} would have none");
             }
+            if let (true, Some(record)) = (earlier.is_resumed(), &earlier.record)
+                && let Some(first) = record.first_validated()
+            {
+                bail!(
+                    "the run's validation images, such as {first}, are not in this data: name them with --val-data"
+                );
+            }
+            let mut images = self.pools.iter().flat_map(|pool| pool.dataset.records());
             ensure!(
-                !self.pools.iter().any(|pool| earlier.trained_on_any(&pool.dataset)),
+                earlier.is_resumed() || !images.any(|image| earlier.trained_on(image)),
                 "no image is left for validation, since the earlier run trained on them: give \
                  --val-data DIR, or --allow-overlap to validate on such images all the same"
             );
@@ -98,7 +120,7 @@ pub(super) fn join(pieces: &[Piece], role: Split) -> Option<Data> {
     Some(Data { dataset, lengths, held_out: own[0].held_out })
 }
 
-pub(crate) fn has_labels(dataset: &Dataset) -> bool {
+pub(super) fn has_labels(dataset: &Dataset) -> bool {
     dataset.records().iter().any(|record| record.classes().next().is_some())
 }
 
@@ -154,16 +176,16 @@ fn leave_out_trained(pieces: &mut [Piece], earlier: &EarlierSplit) -> anyhow::Re
     for piece in pieces.iter_mut().filter(|piece| piece.role != Split::Train && !piece.held_out) {
         let before = piece.dataset.len();
         piece.dataset.retain(|record| !earlier.trained_on(record));
-        if piece.dataset.len() < before && !earlier.is_resumed() {
+        if piece.dataset.len() < before {
             let (count, source) = (before - piece.dataset.len(), shown(piece.dataset.source()));
             ensure!(
                 piece.role == Split::Test || has_labels(&piece.dataset),
-                "the earlier run trained on the validation images in {source}: give --val-data \
+                "the weights have been trained on the validation images in {source}: give --val-data \
                  with others, or --allow-overlap to validate on them all the same"
             );
             let count = counted(count, "image");
             notes.push(format!(
-                "{count} in {source} will not be scored, as the earlier run trained on them"
+                "{count} in {source} will not be scored, as the weights have been trained on them"
             ));
         }
     }

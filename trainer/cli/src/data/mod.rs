@@ -5,6 +5,7 @@
 
 mod datasets;
 mod division;
+mod earlier_split;
 mod loader;
 mod paddle;
 mod pools;
@@ -16,7 +17,8 @@ pub(crate) mod tables;
 mod transforms;
 
 pub use datasets::{Data, DatasetSpec};
-pub(crate) use division::{Division, has_labels};
+pub(crate) use division::Division;
+pub(crate) use earlier_split::EarlierSplit;
 pub use loader::{Feed, Loader};
 pub(crate) use paddle::READER_BLOCKS;
 pub(crate) use pools::{Pools, Source, identity};
@@ -26,7 +28,7 @@ pub(crate) use scorer::results_file;
 pub use scorer::{Scorer, Scores};
 pub(crate) use spec::Files;
 pub use spec::LoaderSpec;
-pub(crate) use split_record::{EarlierSplit, SPLIT_RECORD, SplitRecord, pictures_hash};
+pub(crate) use split_record::{SPLIT_RECORD, SplitRecord};
 pub use transforms::add_transform;
 
 /// Adds the data components.

@@ -42,6 +42,13 @@ impl Source {
         Some(Self::in_folder(folder, self.files.clone()))
     }
 
+    /// Those of its data sets that can be opened, with their images' hashes.
+    pub fn hashed(&self) -> Vec<Dataset> {
+        let mut sets: Vec<_> = self.parts.iter().filter_map(|part| (part.open)().ok()).collect();
+        sets.iter_mut().for_each(Dataset::hash_images);
+        sets
+    }
+
     pub(super) fn reads(&self, folder: &DataFolder) -> bool {
         let mut folders = self.parts.iter().filter_map(|part| part.folder.as_ref());
         folders.any(|own| identity(&own.dir) == identity(&folder.dir))
@@ -98,15 +105,18 @@ impl Pools {
         held_out_before: bool,
     ) -> anyhow::Result<Self> {
         let mut pools = Self::default();
+        // Validation may ask for the training images themselves, and then none is held out for it.
+        let val_takes_all =
+            val.and_then(Source::folder).is_some_and(|val| val.split == Split::Train);
         pools.add(Split::Train, train, |folder, layout| {
-            let is_shared = val.is_some_and(|val| val.reads(folder));
+            let is_shared = !val_takes_all && val.is_some_and(|val| val.reads(folder));
             let (split, rule) = folder.source(layout);
             let holds_out = is_shared || held_out_before || folder.fold.is_some();
             Ok(vec![(split, rule.filter(|_| holds_out))])
         })?;
         if let Some(val) = val {
             pools.add(Split::Val, val, |folder, layout| {
-                Ok(vec![match train.reads(folder) || folder.fold.is_some() {
+                Ok(vec![match (train.reads(folder) && !val_takes_all) || folder.fold.is_some() {
                     true => folder.source(layout),
                     false => (named_set(folder, layout)?, None),
                 }])
@@ -114,7 +124,7 @@ impl Pools {
         }
         let own_test = train.sibling(Split::Test).filter(|_| finds_test && val.is_some());
         if let Some(test) = test.or(own_test.as_ref()) {
-            pools.add_test(test, &[Some(train), val])?;
+            pools.add_test(test, Some(train))?;
         }
         pools.inspect()?;
         Ok(pools)
@@ -154,14 +164,10 @@ impl Pools {
         Ok(join(&pieces, role))
     }
 
-    /// A folder that `others` read too need not have a test split; one that was named for it must.
-    pub(super) fn add_test(
-        &mut self,
-        test: &Source,
-        others: &[Option<&Source>],
-    ) -> anyhow::Result<()> {
+    /// The folder of the whole `data` need not have a test split; one that was named for it must.
+    pub(super) fn add_test(&mut self, test: &Source, data: Option<&Source>) -> anyhow::Result<()> {
         self.add(Split::Test, test, |folder, layout| {
-            if others.iter().flatten().any(|other| other.reads(folder)) {
+            if data.is_some_and(|data| data.reads(folder)) {
                 let (split, rule) = folder.source(layout);
                 return Ok(Vec::from_iter(layout.has(split).then_some((split, rule))));
             }

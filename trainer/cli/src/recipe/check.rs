@@ -65,8 +65,14 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
         let dataset = &tree[loader]["dataset"];
         dataset["type"] == "DataFolder" && dataset["dir"].is_null()
     };
-    let mut loaders = targets.iter().map(Target::key).filter(|key| lacks_folder(key));
-    if purpose != Purpose::Inspect && loaders.next().is_some() {
+    let mut loaders =
+        targets.iter().map(Target::key).filter(|key| key.ends_with("_dataloader")).peekable();
+    let lacks_data = match purpose {
+        Purpose::Train => loaders.any(lacks_folder),
+        Purpose::Evaluate => loaders.peek().is_some() && loaders.all(lacks_folder),
+        Purpose::Inspect => false,
+    };
+    if lacks_data {
         errors.push(Problem::new(&[""; 0], "this recipe needs data: give --data DIR"));
     }
 

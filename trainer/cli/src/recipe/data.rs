@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use railkit_config::{Config, KeyPath};
+use railkit_vision::dataset::{Layout, Split};
 use serde_json::{Value, json};
 
 use super::auto::AUTO;
@@ -70,6 +71,41 @@ pub(super) fn expand_data(config: &mut Config, resumed: bool) -> anyhow::Result<
         }
         config.remove("remap_mscoco_category");
     }
+    share_hold_out(config, dirs[1].is_some())
+}
+
+/// Gives the two loaders of one folder the same rule for holding images out, since otherwise some
+/// images would be in neither. `names_val` says that the validation folder was named by itself.
+fn share_hold_out(config: &mut Config, names_val: bool) -> anyhow::Result<()> {
+    let key = |name: &str| [0, 1].map(|at| format!("{}.dataset.{name}", LOADERS[at].1));
+    let [Ok(train), Ok(val)] = key("dir").map(|key| config.get::<PathBuf>(&key)) else {
+        return Ok(());
+    };
+    let is_shared = identity(&train) == identity(&val);
+    if is_shared && names_val && Layout::detect(&val).is_ok_and(|layout| !layout.has(Split::Val)) {
+        return Ok(config.set(&key("split")[1], "train", "--val-data")?);
+    }
+    for mut keys in ["val_fraction", "split_seed", "fold", "folds"].map(key) {
+        keys.sort_by_key(|key| (!is_typed(config, key), !config.contains(key)));
+        let [given, other] =
+            keys.each_ref().map(|key| config.get::<Value>(key).unwrap_or_default());
+        if !is_shared && is_typed(config, &keys[0]) {
+            bail!(
+                "{}",
+                config.report(
+                    &keys[0],
+                    "nothing is held out, since validation has a folder of its own"
+                )
+            );
+        }
+        if !is_shared || given == other {
+            continue;
+        }
+        if !other.is_null() && is_typed(config, &keys[0]) == is_typed(config, &keys[1]) {
+            bail!("{}", config.report(&keys[1], format!("this must be the same as `{}`", keys[0])));
+        }
+        config.set(&keys[1], given, "the other loader")?;
+    }
     Ok(())
 }
 
@@ -107,7 +143,9 @@ fn use_folder(
         config.set(key("transforms"), transforms.clone(), ORIGIN)?;
     }
     config.set(key("type"), "DataFolder", ORIGIN)?;
-    if !config.contains(key("split")) {
+    // An earlier run may have validated on its training images, which says nothing of other data.
+    let is_stale = is_other_data && written["dir"].is_string() && !is_typed(config, key("split"));
+    if !config.contains(key("split")) || (is_stale && written["split"] == "train") {
         config.set(key("split"), split, ORIGIN)?;
     }
     let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use railkit_config::Config;
 use railkit_trainer::Collective;
 
 use super::{Request, Resume};
 use crate::console::shown;
-use crate::data::SPLIT_RECORD;
-use crate::recipe::{SAVED, Settings};
+use crate::data::{SPLIT_RECORD, identity};
+use crate::recipe::{self, SAVED, Settings, TRAIN_LOADER};
 use crate::report::REPORT;
 
 /// Beside the folds of a cross-validation: the config that each of them starts from.
 pub const FOLDS: &str = "folds.yaml";
 const WEIGHTS: [&str; 2] = ["model_best.safetensors", "model_last.safetensors"];
+pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];
 /// The other files that a run writes.
 const WRITTEN: [&str; 9] = [
     SAVED,
@@ -20,9 +22,9 @@ const WRITTEN: [&str; 9] = [
     REPORT,
     "metrics.jsonl",
     "detections.json",
-    "detections_test.json",
+    TEST_RESULTS[0],
     "predictions.json",
-    "predictions_test.json",
+    TEST_RESULTS[1],
     "wandb_upload.py",
 ];
 
@@ -82,15 +84,69 @@ pub fn fold_folder(fold: usize) -> String {
 pub fn is_run(folder: &Path) -> bool {
     let has_weights = WEIGHTS.iter().any(|name| folder.join(name).is_file());
     folder.join(SAVED).is_file()
-        && (has_weights
-            || has_events(folder)
-            || super::earlier::newest_checkpoint(folder).is_some())
+        && (has_weights || has_events(folder) || newest_checkpoint(folder).is_some())
 }
 
 /// Every run and evaluation opens an event file with this ending before it writes anything else.
 fn has_events(folder: &Path) -> bool {
-    let mut entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.any(|entry| entry.path().extension().is_some_and(|ending| ending == "railkit"))
+    entries(folder).any(|file| file.extension().is_some_and(|ending| ending == "railkit"))
+}
+
+/// The folder of a run's latest checkpoint, without reading its tensors.
+pub fn newest_checkpoint(run: &Path) -> Option<PathBuf> {
+    let is_whole =
+        |folder: &PathBuf| is_numbered(folder, "step-") && folder.join("state.json").is_file();
+    entries(&run.join("checkpoints")).filter(is_whole).max()
+}
+
+/// The runs in `folder` that are folds of a cross-validation.
+pub fn folds_in(folder: &Path) -> Vec<PathBuf> {
+    let mut folds: Vec<_> =
+        entries(folder).filter(|fold| is_numbered(fold, "fold") && is_run(fold)).collect();
+    folds.sort();
+    folds
+}
+
+/// The number of folds that the config in `file` speaks of.
+pub fn fold_count(file: &Path) -> anyhow::Result<u16> {
+    Ok(recipe::loader().load(file)?.get(&format!("{TRAIN_LOADER}.dataset.folds"))?)
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_numbered(path: &Path, prefix: &str) -> bool {
+    let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix));
+    number.is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
+/// A message if training as `config` says would mix a run, folds, or different folds in `folder`.
+pub fn other_use(folder: &Path, request: &Request, config: &Config) -> Option<String> {
+    let folds = folds_in(folder);
+    let held = match (&request.folds, folds.first()) {
+        _ if config.get("test_only").unwrap_or(false) => return None,
+        (None, Some(_)) if !is_run(folder) => "the folds of a cross-validation",
+        (Some(_), _) if is_run(folder) => "a run",
+        (Some(_), None) if folder.join(FOLDS).exists() && !request.force => {
+            let saved = fold_count(&folder.join(FOLDS));
+            saved
+                .is_err()
+                .then_some("a folds.yaml that no run has written (--force replaces it)")?
+        }
+        (Some(_), Some(fellow)) => {
+            let theirs = recipe::loader().load(fellow.join(SAVED)).ok()?;
+            let [count, dir] = ["folds", "dir"].map(|key| format!("{TRAIN_LOADER}.dataset.{key}"));
+            let place =
+                |config: &Config| config.get::<PathBuf>(&dir).ok().map(|dir| identity(&dir));
+            // With `-r`, other data is the same data after a move.
+            let is_same = config.get::<usize>(&count).ok() == theirs.get(&count).ok()
+                && (request.resume != Resume::No || place(config) == place(&theirs));
+            (!is_same).then_some("folds of other data, or another number of them")?
+        }
+        _ => return None,
+    };
+    Some(format!("{} holds {held}: choose another --output-dir", shown(folder)))
 }
 
 /// The run folder that a checkpoint, or a file of one, lies in.

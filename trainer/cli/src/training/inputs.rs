@@ -11,9 +11,7 @@ use railkit_vision::dataset::Split;
 
 use super::{Resume, earlier, folder, session::Session};
 use crate::console::shown;
-use crate::data::{
-    Data, EarlierSplit, Pools, Source, Sources, SplitRecord, has_labels, pictures_hash,
-};
+use crate::data::{Data, EarlierSplit, Pools, Source, Sources, SplitRecord};
 use crate::recipe::{self, LOADERS, TRAIN_LOADER};
 use crate::weights::{Initial, WeightsFile};
 
@@ -38,8 +36,6 @@ pub struct Inputs {
     pub weights: Weights,
     /// What `split.json` is to hold.
     pub record: SplitRecord,
-    /// The [`pictures_hash`] of the training and the held-out images.
-    pub pictures: String,
 }
 
 impl Inputs {
@@ -50,6 +46,7 @@ impl Inputs {
         let scope = recipe::scope(session.registry, &nominal.to_value())?;
         let mut errors = Vec::from_iter(folder::unwritable(output));
         errors.extend(folder::foreign_files(output).filter(|_| !session.request.force));
+        errors.extend(folder::other_use(session.named_folder, session.request, config));
         let mut noted = |error: anyhow::Error| errors.push(format!("{error:#}"));
 
         let weights = weights(session, &scope, output).map_err(&mut noted).ok();
@@ -69,9 +66,6 @@ impl Inputs {
         crate::console::fail_with_all(&errors)?;
         let (weights, (splits, record)) = weights.zip(data).context("the run has no inputs")?;
 
-        let divided =
-            splits.iter().filter(|(split, data)| *split == Split::Train || data.held_out());
-        let pictures = pictures_hash(divided.map(|(_, data)| data.dataset()));
         let loader = |split| match split {
             Split::Train if !session.settings.test_only => TRAIN_LOADER,
             Split::Test if sources.test.is_some() => LOADERS[2].1,
@@ -79,7 +73,7 @@ impl Inputs {
         };
         let splits =
             splits.into_iter().map(|(split, data)| Images { split, loader: loader(split), data });
-        Ok(Self { splits: splits.collect(), weights, record, pictures })
+        Ok(Self { splits: splits.collect(), weights, record })
     }
 }
 
@@ -92,7 +86,7 @@ fn folder_of(source: Option<&Source>) -> Option<&Path> {
 fn scored(session: &Session, sources: &Sources, file: &WeightsFile) -> anyhow::Result<Splits> {
     let earlier = match session.settings.allow_overlap {
         true => EarlierSplit::default(),
-        false => earlier::of_weights(file, folder_of(sources.val.as_ref()))?,
+        false => earlier::of_weights(file, folder_of(sources.val.as_ref()), session.registry)?,
     };
     let scored = sources.scored(session.request.split, &earlier)?;
     tracing::info!("scoring  {}", scored.description);
@@ -108,21 +102,11 @@ fn divided(
     config: &mut Config,
     output: &Path,
 ) -> anyhow::Result<Splits> {
-    let (settings, dir) = (session.settings, folder_of(sources.train.as_ref()));
-    let (earlier, is_format_1) = match weights {
-        Some(Weights::Resumed) => {
-            let (record, is_format_1) = resumed_record(session, output, dir)?;
-            (record.map(|record| EarlierSplit::new(record, true)).unwrap_or_default(), is_format_1)
-        }
-        Some(Weights::ToTrain(initial)) if !settings.allow_overlap => match &**initial {
-            Initial::Whole { file, .. } => (earlier::of_weights(file, dir)?, false),
-            _ => (EarlierSplit::default(), false),
-        },
-        _ => (EarlierSplit::default(), false),
-    };
-    let recorded = earlier.record.as_ref();
-    let held_out_before = earlier.is_resumed() && recorded.is_some_and(|r| r.hold_out.is_some());
+    let settings = session.settings;
     let train = sources.train.as_ref().context("the config has no training data")?;
+    let (mut earlier, is_format_1) = earlier_split(session, train, weights, output)?;
+    let held_out_before =
+        earlier.is_resumed() && earlier.record.as_ref().is_some_and(|r| r.hold_out.is_some());
     let (val, test) = (sources.val.as_ref(), sources.test.as_ref());
     let finds_test = settings.score_test_split != Some(false);
     let pools = Pools::for_training(train, val, test, finds_test, held_out_before)?;
@@ -134,6 +118,9 @@ fn divided(
         recipe::set_in_loaders(config, "exif", serde_json::json!(exif), "the labels")?;
     }
 
+    if let Some(changes) = earlier.meet(&pools) {
+        tracing::warn!("the data has changed since the run was saved: {changes}");
+    }
     let mut division = pools.divide(&earlier, settings.allow_overlap || is_format_1)?;
     if let (Some(reason), Some(_)) = (&earlier.lost, division.hold_out) {
         anyhow::bail!("{reason}; give --val-data DIR with new images, or --allow-overlap");
@@ -142,41 +129,50 @@ fn divided(
         config.set("allow_overlap", true, "the split of the resumed run")?;
     }
     division.notes.iter().for_each(|note| tracing::warn!("{note}"));
-    // A test set without labels, as competitions give, is scored only if it is asked for.
-    let is_wanted =
-        |split, data: &Data| split != Split::Test || test.is_some() || has_labels(data.dataset());
-    division.splits.retain(|(split, data)| is_wanted(*split, data));
-
-    let changes = recorded.filter(|_| earlier.is_resumed() && !is_format_1);
-    if let Some(changes) = changes.and_then(|record| record.changes(&pools)) {
-        tracing::warn!("the data has changed since the run was saved: {changes}");
+    if test.is_none() {
+        division.drop_idle_test_split();
+    } else if division.splits.iter().all(|(split, _)| *split != Split::Test) {
+        tracing::warn!(
+            "no test split is scored: the data has none, or only copies of training images"
+        );
     }
+
     let datasets = division.splits.iter().map(|(split, data)| (*split, data.dataset()));
-    let record = SplitRecord::new(datasets, division.hold_out, recorded);
+    let mut record = SplitRecord::new(datasets, division.hold_out, earlier.record.as_ref());
+    record.dealt = earlier.is_resumed() && earlier.record.is_some_and(|record| record.dealt);
     Ok((division.splits, record))
 }
 
-/// Rank 0 reads it, as the machines need not share the run folder.
-fn resumed_record(
+/// How the images were divided before, and whether that was by a run of format 1.
+fn earlier_split(
     session: &Session,
+    train: &Source,
+    weights: Option<&Weights>,
     output: &Path,
-    dir: Option<&Path>,
-) -> anyhow::Result<(Option<SplitRecord>, bool)> {
+) -> anyhow::Result<(EarlierSplit, bool)> {
+    let (request, dir) = (session.request, folder_of(Some(train)));
+    // Rank 0 reads the run folder, which the machines need not share.
     let mut own = (None, false);
-    if session.collective.ranks().writes_run() {
-        let (run, checkpoint) = match &session.request.resume {
-            Resume::From(path) => {
-                let run = folder::run_folder_of(path);
-                (
-                    run.clone(),
-                    run.as_deref().and_then(earlier::newest_checkpoint).or(Some(path.clone())),
-                )
-            }
-            _ => (Some(output.to_owned()), earlier::newest_checkpoint(output)),
-        };
-        own = earlier::of_resumed(run.as_deref(), checkpoint.as_deref(), dir)?;
+    if session.collective.ranks().writes_run() && request.resume != Resume::No {
+        if let Some(Weights::Resumed) = weights {
+            own = earlier::of_resumed(session, output, dir)?;
+        } else if let Some(folder) = train.folder().filter(|_| request.folds.is_some()) {
+            let record = earlier::of_fellow_folds(session.named_folder, folder)?;
+            own = (record.clone(), record.is_some());
+        }
     }
-    session.of_rank_0(&own)
+    let (record, is_format_1) = session.of_rank_0(&own)?;
+    let earlier = match (record, weights) {
+        (Some(record), _) => EarlierSplit::new(record, true),
+        (None, Some(Weights::ToTrain(initial))) if !session.settings.allow_overlap => {
+            match &**initial {
+                Initial::Whole { file, .. } => earlier::of_weights(file, dir, session.registry)?,
+                _ => EarlierSplit::default(),
+            }
+        }
+        _ => EarlierSplit::default(),
+    };
+    Ok((earlier, is_format_1))
 }
 
 fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<Weights> {
@@ -186,7 +182,7 @@ fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<We
     let has_checkpoint = match &session.request.resume {
         Resume::No => false,
         // A damaged checkpoint may be all there is; the session then asks again.
-        Resume::Newest => session.of_rank_0(&earlier::newest_checkpoint(output).is_some())?,
+        Resume::Newest => session.of_rank_0(&folder::newest_checkpoint(output).is_some())?,
         Resume::From(_) => true,
     };
     if has_checkpoint {

@@ -6,6 +6,7 @@ mod earlier;
 mod evaluator;
 mod first_step;
 mod folder;
+mod format_1;
 mod inputs;
 mod memory;
 mod profile;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 pub use device::DeviceChoice;
 pub use earlier::split_behind;
-pub use folder::{FOLDS, fold_folder, is_run, run_folder_of, run_that_wrote};
+pub use folder::{FOLDS, fold_count, fold_folder, folds_in, is_run, run_folder_of, run_that_wrote};
 use railkit_config::Config;
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};

@@ -20,12 +20,11 @@ use railkit_vision::dataset::Split;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::earlier::PICTURES;
 use super::evaluator::SplitEvaluator;
 use super::inputs::{Images, Inputs, Weights};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
-use super::{FOLDS, Request, Resume, device::Machine, memory, settling};
+use super::{FOLDS, Request, Resume, device::Machine, folder, memory, settling};
 use crate::components::{self, Curve, Length};
 use crate::console;
 use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
@@ -89,7 +88,7 @@ impl Session<'_> {
             .config(shared.clone())
             .metadata(weights::CONFIG, shared.to_string())
             .metadata(weights::CATEGORIES, serde_json::to_string(&categories)?)
-            .metadata(PICTURES, inputs.pictures)
+            .metadata(weights::TRAINED_ON, inputs.record.to_metadata())
             .hook(console::Progress::new(ranks.owns_console()));
         if ranks.writes_run() {
             let scored = splits.first().map(|s| (s.split.to_string(), s.loader.dataset().clone()));
@@ -161,7 +160,12 @@ impl Session<'_> {
         if !self.settings.test_only {
             files.push((output.join(recipe::SAVED), config.to_yaml()));
         }
+        let tested = folder::TEST_RESULTS.map(|name| output.join(name));
         Ok(move |event: &Event<'_>| {
+            if matches!(event, Event::Started { timeline, step, .. } if *step < timeline.steps()) {
+                // They are of weights that further training may replace.
+                tested.iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)?;
+            }
             if matches!(event, Event::Started { .. } | Event::Evaluating { .. }) {
                 files
                     .drain(..)

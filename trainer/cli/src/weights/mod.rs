@@ -29,6 +29,8 @@ pub const CATEGORIES: &str = "categories";
 pub const THRESHOLD: &str = "threshold";
 
 const NAMES_SHOWN: usize = 5;
+/// The metadata key of short hashes of the images that the weights were trained on.
+pub const TRAINED_ON: &str = "trained_on";
 
 /// An opened weights file of any format.
 pub struct WeightsFile {
@@ -72,6 +74,11 @@ impl WeightsFile {
     /// The classes of that run.
     pub fn categories(&self) -> Option<Vec<Category>> {
         serde_json::from_str(self.checkpoint.text(CATEGORIES)?).ok()
+    }
+
+    /// The metadata under `key`.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.checkpoint.text(key)
     }
 
     /// The score threshold that suited these very weights on the validation images.

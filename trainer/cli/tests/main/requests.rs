@@ -33,6 +33,38 @@ fn tuning_keeps_the_runs_network_size_and_transforms() {
         assert_eq!(tuned.pointer(key).unwrap(), run.pointer(key).unwrap(), "{key}");
     }
     assert_eq!(tuned["epochs"], 2);
+    assert!(project.train("-c tuned --test-only").contains("tuned/model_best.safetensors"));
+}
+
+#[test]
+fn a_repeated_command_line_adds_to_a_list_once() {
+    let project = with_data();
+    project.train("-c tiny.yml --data d --output-dir first");
+    let words = "-t first --data d --epochs 1 --output-dir run -r -u train_dataloader.dataset.transforms.ops+=RandomHorizontalFlip";
+    for _ in 0..2 {
+        project.train(words);
+        assert_eq!(project.config("run").to_string().matches("Flip").count(), 1);
+    }
+}
+
+#[test]
+fn runs_and_folds_never_share_a_folder() {
+    let project = with_data();
+    let start = "-c tiny.yml --data d --output-dir";
+    project.train(&format!("{start} run"));
+    project.train(&format!("{start} cv --folds 2 --fold 0"));
+    fs::create_dir(project.path("own")).unwrap();
+    fs::write(project.path("own/folds.yaml"), "mine: true").unwrap();
+    for (words, held) in [
+        ("run --folds 2", "a run"),
+        ("cv", "the folds"),
+        ("cv --folds 3 --fold 1", "another number"),
+        ("own --folds 2", "folds.yaml"),
+    ] {
+        assert!(project.refusal(&format!("{start} {words}")).contains(held), "{words}");
+    }
+    assert!(project.refusal("--output-dir cv -r").contains("add --folds 2"));
+    assert!(project.refusal("--test-only -t cv").contains("cv/fold0"));
 }
 
 #[test]

@@ -39,6 +39,60 @@ fn a_resumed_run_keeps_its_split_and_names_what_has_changed() {
 }
 
 #[test]
+fn a_resumed_run_takes_new_images_under_old_names_for_new() {
+    let (project, _) = trained();
+    project.write("e", "train", 1..7);
+    for number in 1..7 {
+        let file = project.path(&format!("e/train/{number:06}.png"));
+        fs::write(&file, [fs::read(&file).unwrap(), vec![0]].concat()).unwrap();
+    }
+    let trained = project.recorded("run", "train");
+    let log = project.train("--output-dir run -r --epochs 2 --val-data e");
+    assert!(log.contains("6 images added") && !log.contains("removed"), "{log}");
+    assert_eq!(project.scored("run/detections.json"), (1..7).collect());
+    assert_eq!(project.recorded("run", "train"), trained);
+}
+
+#[test]
+fn a_resumed_run_that_has_lost_its_validation_or_its_steps_is_refused() {
+    let project = Project::new();
+    project.write("d", "train", 1..17);
+    project.write("v", "train", 17..19);
+    let words = "-c tiny.yml --data d --output-dir run -r";
+    project.train(&format!("{words} --epochs 2 --val-data v"));
+    assert!(project.refusal(&format!("{words} --epochs 3")).contains("--val-data"));
+    project.write("d", "train", 9..17);
+    assert!(
+        project.refusal(&format!("{words} --epochs 3 --val-data v")).contains("5 epochs or more")
+    );
+}
+
+#[test]
+fn weights_know_their_training_images_outside_their_run() {
+    let project = Project::new();
+    project.write("d", "train", 1..9);
+    project.write("v", "train", 9..12);
+    project.train("-c tiny.yml --data d --val-data v --output-dir run");
+    fs::copy(project.path("run/model_best.safetensors"), project.path("w.safetensors")).unwrap();
+    assert!(project.refusal("--test-only -t w.safetensors --data d").contains("every image"));
+    project.write("all", "train", 1..12);
+    project.train("--test-only -t w.safetensors --test-data all --output-dir scored");
+    assert_eq!(project.scored("scored/detections_test.json"), (9..12).collect());
+}
+
+#[test]
+fn one_loaders_rule_holds_for_both_and_a_folder_can_validate_on_itself() {
+    let project = Project::new();
+    project.write("d", "train", 1..21);
+    project
+        .train("-c tiny.yml --data d --output-dir a -u train_dataloader.dataset.val_fraction=0.6");
+    let [train, val] = ["train", "val"].map(|split| project.recorded("a", split).len());
+    assert!(train + val == 20 && val > 7, "{train} and {val}");
+    project.train("-c tiny.yml --data d --val-data d --allow-overlap --output-dir b");
+    assert_eq!(["train", "val"].map(|split| project.recorded("b", split).len()), [20, 20]);
+}
+
+#[test]
 fn tuning_never_validates_on_what_the_run_trained_on() {
     let (project, held_out) = trained();
     project.train("-t run --data d --epochs 1 --output-dir a -u train_dataloader.dataset.split_seed=1 val_dataloader.dataset.split_seed=1");

@@ -12,7 +12,8 @@ use railkit_vision::Category;
 use serde_json::Value;
 
 use crate::console::{printable, shown};
-use crate::weights::{CATEGORIES, THRESHOLD, WeightsFile, with_rows};
+use crate::data::SplitRecord;
+use crate::weights::{CATEGORIES, THRESHOLD, TRAINED_ON, WeightsFile, with_rows};
 
 /// Settings of a model that only say how it starts or trains. The classes are compared by name.
 const NOT_OF_THE_NETWORK: [&str; 4] = ["box_size", "freeze_at", "freeze_norm", "num_classes"];
@@ -21,6 +22,7 @@ const NOT_OF_THE_NETWORK: [&str; 4] = ["box_size", "freeze_at", "freeze_norm", "
 pub(super) fn mean(files: Vec<WeightsFile>, rules: &Rules, registry: &Registry) -> Result<Weights> {
     check_models(&files, registry)?;
     let last = files.iter().rev().find_map(|file| Some((file.path.clone(), file.categories()?)));
+    let trained_on = SplitRecord::from_metadata(files.iter().filter_map(|f| f.text(TRAINED_ON)));
     let (mut checkpoints, mut copies) = (Vec::new(), Vec::new());
     for file in files {
         let rows = match (&last, file.categories()) {
@@ -42,6 +44,9 @@ pub(super) fn mean(files: Vec<WeightsFile>, rules: &Rules, registry: &Registry) 
     let mut mean = average(&checkpoints, rules)?;
     // It was measured for other weights.
     mean.metadata.remove(THRESHOLD);
+    if let Some(of_last) = mean.metadata.get_mut(TRAINED_ON) {
+        *of_last = trained_on.to_metadata();
+    }
     if let Some((_, classes)) = last {
         mean.metadata.insert(CATEGORIES.into(), serde_json::to_string(&classes)?);
     }
