@@ -41,6 +41,10 @@ fn the_usual_layouts_are_recognised_and_their_images_found() {
             "COCO JSON with train in train/_annotations.coco.json, val in valid/_annotations.coco.json",
         ),
         (
+            "train/train.json train/a.jpg val/train.json val/a.jpg",
+            "COCO JSON with train in train/train.json, val in val/train.json",
+        ),
+        (
             "annotations/instances_default.json images/default/a.jpg",
             "COCO JSON with train in annotations/instances_default.json",
         ),

@@ -85,11 +85,21 @@ impl Listing {
         }
     }
 
-    /// The split that a label file's own name gives, or else that of a folder above it.
+    /// The split that a label file's own name gives, or else that of a folder above it. A name that
+    /// the folders of several splits all use says nothing.
     pub fn split_of(&self, file: &Path) -> Option<Split> {
-        let mut folders = self.relative(parent_of(file)).iter().rev();
-        Split::named_in(&stem_of(file))
-            .or_else(|| folders.find_map(|folder| Split::named_in(&folder.to_string_lossy())))
+        let by_folder = |file: &Path| {
+            let mut folders = self.relative(parent_of(file)).iter().rev();
+            folders.find_map(|folder| Split::named_in(&folder.to_string_lossy()))
+        };
+        let (Some(named), Some(own)) = (Split::named_in(&stem_of(file)), by_folder(file)) else {
+            return Split::named_in(&stem_of(file)).or_else(|| by_folder(file));
+        };
+        let is_namesake = |other: &PathBuf| {
+            other.file_name() == file.file_name() && by_folder(other).is_some_and(|s| s != own)
+        };
+        let recurs = named != own && self.labels.iter().any(|(other, _)| is_namesake(other));
+        Some(if recurs { own } else { named })
     }
 
     /// One path for a file, through whichever links and `..` its folder is reached.
