@@ -27,7 +27,7 @@ pub use settings::{Pretrained, Settings, loop_settings};
 pub use shortcuts::{set_batch_size, set_epochs};
 pub use sizing::Profile;
 pub use source::{Reading, Reuse, Source, normalise};
-pub use typed::is_typed;
+pub use typed::{is_typed, is_typed_text};
 
 use railkit_config::Config;
 use railkit_registry::{Precedence, Registry, Scope};

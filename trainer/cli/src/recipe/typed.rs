@@ -21,6 +21,14 @@ pub fn is_typed(config: &Config, key: impl Into<KeyPath>) -> bool {
     config.location(&path).is_some_and(|at| is_own(at) || below())
 }
 
+/// Whether an override gave `text` as a value at or below `path`.
+pub fn is_typed_text(config: &Config, path: &KeyPath, text: &str) -> bool {
+    let node = config.get(path).unwrap_or(Value::Null);
+    let mut keys = super::children(&node).map(|(key, _)| key);
+    (node == text && is_typed(config, path))
+        || keys.any(|key| is_typed_text(config, &path.keys().iter().chain([&key]).collect(), text))
+}
+
 /// The overrides of a training config that another setting leaves without effect.
 pub(super) fn switched_off(config: &Config, tree: &Value) -> Vec<Problem> {
     let tunes = tree["tuning"].is_string();

@@ -8,6 +8,7 @@ mod first_step;
 mod folder;
 mod format_1;
 mod inputs;
+mod learning;
 mod memory;
 mod profile;
 mod session;

@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use railkit_checkpoint::write_atomically;
 use railkit_config::Config;
-use railkit_kernels::ops::Dims;
 use railkit_models::{Runtime, VisionTask};
 use railkit_optim_groups::{Decay, Schedule, Warmup};
 use railkit_registry::{Arguments, Registry, Scope};
@@ -24,7 +23,7 @@ use super::evaluator::SplitEvaluator;
 use super::inputs::{Images, Inputs, Weights};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
-use super::{FOLDS, Request, Resume, device::Machine, folder, memory, settling};
+use super::{FOLDS, Request, Resume, device::Machine, folder, learning, memory, settling};
 use crate::components::{self, Curve, Length};
 use crate::console;
 use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
@@ -74,9 +73,10 @@ impl Session<'_> {
         let mut optimizer = None;
         if !self.settings.test_only {
             let loader = &splits[0].loader;
-            self.check_norms(&task, loader)?;
+            learning::check_norms(&task, loader, self.settings.sync_bn, ranks)?;
             let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
             let optimizer = optimizer.insert(self.optimizer(&scope, &timeline, &mut settings)?);
+            learning::check_patterns(&mut task, optimizer, &config)?;
             summary.training(&mut task, optimizer, &settings, &timeline, loader)?;
         }
         let demand = self.demand(&splits, input, &tree, &settings, optimizer.as_ref())?;
@@ -206,18 +206,6 @@ impl Session<'_> {
         };
         summary.model(&mut task, origin)?;
         Ok(task)
-    }
-
-    /// Normalised by its own statistics, every image pools to nearly the same features.
-    fn check_norms(&self, task: &VisionTask, loader: &Loader) -> anyhow::Result<()> {
-        let sharing = if self.settings.sync_bn { 1 } else { self.collective.ranks().world_size };
-        let is_alone = loader.total_batch_size() == sharing && loader.dataset().is_classification();
-        anyhow::ensure!(
-            !(is_alone && task.network().uses_batch_statistics(Dims::new(1, 256, 256, 3))?),
-            "a classifier's batch norms learn nothing from batches of one image: raise --batch-size, \
-             or freeze the norms with `ResNet.freeze_norm=true`"
-        );
-        Ok(())
     }
 
     fn load(&self, scope: &Scope, images: Images, classes: &[Category]) -> anyhow::Result<Loaded> {

@@ -76,6 +76,7 @@ fn an_override_that_would_have_no_effect_is_an_error() {
         ("ema={type:ModelEMA,decay:0.9}", "ema"),
         ("train_dataloader.dataset.images=4", "images"),
         ("model.type=CenterNet model.neck=4 CenterNet.neck=16", "CenterNet.neck"),
+        ("optimizer.freeze=[backbon.stem]", "backbon.stem"),
         ("tuning=w.pth pretrained=true", "pretrained"),
     ] {
         let error = project.refusal(&format!("-c tiny.yml --data d -u {words}"));
