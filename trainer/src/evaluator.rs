@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{BoxError, Collective, Result, collective};
+use crate::gather::gather;
+use crate::{BoxError, Collective, Result};
 
 /// Named results in the order in which they are shown. Unless the settings name another, the
 /// first decides which model is best.
@@ -80,6 +81,6 @@ impl Evaluation<'_> {
         if self.collective.ranks().world_size == 1 {
             return Ok(items);
         }
-        Ok(collective::gather(self.collective, &items)?.into_iter().flatten().collect())
+        Ok(gather(self.collective, &items)?.into_iter().flatten().collect())
     }
 }

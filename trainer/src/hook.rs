@@ -3,10 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize};
-
-use crate::{BoxError, Meters, Metrics, Timeline};
+use crate::{Best, BoxError, Meters, Row, Timeline};
 
 /// Is told what happens in a run, on every rank to which it was added. A closure of the same
 /// signature is a hook.
@@ -21,7 +18,7 @@ impl<F: FnMut(&Event<'_>) -> Result<Flow, BoxError>> Hook for F {
     }
 }
 
-/// A hook's wish for the run.
+/// Whether a hook lets the run go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Flow {
@@ -84,26 +81,6 @@ pub struct Progress<'a> {
     pub time_left: Duration,
 }
 
-/// One line of `metrics.jsonl`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Row {
-    /// The optimiser steps taken.
-    pub step: u64,
-    /// The epoch of the latest step, from 0.
-    pub epoch: u64,
-    /// `train`, or the name of an evaluated split.
-    pub split: String,
-    /// The figures. One that is not finite is written as `null`.
-    #[serde(flatten, deserialize_with = "null_as_nan")]
-    pub values: Metrics,
-}
-
-fn null_as_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Metrics, D::Error> {
-    let values = IndexMap::<String, Option<f64>>::deserialize(deserializer)?;
-    Ok(values.into_iter().map(|(name, value)| (name, value.unwrap_or(f64::NAN))).collect())
-}
-
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -114,20 +91,6 @@ pub enum Ending {
     StoppedEarly,
     /// A signal or a hook stopped it; it can be resumed.
     Interrupted,
-}
-
-/// The best evaluation so far, whose weights are in `model_best.safetensors`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Best {
-    /// The name of the watched metric.
-    pub metric: String,
-    /// Its value.
-    pub value: f64,
-    /// The optimiser steps taken by then.
-    pub step: u64,
-    /// The epoch that had just ended, from 0.
-    pub epoch: u64,
 }
 
 /// How a run went.

@@ -1,26 +1,12 @@
-//! What the loop needs of a model: its tensors on loan, and one forward and backward pass.
+//! One forward and backward pass.
 
-use railkit_kernels::{Device, Span, SpanMut};
+use std::cell::RefCell;
 
-use crate::{BoxError, Step};
+use railkit_kernels::Span;
 
-/// A set of named `f32` tensors that the trainer may borrow.
-pub trait Model {
-    /// Where the tensors live. The optimiser's state is kept beside them.
-    fn device(&self) -> Device;
-
-    /// Calls `borrower` once with all the tensors, in the same order every time.
-    ///
-    /// The borrower may change the values, so anything derived from them, such as packed
-    /// weights, is stale afterwards.
-    fn lend(&mut self, borrower: &mut dyn FnMut(&mut [Parameter<'_>])) -> Result<(), BoxError>;
-
-    /// Tells the model, before training, the indices of the tensors that will not be trained, so
-    /// that it can spare itself their gradients.
-    fn freeze(&mut self, indices: &[usize]) {
-        let _ = indices;
-    }
-}
+use crate::log::PendingMetrics;
+use crate::optimizer::Buckets;
+use crate::{BoxError, Collective, Model, Result};
 
 /// A model with a loss.
 pub trait Task: Model {
@@ -34,55 +20,65 @@ pub trait Task: Model {
     fn train_step(&mut self, batch: Self::Batch, step: &Step<'_>) -> Result<(), BoxError>;
 }
 
-/// What changes a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Role {
-    /// The optimiser does.
-    Trained,
-    /// Nothing does.
-    Frozen,
-    /// The forward pass does, as with a norm's running mean. Statistics are averaged and saved
-    /// like weights, and put back after a non-finite step.
-    Statistic,
+/// The batch, step and epoch that [`Task::train_step`] is at, and where it reports its losses.
+pub struct Step<'a> {
+    pub(crate) index: u64,
+    pub(crate) epoch: u64,
+    pub(crate) batch: u64,
+    pub(crate) accumulates: bool,
+    pub(crate) loss_scale: Option<Span<'a>>,
+    pub(crate) collective: &'a dyn Collective,
+    pub(crate) pending: RefCell<&'a mut PendingMetrics>,
+    /// Only for the last batch of a step, and only with several ranks.
+    pub(crate) buckets: Option<RefCell<&'a mut Buckets>>,
 }
 
-/// One tensor of a [`Model`], on loan.
-#[non_exhaustive]
-pub struct Parameter<'a> {
-    /// The name in weights files, which group patterns also match.
-    pub name: &'a str,
-    /// The shape in weights files.
-    pub shape: &'a [usize],
-    /// The values, as `f32`.
-    pub value: SpanMut<'a>,
-    /// The gradient, laid out like the values. Without one, a step leaves the tensor as it is.
-    pub gradient: Option<Span<'a>>,
-    /// What changes the tensor.
-    pub role: Role,
-    /// The axes of `shape` as they lie in memory, outermost first; empty for row-major.
-    pub memory_order: &'a [usize],
-}
-
-impl<'a> Parameter<'a> {
-    /// A trained, row-major tensor that has no gradient yet.
-    pub fn new(name: &'a str, shape: &'a [usize], value: impl Into<SpanMut<'a>>) -> Self {
-        let value = value.into();
-        Self { name, shape, value, gradient: None, role: Role::Trained, memory_order: &[] }
+impl<'a> Step<'a> {
+    /// The index of the optimiser step, from 0.
+    pub fn index(&self) -> u64 {
+        self.index
     }
 
-    /// Sets the gradient.
-    pub fn with_gradient(self, gradient: Option<Span<'a>>) -> Self {
-        Self { gradient, ..self }
+    /// The epoch, from 0.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
     }
 
-    /// Sets the role.
-    pub fn with_role(self, role: Role) -> Self {
-        Self { role, ..self }
+    /// The index of the batch within the whole run, from 0.
+    pub fn batch(&self) -> u64 {
+        self.batch
     }
 
-    /// Sets the order of the axes in memory: `[0, 2, 3, 1]` for OIHW weights kept as OHWI.
-    pub fn with_memory_order(self, memory_order: &'a [usize]) -> Self {
-        Self { memory_order, ..self }
+    /// Whether to add this batch's gradients to those already there, instead of replacing them.
+    /// The trainer divides the sum by the number of batches and ranks.
+    pub fn accumulates(&self) -> bool {
+        self.accumulates
+    }
+
+    /// With a gradient scaler, one `f32` on the device that the gradients must be multiplied by.
+    pub fn loss_scale(&self) -> Option<Span<'a>> {
+        self.loss_scale
+    }
+
+    /// The ranks of the job, for synchronised norms and global loss normalisers.
+    pub fn collective(&self) -> &'a dyn Collective {
+        self.collective
+    }
+
+    /// Reports a figure, such as the unscaled `loss`, that is one `f32` on the device.
+    /// It is copied there, and does not make the host wait.
+    pub fn record(&self, name: &str, value: Span<'_>) -> Result<()> {
+        self.pending.borrow_mut().record(name, value)
+    }
+
+    /// Reports a figure that the host knows.
+    pub fn record_value(&self, name: &str, value: f32) {
+        self.pending.borrow_mut().record_value(name, value);
+    }
+
+    /// Announces that the gradient of the tensor at `index` in [`Model::lend`]
+    /// is final for this pass, so that its reduction can overlap the rest of it. This is optional.
+    pub fn gradient_ready(&self, index: usize, gradient: Span<'_>) -> Result<()> {
+        self.buckets.iter().try_for_each(|buckets| buckets.borrow_mut().deliver(index, gradient))
     }
 }

@@ -1,14 +1,16 @@
 //! The state that the fused update works on, kept on the model's device.
 
+mod buckets;
 mod settings;
 mod stored;
 
+pub(crate) use buckets::Buckets;
 use railkit_kernels::ops::{LossScaler, Update, UpdateStatus, UpdateTensor};
 use railkit_kernels::{Buffer, DType, Device, Span};
 use railkit_optim_groups::Group;
 pub use settings::{Algorithm, OptimizerSettings};
 
-use crate::buckets::Buckets;
+use crate::gather::gather;
 use crate::{Collective, Error, Layout, Parameter, Result, Role, Settings, Timeline};
 
 pub(crate) struct Optimizer {
@@ -32,7 +34,7 @@ struct Slot {
 }
 
 impl Optimizer {
-    /// Allocates zeroed state; [`Self::follow`] must come before the first step.
+    /// Allocates zeroed state; [`Self::start_averages`] must come before the first step.
     pub fn new(
         device: Device,
         layouts: &[Layout],
@@ -81,7 +83,7 @@ impl Optimizer {
     }
 
     /// Starts the averages and backups from the model's present values.
-    pub fn follow(&mut self, parameters: &[Parameter<'_>]) -> Result<()> {
+    pub fn start_averages(&mut self, parameters: &[Parameter<'_>]) -> Result<()> {
         for (slot, parameter) in self.slots.iter_mut().zip(parameters) {
             for copy in slot.average.iter_mut().chain(&mut slot.backup) {
                 self.device.copy(parameter.value.as_span(), copy)?;
@@ -99,7 +101,7 @@ impl Optimizer {
         for buffer in buffers.chain([&mut self.steps, &mut self.status]) {
             collective.broadcast(buffer.span_mut()).map_err(Error::Collective)?;
         }
-        self.average_start = crate::collective::gather(collective, &self.average_start)?[0];
+        self.average_start = gather(collective, &self.average_start)?[0];
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use railkit_checkpoint::{Tensor, Weights};
 use railkit_kernels::ops::UpdateStatus;
 
 use super::Optimizer;
-use crate::weights::snapshot;
+use crate::state::weights::snapshot;
 use crate::{Layout, Result};
 
 const LOSS_SCALE: &str = "scaler.scale";

@@ -201,8 +201,12 @@ fn all_bad_settings_are_named_at_once_before_anything_is_written() {
 fn a_misspelt_best_metric_is_refused_before_the_first_step() {
     struct Declared;
     impl Evaluator<Toy> for Declared {
-        fn evaluate(&mut self, toy: &mut Toy, occasion: &Evaluation) -> Result<Metrics, BoxError> {
-            toy.score(occasion)
+        fn evaluate(
+            &mut self,
+            toy: &mut Toy,
+            evaluation: &Evaluation,
+        ) -> Result<Metrics, BoxError> {
+            toy.score(evaluation)
         }
 
         fn metric_names(&self) -> Option<Vec<String>> {

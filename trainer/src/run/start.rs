@@ -1,0 +1,129 @@
+//! Everything before the first step: checks, the checkpoint, and making the ranks equal.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::ranks::{broadcast, check_agreement};
+use super::{Observers, Run, Setup, THROUGHPUT_WINDOW, wandb};
+use crate::gather::{all_succeed, gather};
+use crate::log::{PendingMetrics, log_arguments};
+use crate::optimizer::{Buckets, Optimizer};
+use crate::state::weights::{self, borrow};
+use crate::state::{CheckpointWriter, RunSpec, RunState, holds_run};
+use crate::{
+    Error, IMPORTANT, Layout, Meter, Model, OptimizerSettings, Result, Role, RunFolder, Task,
+    Timeline, TrainData, import_weights,
+};
+
+impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
+    /// If this fails on one rank, it fails on all, and the run folder is as it was.
+    pub fn start<D: TrainData + ?Sized>(
+        setup: Setup<'a, T>,
+        task: &'t mut T,
+        data: &D,
+        optimizer_settings: &OptimizerSettings,
+    ) -> Result<Self> {
+        let Setup { settings, mut folder, splits, hooks, config, metadata } = setup;
+        let (shared, device) = (folder.collective.clone(), task.device());
+        let (collective, ranks) = (&*shared, shared.ranks());
+
+        let mut check = || {
+            if folder.only_evaluates && ranks.writes_run() && holds_run(folder.path()) {
+                return Err(Error::Occupied(folder.path().to_owned()));
+            }
+            let mut problems = [settings.problems(), optimizer_settings.problems()].concat();
+            let watches = settings.early_stopping.is_some() || settings.best_metric.is_some();
+            let watched = splits.iter().find(|split| !split.is_test);
+            if watches && watched.is_none() {
+                problems.push("`early_stopping` and `best_metric` need a validation split".into());
+            }
+            Error::unless_empty(problems)?;
+            if let Some((split, metric)) = watched.zip(settings.best_metric.as_ref()) {
+                split.check_reports(metric)?;
+            }
+            let timeline = Timeline::new(&settings, data.batches_per_epoch())?;
+            let layouts = weights::layouts(task)?;
+            let optimizer =
+                Optimizer::new(device.clone(), &layouts, optimizer_settings, &settings)?;
+            Ok((timeline, layouts, optimizer))
+        };
+        let (timeline, layouts, mut optimizer) = all_succeed(collective, check())?;
+        let own = || json!({"settings": settings, "optimizer": optimizer_settings.describe()});
+        let watched = splits.iter().find(|split| !split.is_test);
+        let job = RunSpec {
+            validation: Some(watched.map(|s| s.evaluator.fingerprint()).unwrap_or_default()),
+            timeline,
+            total_batch_size: data.total_batch_size(),
+            world_size: ranks.world_size,
+            data: data.fingerprint(),
+            config: config.unwrap_or_else(own),
+        };
+        log_arguments("", &job.config);
+        check_agreement(collective, Some(&json!(job)), &layouts, &splits)?;
+
+        let changed = folder.resumed.as_ref().map(|r| r.state.job.validation != job.validation);
+        let validation_changed = gather(collective, &changed)?[0] == Some(true);
+        let is_fresh = folder.resumption().is_none();
+        let state = restore(&mut folder, task, &layouts, &mut optimizer, job);
+        let mut state = all_succeed(collective, state)?;
+        if ranks.world_size > 1 {
+            state = gather(collective, &state)?.swap_remove(0);
+            broadcast(collective, task, &layouts, |_| true)?;
+            optimizer.broadcast(collective)?;
+        }
+
+        let trained = optimizer.trained();
+        let is_frozen = |&index: &usize| !trained[index] && layouts[index].role != Role::Statistic;
+        task.freeze(&(0..layouts.len()).filter(is_frozen).collect::<Vec<_>>());
+        let open = || {
+            let buckets = || Buckets::new(device.clone(), shared.clone(), &layouts, &trained);
+            let writer = || CheckpointWriter::open(folder.path(), &settings, metadata, is_fresh);
+            if settings.use_wandb {
+                wandb::offer_wandb_upload(&folder)?;
+            }
+            Ok(Self {
+                pending: PendingMetrics::new(device.clone())?,
+                buckets: (ranks.world_size > 1).then(buckets).transpose()?,
+                writer: ranks.writes_run().then(writer).transpose()?,
+                observers: Observers::new(hooks, &folder, state.log_offset)?,
+                step_seconds: Meter::new(THROUGHPUT_WINDOW),
+                last_save: Instant::now(),
+                best_rows: Vec::new(),
+                warmup_steps: optimizer_settings.schedule.warmup_steps(timeline.steps_per_epoch()),
+                validation_changed,
+                task,
+                settings,
+                splits,
+                layouts,
+                optimizer,
+                state,
+                folder,
+            })
+        };
+        all_succeed(collective, open())
+    }
+}
+
+/// Loads the folder's checkpoint, if this rank has one, into the model and the optimiser.
+fn restore<M: Model + ?Sized>(
+    folder: &mut RunFolder,
+    model: &mut M,
+    layouts: &[Layout],
+    optimizer: &mut Optimizer,
+    job: RunSpec,
+) -> Result<RunState> {
+    let Some(resumed) = folder.resumed.take() else {
+        borrow(model, layouts, |parameters| optimizer.start_averages(parameters))?;
+        return Ok(RunState::new(job));
+    };
+    let mut state = resumed.state;
+    state.continue_as(job)?;
+    weights::check_fit(layouts, &resumed.model, true)?;
+    import_weights(model, &resumed.model)?;
+    borrow(model, layouts, |parameters| optimizer.start_averages(parameters))?;
+    optimizer.restore(layouts, &resumed.optimizer, resumed.ema.as_ref(), state.step)?;
+    let (step, steps, path) = (state.step, state.job.timeline.steps(), resumed.path.display());
+    tracing::info!(target: IMPORTANT, "resuming after step {step} of {steps}, from {path}");
+    Ok(state)
+}

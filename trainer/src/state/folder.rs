@@ -1,0 +1,193 @@
+//! The run folder: who may write to it, and where a run starts from.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use railkit_checkpoint::{State, newest_intact, write_atomically};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Resumed;
+use super::lock::Lock;
+use crate::gather::{all_succeed, gather};
+use crate::log::METRICS;
+use crate::{Collective, Error, Metadata, Ranks, Result, SingleProcess};
+
+pub(crate) const CHECKPOINTS: &str = "checkpoints";
+pub(crate) const MODEL_BEST: &str = "model_best.safetensors";
+pub(crate) const MODEL_LAST: &str = "model_last.safetensors";
+/// Marks a run that has no checkpoint yet. After a crash it may start again over its own weights.
+pub(crate) const UNSAVED: &str = ".unsaved";
+
+/// What a run does with what its folder already holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// Train from the first step, and refuse a folder that holds an earlier run.
+    Fresh,
+    /// Go on from the folder's newest intact checkpoint, or start afresh if there is none.
+    Resume,
+    /// Go on from this checkpoint, or from the newest of this run folder.
+    ResumeFrom(PathBuf),
+    /// Only evaluate. An earlier run's weights and checkpoints stay, and rows are added to its own.
+    Evaluate,
+}
+
+/// A folder that one job has to itself, and the ranks of that job.
+///
+/// Only rank 0 reads and writes the run, so the machines need not share a file system.
+pub struct RunFolder {
+    path: PathBuf,
+    pub(crate) collective: Arc<dyn Collective>,
+    /// On rank 0 only.
+    pub(crate) resumed: Option<Resumed>,
+    pub(crate) only_evaluates: bool,
+    resumption: Option<Resumption>,
+    /// On rank 0 only.
+    lock: Option<Lock>,
+}
+
+/// What every rank knows of the checkpoint that a run goes on from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Resumption {
+    /// The samples in one of its batches, over all ranks.
+    pub total_batch_size: usize,
+    /// The number of ranks that it was trained on.
+    pub world_size: usize,
+    /// The metadata of its weights, with what [`Trainer::metadata`](crate::Trainer::metadata) added.
+    pub metadata: Metadata,
+}
+
+impl RunFolder {
+    /// Creates and locks the folder, and loads the checkpoint that `start` asks for.
+    /// All ranks call this together, and all fail if rank 0 does.
+    pub fn open(
+        path: impl AsRef<Path>,
+        start: Start,
+        collective: Arc<dyn Collective>,
+    ) -> Result<Self> {
+        let path = path.as_ref().to_owned();
+        let claim = || Ok((Some(Lock::take(&path)?), find_start(&path, &start)?));
+        let claimed = if collective.ranks().writes_run() { claim() } else { Ok((None, None)) };
+        let (lock, resumed) = all_succeed(&*collective, claimed)?;
+        let resumption = resumed.as_ref().map(|resumed| Resumption {
+            total_batch_size: resumed.state.job.total_batch_size,
+            world_size: resumed.state.job.world_size,
+            metadata: resumed.model.metadata.clone(),
+        });
+        Ok(Self {
+            resumption: gather(&*collective, &resumption)?.swap_remove(0),
+            only_evaluates: start == Start::Evaluate,
+            lock,
+            path,
+            collective,
+            resumed,
+        })
+    }
+
+    /// [`Self::open`] for a job of one process.
+    pub fn open_alone(path: impl AsRef<Path>, start: Start) -> Result<Self> {
+        Self::open(path, start, Arc::new(SingleProcess::default()))
+    }
+
+    /// Where the folder is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// This process's place in the job.
+    pub fn ranks(&self) -> Ranks {
+        self.collective.ranks()
+    }
+
+    /// The total batch size of the run that is being resumed, or `None` if there is none.
+    /// Divide it among the ranks to resume on another number of them.
+    pub fn resumed_total_batch_size(&self) -> Option<usize> {
+        self.resumption().map(|resumption| resumption.total_batch_size)
+    }
+
+    /// The checkpoint that is being resumed, or `None` if the run starts afresh.
+    pub fn resumption(&self) -> Option<&Resumption> {
+        self.resumption.as_ref()
+    }
+
+    /// Fails if the folder was removed or replaced since it was opened.
+    pub(crate) fn check_held(&self) -> Result<()> {
+        self.lock.as_ref().map_or(Ok(()), Lock::check)
+    }
+
+    /// Opens this rank's `logs/rankN.log` for appending.
+    pub fn open_log(&self) -> Result<File> {
+        let folder = self.path.join("logs");
+        fs::create_dir_all(&folder).map_err(Error::io("create", &folder))?;
+        let path = folder.join(format!("rank{}.log", self.ranks().rank));
+        File::options().create(true).append(true).open(&path).map_err(Error::io("open", &path))
+    }
+
+    /// On rank 0, replaces the file `name`, atomically. The other ranks do nothing.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        if self.ranks().writes_run() {
+            self.check_held()?;
+            write_atomically(self.path.join(name), bytes)?;
+        }
+        Ok(())
+    }
+}
+
+fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
+    match start {
+        Start::Fresh if holds_run(folder) => Err(Error::Occupied(folder.to_owned())),
+        Start::Fresh | Start::Evaluate => Ok(None),
+        Start::Resume => match newest(&folder.join(CHECKPOINTS))? {
+            None if holds_weights(folder) && !folder.join(UNSAVED).exists() => {
+                Err(Error::NoCheckpoint(folder.to_owned()))
+            }
+            found => found.map(|(path, state)| Resumed::read(path, state, true)).transpose(),
+        },
+        Start::ResumeFrom(source) => {
+            let (checkpoint, state) = load(source)?;
+            let is_same = |own: &Path| matches!((own.canonicalize(), checkpoint.canonicalize()), (Ok(a), Ok(b)) if a == b);
+            let own = newest_intact(folder.join(CHECKPOINTS))?.state;
+            let is_own = own.is_some_and(|(own, _)| is_same(&own));
+            if !is_own && holds_run(folder) {
+                return Err(Error::WouldOverwrite { checkpoint, folder: folder.to_owned() });
+            }
+            Resumed::read(checkpoint, state, is_own).map(Some)
+        }
+    }
+}
+
+fn holds_weights(folder: &Path) -> bool {
+    [MODEL_BEST, MODEL_LAST].iter().any(|name| folder.join(name).exists())
+}
+
+pub(crate) fn holds_run(folder: &Path) -> bool {
+    let has_content = |name| fs::metadata(folder.join(name)).is_ok_and(|file| file.len() > 0);
+    [METRICS, MODEL_BEST, MODEL_LAST].into_iter().any(has_content)
+        || fs::read_dir(folder.join(CHECKPOINTS)).is_ok_and(|mut states| states.next().is_some())
+}
+
+fn newest(store: &Path) -> Result<Option<(PathBuf, State)>> {
+    let recovery = newest_intact(store)?;
+    for damage in recovery.damaged {
+        tracing::warn!("passing over a damaged checkpoint: {}", Error::from(damage).with_causes());
+    }
+    Ok(recovery.state)
+}
+
+/// Loads the checkpoint that `source` means: itself, a file in it, a run folder, that folder's
+/// `checkpoints` or its last weights.
+fn load(source: &Path) -> Result<(PathBuf, State)> {
+    let refuse = |reason: &str| Error::NotResumable { path: source.into(), reason: reason.into() };
+    let is_file = fs::metadata(source).map_err(Error::io("resume from", source))?.is_file();
+    let folder = if is_file { source.with_file_name(".") } else { source.to_owned() };
+    if folder.join("state.json").exists() {
+        return Ok((folder.clone(), State::load(folder)?));
+    }
+    if is_file && !source.ends_with(MODEL_LAST) {
+        return Err(refuse("it has no training state that railkit can go on from"));
+    }
+    let store = if folder.join(CHECKPOINTS).exists() { folder.join(CHECKPOINTS) } else { folder };
+    newest(&store)?.ok_or_else(|| refuse("it holds no checkpoint"))
+}

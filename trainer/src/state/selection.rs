@@ -1,0 +1,99 @@
+//! Which evaluation is the best, and when to stop looking for a better one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Better, Error, Result, Row, Settings};
+
+/// The best evaluation so far, whose weights are in `model_best.safetensors`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Best {
+    /// The name of the watched metric.
+    pub metric: String,
+    /// Its value.
+    pub value: f64,
+    /// The optimiser steps taken by then.
+    pub step: u64,
+    /// The epoch that had just ended, from 0.
+    pub epoch: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    pub best: Option<Best>,
+    /// The watched metric, and its value at the last gain above `min_delta`.
+    to_beat: Option<(String, f64)>,
+    evaluations_without_gain: u64,
+}
+
+/// What an evaluation says of the watched metric.
+pub(crate) struct Standing {
+    /// The value, negated if lower is better.
+    pub score: f64,
+    pub is_best: bool,
+}
+
+impl Selection {
+    /// Takes in an evaluation. While the rate `warms_up`, a lack of gain costs no patience.
+    pub fn update(
+        &mut self,
+        row: &Row,
+        settings: &Settings,
+        warms_up: bool,
+    ) -> Result<Option<Standing>> {
+        let Some(metric) = settings.best_metric.as_ref().or(row.values.keys().next()) else {
+            return Ok(None);
+        };
+        let &value = row.values.get(metric).ok_or_else(|| Error::UnknownMetric {
+            metric: metric.clone(),
+            split: row.split.clone(),
+            known: row.values.keys().cloned().collect(),
+        })?;
+        if !value.is_finite() {
+            self.evaluations_without_gain += u64::from(!warms_up);
+            return Ok(None);
+        }
+        let sign = match settings.best_mode.unwrap_or_else(|| usual_direction(metric)) {
+            Better::Higher => 1.0,
+            Better::Lower => -1.0,
+        };
+        // A resumed run may watch another metric, which earlier values say nothing about.
+        let gain = |name: &String, old: f64| {
+            if name == metric { sign * (value - old) } else { f64::INFINITY }
+        };
+
+        let min_delta = settings.early_stopping.map_or(0.0, |stopping| stopping.min_delta);
+        if self.to_beat.as_ref().is_none_or(|(name, old)| gain(name, *old) > min_delta) {
+            self.to_beat = Some((metric.clone(), value));
+            self.evaluations_without_gain = 0;
+        } else {
+            self.evaluations_without_gain += u64::from(!warms_up);
+        }
+        // A tie goes to the later weights, which have learnt more than a small split can show.
+        let is_best = self.best.as_ref().is_none_or(|best| gain(&best.metric, best.value) >= 0.0);
+        if is_best {
+            let (step, epoch) = (row.step, row.epoch);
+            self.best = Some(Best { metric: metric.clone(), value, step, epoch });
+        }
+        Ok(Some(Standing { score: sign * value, is_best }))
+    }
+
+    /// Forgets earlier scores if `row`, a new measurement of the best weights, contradicts them.
+    pub fn start_from(&mut self, row: &Row, settings: &Settings) -> Result<()> {
+        let mut anew = Self::default();
+        anew.update(row, settings, true)?;
+        if anew.best != self.best {
+            *self = anew;
+        }
+        Ok(())
+    }
+
+    pub fn is_out_of_patience(&self, settings: &Settings) -> bool {
+        settings.early_stopping.is_some_and(|stop| self.evaluations_without_gain >= stop.patience)
+    }
+}
+
+fn usual_direction(metric: &str) -> Better {
+    let metric = metric.to_lowercase();
+    if metric.contains("loss") || metric.contains("error") { Better::Lower } else { Better::Higher }
+}
