@@ -29,8 +29,8 @@ enum Task {
     Emulate(emulate::Args),
     /// Pack a folder that tests and times the CUDA path on a machine with a GPU
     GpuCheck(gpu_check::Args),
-    /// Check that the six small crates stand alone and build with no features and with all
-    Independence,
+    /// Check the crates' dependencies and modules against docs/architecture.md
+    Independence(independence::Args),
     /// Check the metadata of every crate, pack it and build it from its package
     Package,
     /// Check the public interfaces against those of an earlier commit
@@ -46,7 +46,7 @@ fn main() -> anyhow::Result<()> {
         Task::Ptx(args) => ptx::run(args),
         Task::Emulate(args) => emulate::run(args),
         Task::GpuCheck(args) => gpu_check::run(args),
-        Task::Independence => independence::run(),
+        Task::Independence(args) => independence::run(args),
         Task::Package => package::run(),
         Task::Semver(args) => semver::run(args),
         Task::Python => python::interpreter().map(|python| println!("{}", python.display())),
