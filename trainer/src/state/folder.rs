@@ -112,6 +112,15 @@ impl RunFolder {
         self.resumption.as_ref()
     }
 
+    /// Rewrites the resumed checkpoint's config before it is compared with
+    /// [`Trainer::config`](crate::Trainer::config). A program that now spells its config differently
+    /// uses this, so that only real changes are reported.
+    pub fn migrate_config(&mut self, migrate: impl FnOnce(&mut serde_json::Value)) {
+        if let Some(resumed) = &mut self.resumed {
+            migrate(&mut resumed.state.job.config);
+        }
+    }
+
     /// Fails if the folder was removed or replaced since it was opened.
     pub(crate) fn check_held(&self) -> Result<()> {
         self.lock.as_ref().map_or(Ok(()), Lock::check)
