@@ -35,8 +35,8 @@ pub fn run() -> Result<()> {
         }
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
-    let mut package =
-        workspace::cargo(&["package", "--workspace", "--exclude=xtask", "--allow-dirty"]);
+    let mut package = workspace::cargo(&["package", "--workspace", "--allow-dirty"]);
+    package.args(["--exclude=xtask", "--exclude=released-manual"]);
     // The packages are built without the workspace's profiles.
     workspace::run(package.env("CARGO_PROFILE_DEV_DEBUG", "false"))
 }
