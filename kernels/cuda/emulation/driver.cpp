@@ -39,6 +39,12 @@ size_t setting(const char* variable, size_t usual) {
 
 size_t total_bytes() { return setting("RAILKIT_EMULATION_MEMORY", size_t(1) << 30); }
 
+// What other processes hold counts in the total, and shows only when an allocation fails.
+size_t free_bytes() {
+    const size_t taken = allocated_bytes + setting("RAILKIT_EMULATION_MEMORY_HELD", 0);
+    return taken < total_bytes() ? total_bytes() - taken : 0;
+}
+
 void* on_device(CUdeviceptr address, size_t bytes) {
     auto block = allocations.upper_bound(address);
     if (block == allocations.begin() || (--block, address + bytes > block->first + block->second)) {
@@ -81,7 +87,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     const auto call = enter();
     void* block;
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (bytes > total_bytes() - allocated_bytes || posix_memalign(&block, 256, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (bytes > free_bytes() || posix_memalign(&block, 256, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
     *address = reinterpret_cast<CUdeviceptr>(std::memset(block, 0xff, bytes));
     allocated_bytes += allocations[*address] = bytes;
     return CUDA_SUCCESS;

@@ -99,6 +99,13 @@ fn is_emulated() -> bool {
     std::env::var_os("RAILKIT_TEST_GPU").is_some_and(|kind| kind == "emulated")
 }
 
+/// Lets other processes hold all but `free` bytes of an emulated GPU that is large enough.
+fn with_free_memory(command: &mut Command, free: u64) -> &mut Command {
+    const TOTAL: u64 = 1 << 30;
+    command.env("RAILKIT_EMULATION_MEMORY", TOTAL.to_string());
+    command.env("RAILKIT_EMULATION_MEMORY_HELD", (TOTAL - free).to_string())
+}
+
 #[test]
 fn asking_for_a_gpu_that_is_not_there_is_an_error() {
     let (folder, words) = (tempdir().unwrap(), format!("-d cuda:{}", Device::cuda_count()));
@@ -178,8 +185,13 @@ fn emulated_shortcomings_of_a_gpu_are_explained() {
         return;
     }
     let folder = tempdir().unwrap();
-    let mut small = train(folder.path(), "small", "-d cuda --image-size 256");
-    let error = failed(small.env("RAILKIT_EMULATION_MEMORY", "2000000").output());
+    let mut small = train(folder.path(), "small", "-d cuda --image-size 4096");
+    let error = failed(small.env("RAILKIT_EMULATION_MEMORY", (2_u64 << 30).to_string()).output());
+    assert!(error.contains("but the GPU has 2.00 GiB; it fits with `--"), "{error}");
+    assert!(!folder.path().join("small/config.yaml").exists());
+
+    let mut busy = train(folder.path(), "busy", "-d cuda --image-size 256");
+    let error = failed(with_free_memory(&mut busy, 2_000_000).output());
     assert!(
         error.contains("out of memory on cuda:0") && error.contains("lower the batch"),
         "{error}"
@@ -239,7 +251,7 @@ fn emulated_ranks_do_not_wait_for_one_that_was_killed_or_failed() {
     assert!(error.contains("remote process exited"), "{error}");
 
     let folder = tempdir().unwrap();
-    let [first, second] = [("0", "1000000000"), ("1", "2000000")].map(|(rank, memory)| {
+    let [first, second] = [("0", 1_000_000_000), ("1", 2_000_000)].map(|(rank, free)| {
         let mut command = train(folder.path(), "two", "-d cuda --image-size 256");
         command.envs([
             ("RANK", rank),
@@ -247,7 +259,7 @@ fn emulated_ranks_do_not_wait_for_one_that_was_killed_or_failed() {
             ("LOCAL_RANK", rank),
             ("MASTER_ADDR", "localhost"),
         ]);
-        command.env("RAILKIT_EMULATION_MEMORY", memory).spawn().unwrap()
+        with_free_memory(&mut command, free).spawn().unwrap()
     });
     failed(second.wait_with_output());
     let error = failed(first.wait_with_output());
