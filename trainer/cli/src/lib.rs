@@ -1,22 +1,20 @@
 #![doc = include_str!("../README.md")]
 
 mod commands;
-pub mod components;
 mod console;
 pub mod data;
 mod digest;
-pub mod hub;
-pub mod predictor;
 mod recipe;
 mod report;
 mod training;
-mod weights;
 
 use std::process::ExitCode;
 
+use railkit_components::weights;
 pub use railkit_registry::Registry;
 pub use {
-    railkit_kernels as kernels, railkit_models as models, railkit_nn as nn,
+    railkit_components as components, railkit_hub as hub, railkit_kernels as kernels,
+    railkit_models as models, railkit_nn as nn, railkit_predict as predictor,
     railkit_registry as registry, railkit_trainer as trainer, railkit_vision as vision,
 };
 
@@ -24,7 +22,7 @@ pub use {
 pub fn main(register: impl FnOnce(&mut Registry) -> anyhow::Result<()>) -> ExitCode {
     let command_line = commands::CommandLine::read();
     console::install();
-    let outcome = components::builtin().and_then(|mut registry| {
+    let outcome = components::builtin().map_err(anyhow::Error::from).and_then(|mut registry| {
         register(&mut registry)?;
         command_line.run(&registry)
     });

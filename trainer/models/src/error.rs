@@ -1,7 +1,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use railkit_trainer::BoxError;
+use railkit_collective::BoxError;
 
 /// The result of a call into this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,6 +29,9 @@ pub enum Error {
     /// An operation failed.
     #[error(transparent)]
     Kernel(#[from] railkit_kernels::Error),
+    /// A tensor could not be converted.
+    #[error(transparent)]
+    Tensor(#[from] railkit_checkpoint::Error),
     /// The ranks could not exchange a value, or a part of the caller's own failed.
     #[error(transparent)]
     Other(#[from] BoxError),

@@ -7,7 +7,10 @@ mod error;
 mod export;
 mod parts;
 mod staging;
+mod state_dict;
 mod task;
+#[cfg(feature = "train")]
+mod training;
 
 pub use backbone::{Backbone, Level, MobileNetV2, Pretrained, ResNet, TinyNet};
 pub use centernet::{CenterNet, CenterNetCriterion, CenterNetPostprocessor, CenterNetSettings};

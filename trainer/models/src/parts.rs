@@ -1,10 +1,10 @@
 //! The three exchangeable parts of a [`VisionTask`](crate::VisionTask).
 
+use railkit_collective::Collective;
 use railkit_kernels::{Span, SpanMut};
 use railkit_nn::graph::Operation;
 use railkit_nn::onnx::{Builder, Maps};
 use railkit_nn::{Graph, Output, Runner, Seed, Tensor};
-use railkit_trainer::Collective;
 use railkit_vision::{Batch, Predictions, Size};
 
 use crate::{Error, Pretrained, Result, Staging};

@@ -1,14 +1,14 @@
-//! Joins a network, a criterion and a postprocessor to the trainer.
+//! A network with its criterion and its postprocessor.
 
 use std::sync::Arc;
 
+use railkit_collective::{BoxError, Collective, SingleProcess};
 use railkit_kernels::ops::Dims;
 use railkit_kernels::{Buffer, DType, Device, Span, SpanMut};
-use railkit_nn::{Input, Mode, Network, Precision, Profile, graph};
-use railkit_trainer::{BoxError, Collective, Model, Parameter, Role, SingleProcess, Step, Task};
+use railkit_nn::{Input, Mode, Network, Precision, Profile};
 use railkit_vision::{Batch, Pixels, Predictions};
 
-use crate::{Architecture, Criterion, Loss, Postprocessor, Result, Staging};
+use crate::{Architecture, Criterion, Error, Loss, Postprocessor, Result, Staging};
 
 /// The input on which an architecture is traced to find its tensors.
 pub(crate) const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
@@ -42,32 +42,50 @@ impl Runtime {
 /// A detector or a classifier that can be trained and can predict.
 pub struct VisionTask {
     architecture: Arc<dyn Architecture>,
-    criterion: Box<dyn Criterion>,
+    pub(crate) criterion: Option<Box<dyn Criterion>>,
     pub(crate) postprocessor: Box<dyn Postprocessor>,
-    network: Network,
+    pub(crate) network: Network,
     sync_bn: bool,
     staging: Staging,
-    terms: Buffer,
+    pub(crate) terms: Buffer,
+}
+
+/// What a training step says about its backward pass.
+pub(crate) struct Backward<'a> {
+    pub collective: &'a dyn Collective,
+    pub loss_scale: Option<Span<'a>>,
+    pub accumulates: bool,
+    pub gradient_ready: &'a dyn Fn(usize, Span<'_>) -> Result<(), BoxError>,
 }
 
 impl VisionTask {
-    /// Builds the network with random weights. [`railkit_trainer::import_weights`] loads others.
+    /// Builds the network with random weights. [`Self::load_state_dict`] loads others.
     pub fn new(
         architecture: Box<dyn Architecture>,
         criterion: Box<dyn Criterion>,
         postprocessor: Box<dyn Postprocessor>,
-        &Runtime { ref device, precision, seed, sync_bn }: &Runtime,
+        runtime: &Runtime,
     ) -> Result<Self> {
         criterion.check()?;
+        let terms = runtime.device.zeros(DType::F32, criterion.terms().len())?;
+        let task = Self::for_inference(architecture, postprocessor, runtime)?;
+        Ok(Self { criterion: Some(criterion), terms, ..task })
+    }
+
+    /// As [`Self::new`], without a criterion: it predicts and exports, but cannot be trained.
+    pub fn for_inference(
+        architecture: Box<dyn Architecture>,
+        postprocessor: Box<dyn Postprocessor>,
+        &Runtime { ref device, precision, seed, sync_bn }: &Runtime,
+    ) -> Result<Self> {
         postprocessor.check()?;
         let architecture: Arc<dyn Architecture> = architecture.into();
         let definition = architecture.clone();
         let mut network =
             Network::new(device, EXAMPLE, seed, move |images| definition.outputs(images))?;
         network.set_precision(precision);
-        let (staging, terms) =
-            (Staging::new(device)?, device.zeros(DType::F32, criterion.terms().len())?);
-        Ok(Self { architecture, criterion, postprocessor, network, sync_bn, staging, terms })
+        let (staging, terms) = (Staging::new(device)?, device.zeros(DType::F32, 1)?);
+        Ok(Self { architecture, criterion: None, postprocessor, network, sync_bn, staging, terms })
     }
 
     /// The network's definition.
@@ -100,7 +118,13 @@ impl VisionTask {
     /// One forward and backward pass outside a trainer, which leaves the gradients with the network.
     /// Returns the values of [`Criterion::terms`], on the device.
     pub fn gradients(&mut self, batch: &Batch) -> Result<Span<'_>> {
-        self.differentiate(batch, None)?;
+        let backward = Backward {
+            collective: &SingleProcess::default(),
+            loss_scale: None,
+            accumulates: false,
+            gradient_ready: &|_, _| Ok(()),
+        };
+        self.differentiate(batch, backward)?;
         Ok(self.terms.span())
     }
 
@@ -114,9 +138,11 @@ impl VisionTask {
         self.network.take_profile()
     }
 
-    fn differentiate(&mut self, batch: &Batch, step: Option<&Step>) -> Result<()> {
-        let alone = SingleProcess::default();
-        let collective: &dyn Collective = step.map_or(&alone, |step| step.collective());
+    pub(crate) fn differentiate(&mut self, batch: &Batch, backward: Backward) -> Result<()> {
+        let Backward { collective, loss_scale: scale, accumulates, gradient_ready } = backward;
+        let Some(criterion) = &self.criterion else {
+            return Err(Error::Mismatch("the model was built without a criterion".into()));
+        };
         let reduce = |sums: SpanMut| collective.all_reduce(sums);
         let synchronised = self.sync_bn && collective.ranks().world_size > 1;
         let mode = if synchronised { Mode::Synchronised(&reduce) } else { Mode::Training };
@@ -124,19 +150,9 @@ impl VisionTask {
         let mut pass = self.network.forward(dims(batch), input(batch), mode)?;
         let (runner, outputs) = pass.seed()?;
         let (staging, terms) = (&mut self.staging, self.terms.span_mut());
-        let scale = step.and_then(Step::loss_scale);
-        self.criterion.compute(Loss {
-            runner,
-            outputs,
-            batch,
-            staging,
-            scale,
-            collective,
-            terms,
-        })?;
-        Ok(pass.backward(step.is_some_and(Step::accumulates), &mut |index, gradient| {
-            Ok(step.map_or(Ok(()), |step| step.gradient_ready(index, gradient))?)
-        })?)
+        criterion.compute(Loss { runner, outputs, batch, staging, scale, collective, terms })?;
+        Ok(pass
+            .backward(accumulates, &mut |index, gradient| Ok(gradient_ready(index, gradient)?))?)
     }
 }
 
@@ -150,45 +166,6 @@ fn input(batch: &Batch) -> Input<'_> {
             Input::Pixels { bytes: bytes[..].into(), scale: by.scale, shift: by.shift }
         }
         Pixels::F32(values) => Input::Values(values[..].into()),
-    }
-}
-
-impl Model for VisionTask {
-    fn device(&self) -> Device {
-        self.network.device().clone()
-    }
-
-    fn lend(&mut self, borrower: &mut dyn FnMut(&mut [Parameter<'_>])) -> Result<(), BoxError> {
-        let parameters = self.network.lend()?.into_iter().map(|loan| {
-            let tensor = loan.declaration;
-            let role = match tensor.role {
-                graph::Role::Trained => Role::Trained,
-                graph::Role::Frozen => Role::Frozen,
-                graph::Role::Statistic | graph::Role::Counter => Role::Statistic,
-            };
-            Parameter::new(&tensor.name, &tensor.shape, loan.values)
-                .with_gradient(loan.gradient)
-                .with_role(role)
-                .with_memory_order(tensor.memory_order())
-        });
-        borrower(&mut parameters.collect::<Vec<_>>());
-        Ok(())
-    }
-
-    fn freeze(&mut self, indices: &[usize]) {
-        self.network.freeze(indices);
-    }
-}
-
-impl Task for VisionTask {
-    type Batch = Batch;
-
-    fn train_step(&mut self, batch: Batch, step: &Step<'_>) -> Result<(), BoxError> {
-        self.differentiate(&batch, Some(step))?;
-        for (index, name) in self.criterion.terms().iter().enumerate() {
-            step.record(name, self.terms.span().slice(index..index + 1)?)?;
-        }
-        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use crate::console::shown;
 use crate::data::SplitChoice;
 use crate::recipe::{self, Reuse, SAVED, Source};
 use crate::training::{self, DeviceChoice, FOLDS, Folds, Request, Resume};
-use crate::weights::WeightsFile;
+use crate::weights::SavedModel;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -243,8 +243,8 @@ impl Args {
         let checkpoint = checkpoint.map(|path| path.to_string_lossy().into_owned());
         let config = match (checkpoint.as_ref().or(self.tuning.as_ref()), run) {
             (Some(weights), _) => {
-                let file = WeightsFile::open(weights)?;
-                match (training::run_that_wrote(&file.path), file.config()) {
+                let SavedModel { weights: file, config, .. } = SavedModel::open(weights)?;
+                match (training::run_that_wrote(&file.path), config) {
                     // Unlike the weights, the run's own file knows where the data is.
                     (Some(run), _) => self.source.load_saved(&run.join(SAVED), Reuse::Weights)?,
                     (None, Some(carried)) => self.source.load_carried(&carried, &file.path)?,

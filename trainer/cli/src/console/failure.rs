@@ -32,13 +32,20 @@ pub(super) fn describe(error: &anyhow::Error) -> String {
     causes.collect::<Vec<_>>().join(": ")
 }
 
+fn registry_error<'a>(cause: &'a (dyn Error + 'static)) -> Option<&'a railkit_registry::Error> {
+    match cause.downcast_ref().or(cause.downcast_ref().map(Box::as_ref)) {
+        Some(railkit_components::Error::Config(error)) => Some(error),
+        _ => cause.downcast_ref(),
+    }
+}
+
 /// The separate messages of an error that is a list of them, or else its one message.
 fn messages(cause: &(dyn Error + 'static)) -> Vec<String> {
     if let Some(Errors(messages)) = cause.downcast_ref() {
         messages.clone()
     } else if let Some(railkit_config::Error::Invalid(reports)) = cause.downcast_ref() {
         reports.iter().map(ToString::to_string).collect()
-    } else if let Some(railkit_registry::Error::Config(problems)) = cause.downcast_ref() {
+    } else if let Some(railkit_registry::Error::Config(problems)) = registry_error(cause) {
         problems.iter().map(ToString::to_string).collect()
     } else {
         vec![cause.to_string()]

@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use railkit_components::data::{DatasetPart, LoaderSpec};
 use railkit_sampler::{
     BatchSize, BoxError, Order, Part, Reader, Settings, Shard, Tail, Value, class_aware_weights,
 };
 use railkit_trainer::{Batches, Ranks, TrainData};
 use railkit_vision::{Batch, Category, Dataset, Pipeline, Sample, Size};
 
-use super::transforms::{Limit, Limited};
-use super::{Data, LoaderSpec};
+use super::labels::Data;
 
 /// What a loader is for.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
-pub struct Feed<'a> {
+pub struct LoaderOptions<'a> {
     /// Keys the order and the transforms.
     pub seed: u64,
     /// This process among those that share the data.
@@ -27,7 +27,7 @@ pub struct Feed<'a> {
     pub classes: Option<&'a [Category]>,
 }
 
-impl Feed<'_> {
+impl LoaderOptions<'_> {
     /// For one process alone, with seed 0 and the data set's own classes.
     pub fn new(training: bool) -> Self {
         Self { seed: 0, ranks: Ranks::ALONE, training, classes: None }
@@ -45,15 +45,15 @@ pub struct Loader {
 
 impl Loader {
     /// Joins a block with its `data`, and checks that they make batches.
-    pub fn new(spec: &LoaderSpec, data: Data, feed: &Feed) -> anyhow::Result<Self> {
+    pub fn new(spec: &LoaderSpec, data: Data, options: &LoaderOptions) -> anyhow::Result<Self> {
         let Data { mut dataset, lengths, .. } = data;
-        if let Some(classes) = feed.classes {
+        if let Some(classes) = options.classes {
             match_classes(&mut dataset, classes)?;
         }
         let mut settings = spec.settings.clone();
-        let ranks = feed.ranks.world_size;
-        (settings.seed, settings.shard) = (feed.seed, Shard::new(feed.ranks.rank, ranks)?);
-        if feed.training {
+        let ranks = options.ranks.world_size;
+        (settings.seed, settings.shard) = (options.seed, Shard::new(options.ranks.rank, ranks)?);
+        if options.training {
             let batch = settings.batch_size.total(ranks)?;
             settings.order = order(spec, &dataset, &lengths, batch)?;
             // Holding images out can leave fewer than a batch, all of which `drop_last` would drop.
@@ -67,7 +67,7 @@ impl Loader {
                 settings.batch_size = BatchSize::PerRank(total.div_ceil(ranks));
             }
         }
-        let (dataset, pipeline) = (Arc::new(dataset), pipeline(spec, &lengths));
+        let (dataset, pipeline) = (Arc::new(dataset), spec.pipeline_of_parts(&lengths));
         let reader = pipeline.reader(dataset.clone(), spec.loading, &settings)?;
         Ok(Self { dataset, reader, spec: spec.clone(), pipeline, settings })
     }
@@ -146,7 +146,7 @@ fn order(
     lengths: &[usize],
     batch: usize,
 ) -> anyhow::Result<Order> {
-    let part = |(part, &len): (&super::datasets::Part, _)| Some(Part { len, ratio: part.ratio? });
+    let part = |(part, &len): (&DatasetPart, _)| Some(Part { len, ratio: part.ratio? });
     if let Some(parts) = spec.dataset.parts.iter().zip(lengths).map(part).collect() {
         anyhow::ensure!(
             !spec.class_aware,
@@ -165,23 +165,6 @@ fn order(
         record.annotations.iter().map(|object| object.class).chain(record.class).collect()
     });
     Ok(Order::Weighted(class_aware_weights(classes)?))
-}
-
-fn pipeline(spec: &LoaderSpec, lengths: &[usize]) -> Pipeline {
-    let mut pipeline = spec.pipeline();
-    if lengths.len() > 1 {
-        pipeline.transforms.clear();
-        let mut start = 0;
-        for (part, length) in spec.dataset.parts.iter().zip(lengths) {
-            for inner in part.transforms.iter().cloned() {
-                pipeline =
-                    pipeline.then(Limited { inner, to: Limit::Samples(start..start + length) });
-            }
-            start += length;
-        }
-        pipeline.transforms.extend(spec.transforms.iter().cloned());
-    }
-    pipeline
 }
 
 impl TrainData for Loader {

@@ -4,19 +4,23 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Context;
+use railkit_components::data::{DatasetPart, Files};
 use railkit_vision::Dataset;
-use railkit_vision::dataset::{self, DataFolder, Exif, HoldOut, Layout, OnBadFile, Record, Split};
+use railkit_vision::dataset::{self, DataFolder, Exif, HoldOut, Layout, Record, Split};
 
-use super::datasets::Part;
 use super::division::join;
-use super::spec::Files;
 use super::{Data, EarlierSplit, LoaderSpec};
 use crate::console::{fail_with_all, shown};
+
+/// Reads a loader's labels, checks every image, and warns of whatever is left out.
+pub fn read(spec: &LoaderSpec) -> anyhow::Result<Data> {
+    Pools::read_alone(&Source::of(spec))
+}
 
 /// Where a loader's images come from.
 #[derive(Clone)]
 pub struct Source {
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<DatasetPart>,
     pub(super) files: Files,
 }
 
@@ -26,7 +30,7 @@ impl Source {
     }
 
     pub fn in_folder(folder: DataFolder, files: Files) -> Self {
-        Self { parts: vec![Part::in_folder(folder)], files }
+        Self { parts: vec![DatasetPart::in_folder(folder)], files }
     }
 
     /// Its data folder, if it is nothing else.
@@ -44,7 +48,7 @@ impl Source {
 
     /// Those of its data sets that can be opened, with their images' hashes.
     pub fn hashed(&self) -> Vec<Dataset> {
-        let mut sets: Vec<_> = self.parts.iter().filter_map(|part| (part.open)().ok()).collect();
+        let mut sets: Vec<_> = self.parts.iter().filter_map(|part| part.open().ok()).collect();
         sets.iter_mut().for_each(Dataset::hash_images);
         sets
     }
@@ -145,7 +149,7 @@ impl Pools {
     }
 
     /// The images of one loader, as its own block describes them.
-    pub(super) fn read_alone(source: &Source) -> anyhow::Result<Data> {
+    fn read_alone(source: &Source) -> anyhow::Result<Data> {
         let mut pools = Self::default();
         pools.add(Split::Train, source, |folder, layout| Ok(vec![folder.source(layout)]))?;
         let data = pools.read(Split::Train, &EarlierSplit::default())?;
@@ -183,12 +187,12 @@ impl Pools {
         pick: impl Fn(&DataFolder, &Layout) -> anyhow::Result<Picks>,
     ) -> anyhow::Result<()> {
         let files = &source.files;
-        for (part, Part { folder, open, .. }) in source.parts.iter().enumerate() {
-            let Some(folder) = folder else {
+        for (part, own) in source.parts.iter().enumerate() {
+            let Some(folder) = &own.folder else {
                 self.shares.push(Share { role, part, pool: self.pools.len(), hold_out: None });
                 let group = Group::Part(part);
                 self.pools.push(Pool {
-                    dataset: open()?,
+                    dataset: own.open()?,
                     place: None,
                     group,
                     files: files.clone(),
@@ -278,23 +282,6 @@ impl Pools {
             errors.extend((!errors.contains(&error)).then_some(error));
         }
         fail_with_all(&errors)
-    }
-}
-
-impl Files {
-    /// Meets the wishes of one more loader of the same images.
-    fn join(&mut self, other: &Self) {
-        let usual = Self::default();
-        if other.on_bad_file == OnBadFile::Skip {
-            self.on_bad_file = OnBadFile::Skip;
-        }
-        if other.verify != usual.verify {
-            self.verify = other.verify;
-        }
-        if other.exif != usual.exif {
-            self.exif = other.exif;
-        }
-        self.max_pixels = self.max_pixels.max(other.max_pixels);
     }
 }
 

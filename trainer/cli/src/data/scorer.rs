@@ -1,43 +1,19 @@
 //! Evaluators: each rank predicts its shard, and rank 0 scores them all.
 
-use railkit_registry::{Error, Registry};
+use railkit_components::EvaluatorSpec;
+use railkit_predict::{Prediction, most_likely};
 use railkit_trainer::{BoxError, Evaluation, Metrics};
 use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow, named_rows};
-use railkit_vision::{Batch, Dataset, Predictions};
-use schemars::JsonSchema;
+use railkit_vision::{Batch, Dataset, Detection};
 use serde::{Deserialize, Serialize};
 
-use super::{Loader, tables};
+use super::loader::Loader;
+use super::tables;
 
 const CLASS_METRICS: [&str; 2] = ["accuracy", "top5"];
+const WRONG_KIND: &str = "one of the model and the `evaluator` is for boxes, the other for classes";
 
-/// Scores boxes by COCO's AP and AR, and writes them to `detections.json`.
-#[derive(Deserialize, JsonSchema)]
-struct CocoEvaluator {
-    /// What is scored.
-    #[serde(default, rename = "iou_types")]
-    _types: Vec<IouType>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum IouType {
-    Bbox,
-}
-
-/// Scores classes by how often the first is right, and writes them to `predictions.json`.
-#[derive(Deserialize, JsonSchema)]
-struct AccuracyEvaluator {}
-
-pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
-    let scorer = |classifies| Scorer { classifies };
-    registry.add("CocoEvaluator", move |_: CocoEvaluator, _| Ok(scorer(false)))?;
-    registry.add("Accuracy", move |_: AccuracyEvaluator, _| Ok(scorer(true)))?;
-    registry.label::<Scorer>("evaluator");
-    Ok(())
-}
-
-/// What an evaluator block builds.
+/// Scores the splits of a run as its `evaluator` says.
 #[derive(Clone)]
 pub struct Scorer {
     classifies: bool,
@@ -58,7 +34,7 @@ pub struct Scores {
 
 /// What a classifier said about the image at `index`.
 #[derive(Serialize, Deserialize)]
-struct Verdict {
+struct ClassRow {
     index: usize,
     guess: Option<Guess>,
     /// The class with the highest score, and that score.
@@ -66,6 +42,11 @@ struct Verdict {
 }
 
 impl Scorer {
+    /// For boxes or for classes, as `spec` says.
+    pub fn new(spec: EvaluatorSpec) -> Self {
+        Self { classifies: spec == EvaluatorSpec::Accuracy }
+    }
+
     /// Refuses a data set of the other kind, before any training is spent.
     pub fn check(&self, dataset: &Dataset) -> anyhow::Result<()> {
         let (has, needs) = if self.classifies {
@@ -85,50 +66,40 @@ impl Scorer {
     pub fn evaluate(
         &self,
         loader: &Loader,
-        predict: &mut dyn FnMut(&Batch) -> Result<Predictions, BoxError>,
+        predict: &mut dyn FnMut(&Batch) -> Result<Vec<Prediction>, BoxError>,
         evaluation: &Evaluation,
     ) -> Result<Option<Scores>, BoxError> {
         let dataset = loader.dataset();
         self.check(dataset)?;
-        let (mut rows, mut verdicts) = (Vec::new(), Vec::new());
+        let (mut rows, mut class_rows) = (Vec::new(), Vec::new());
         for batch in loader.reader().epoch(0) {
             let batch = batch?.data;
-            match (predict(&batch)?, self.classifies) {
-                (Predictions::Detections(found), false) => {
-                    for (image, found) in batch.images.iter().zip(found) {
+            for (image, prediction) in batch.images.iter().zip(predict(&batch)?) {
+                match (prediction, self.classifies) {
+                    (Prediction::Objects(found), false) => {
                         rows.extend(
-                            found
-                                .iter()
-                                .filter_map(|one| ResultRow::new(one, image, dataset.categories())),
+                            found.iter().filter_map(|one| result_row(dataset, image.id, one)),
                         );
                     }
-                }
-                (Predictions::Classes(scores), true) => {
-                    let images = batch.images.iter().zip(scores);
-                    verdicts.extend(
-                        images.map(|(image, scores)| verdict(dataset, image.index, &scores)),
-                    );
-                }
-                _ => {
-                    return Err(
-                        "one of the model and the `evaluator` is for boxes, the other for classes"
-                            .into(),
-                    );
+                    (Prediction::Classes(scores), true) => {
+                        class_rows.push(class_row(dataset, image.index, &scores));
+                    }
+                    _ => return Err(WRONG_KIND.into()),
                 }
             }
         }
         // The stable sorts undo the sharding, so the files are the same on any number of ranks.
-        let (mut rows, mut verdicts) = (evaluation.gather(rows)?, evaluation.gather(verdicts)?);
+        let (mut rows, mut class_rows) = (evaluation.gather(rows)?, evaluation.gather(class_rows)?);
         rows.sort_by_key(|row| row.image_id);
-        verdicts.sort_by_key(|verdict| verdict.index);
+        class_rows.sort_by_key(|row| row.index);
         if evaluation.collective.ranks().rank > 0 {
             return Ok(None);
         }
         let (figures, table, threshold, results) = if self.classifies {
-            let guesses: Vec<Guess> = verdicts.iter().filter_map(|verdict| verdict.guess).collect();
+            let guesses: Vec<Guess> = class_rows.iter().filter_map(|row| row.guess).collect();
             let accuracy = Accuracy::new(dataset.categories(), &guesses);
             let figures = CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect();
-            let results = serde_json::to_vec(&prediction_rows(dataset, &verdicts))?;
+            let results = serde_json::to_vec(&prediction_rows(dataset, &class_rows))?;
             (figures, tables::accuracy(&accuracy), None, results)
         } else {
             let scores = BoxScores::new(dataset, &rows)?;
@@ -150,29 +121,34 @@ impl Scorer {
     }
 }
 
-fn verdict(dataset: &Dataset, index: usize, scores: &[f32]) -> Verdict {
-    let finite = scores.iter().copied().enumerate().filter(|(_, score)| score.is_finite());
-    Verdict {
+/// `None` for a spare output of the model, which stands for no class.
+fn result_row(dataset: &Dataset, image_id: i64, found: &Detection) -> Option<ResultRow> {
+    let category_id = dataset.categories().get(found.class)?.id;
+    Some(ResultRow { image_id, category_id, bbox: found.bbox.to_xywh(), score: found.score.into() })
+}
+
+fn class_row(dataset: &Dataset, index: usize, scores: &[f32]) -> ClassRow {
+    ClassRow {
         index,
         guess: dataset.records()[index].class.map(|class| Guess::new(class, scores)),
-        best: finite.rev().max_by(|a, b| a.1.total_cmp(&b.1)),
+        best: most_likely(scores),
     }
 }
 
-fn prediction_rows(dataset: &Dataset, verdicts: &[Verdict]) -> Vec<serde_json::Value> {
+fn prediction_rows(dataset: &Dataset, class_rows: &[ClassRow]) -> Vec<serde_json::Value> {
     let names = dataset.file_names();
-    let row = |verdict: &Verdict| {
-        let (record, (class, score)) = (&dataset.records()[verdict.index], verdict.best?);
+    let to_json = |row: &ClassRow| {
+        let (record, (class, score)) = (&dataset.records()[row.index], row.best?);
         let category = dataset.categories().get(class)?;
         Some(serde_json::json!({
             "image_id": record.id,
-            "file_name": railkit_vision::dataset::path_as_text(&names[verdict.index]),
+            "file_name": railkit_vision::dataset::path_as_text(&names[row.index]),
             "category_id": category.id,
             "category_name": category.name,
             "score": score,
         }))
     };
-    verdicts.iter().filter_map(row).collect()
+    class_rows.iter().filter_map(to_json).collect()
 }
 
 /// Where a run keeps its predictions. The test split has a file of its own beside validation's.

@@ -1,7 +1,6 @@
 //! Settling what a config leaves to the data: every `auto`, and the cap on detections.
 
 use railkit_config::Config;
-use railkit_models::CenterNetPostprocessor;
 use railkit_vision::Size;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,8 +13,6 @@ pub(super) const DERIVED: &str = "derived from the data";
 const MILESTONES: u64 = 12;
 /// The most batches that may pass between them before every epoch gets one.
 const LONG_EPOCH: u64 = 100;
-/// The most that `CenterNetPostprocessor` takes.
-const MAX_DETECTIONS: usize = 10_000;
 
 /// What is known of a run when its config is settled.
 pub struct Known<'a> {
@@ -102,18 +99,10 @@ pub fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>
 
 /// Lets the model report `wanted` detections an image, unless its cap was typed.
 pub fn raise_cap(config: &mut Config, wanted: usize) -> anyhow::Result<()> {
-    const COMPONENT: &str = "CenterNetPostprocessor";
-    let (tree, usual) = (config.to_value(), CenterNetPostprocessor::default().num_top_queries);
-    let block = match &tree["postprocessor"] {
-        name if name == COMPONENT => COMPONENT,
-        Value::String(name) if tree[name]["type"] == COMPONENT => name,
-        block if block["type"] == COMPONENT => "postprocessor",
-        _ => return Ok(()),
-    };
-    let keys = [block, COMPONENT].map(|block| format!("{block}.num_top_queries"));
-    let cap = keys.iter().find_map(|key| config.get(key).ok()).unwrap_or(usual);
-    if wanted > usual.max(cap) && !keys.iter().any(|key| is_typed(config, key)) {
-        config.set(&keys[0], wanted.min(MAX_DETECTIONS), DERIVED)?;
+    if let Some(cap) = railkit_components::raised_cap(&config.to_value(), wanted)
+        && !cap.keys.iter().any(|key| is_typed(config, key))
+    {
+        config.set(&cap.keys[0], cap.value, DERIVED)?;
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::typed::{self, is_typed};
 use super::{LOADERS, Settings, TRAIN_LOADER, loop_settings, scope, settle_nominally};
-use crate::components::{Curve, task_targets};
-use crate::data::{LoaderSpec, Scorer};
+use crate::components::{EvaluatorSpec, SchedulerSpec, task_targets};
+use crate::data::LoaderSpec;
 
 /// What a config is about to be used for.
 #[derive(Clone, Copy, PartialEq)]
@@ -121,9 +121,9 @@ pub fn show(config: &Config, problem: &Problem) -> String {
 fn targets() -> Vec<Target> {
     let loaders = LOADERS.map(|(_, key)| Target::new::<LoaderSpec>(key));
     let rest = [
-        Target::new::<Scorer>("evaluator"),
+        Target::new::<EvaluatorSpec>("evaluator"),
         Target::new::<OptimizerSettings>("optimizer"),
-        Target::new::<Curve>("lr_scheduler"),
+        Target::new::<SchedulerSpec>("lr_scheduler"),
         Target::new::<Warmup>("lr_warmup_scheduler"),
         Target::new::<Ema>("ema"),
         Target::new::<Option<Scaler>>("scaler"),

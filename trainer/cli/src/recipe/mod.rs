@@ -23,14 +23,14 @@ pub use builtin::{loader, locate, recipes};
 pub use check::{Purpose, check, schema, show};
 pub use data::{anchor_paths, hold_out_fold, set_in_loaders};
 pub use secrets::withhold;
-pub use settings::{Pretrained, Settings, loop_settings};
+pub use settings::{Settings, loop_settings};
 pub use shortcuts::{set_batch_size, set_epochs};
 pub use sizing::Profile;
 pub use source::{Reading, Reuse, Source, normalise};
 pub use typed::{is_typed, is_typed_text};
 
+pub use railkit_components::scope;
 use railkit_config::Config;
-use railkit_registry::{Precedence, Registry, Scope};
 use serde_json::Value;
 
 /// The resolved config in a run folder.
@@ -42,12 +42,6 @@ pub const LOADERS: [(&str, &str); 3] =
 
 /// Keeps PaddleDetection's precedence with a config that has left its files.
 const PADDLE: &str = "_paddle_precedence";
-
-/// Pairs a resolved config with the registry.
-pub fn scope<'a>(registry: &'a Registry, config: &Value) -> anyhow::Result<Scope<'a>> {
-    let precedence = if config[PADDLE] == true { Precedence::Paddle } else { Precedence::RtDetr };
-    Ok(registry.scope(config)?.precedence(precedence))
-}
 
 /// The entries of a block or the items of a list, each with its key.
 fn children(node: &Value) -> impl Iterator<Item = (String, &Value)> {

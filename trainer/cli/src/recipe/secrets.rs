@@ -6,7 +6,7 @@ use railkit_registry::Registry;
 use serde_json::Value;
 
 use super::{Purpose, check, schema};
-use crate::hub::without_credentials;
+use crate::hub::text::without_credentials;
 
 /// Makes a run's final config fit to be saved, logged and put into weights. It builds the same
 /// components as before, but a URL in it may no longer open.

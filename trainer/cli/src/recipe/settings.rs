@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use railkit_checkpoint::Rules;
+use railkit_components::weights::{InitialSettings, Pretrained};
 use railkit_registry::{Error, Problem, Registry};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -61,11 +62,17 @@ pub struct Settings {
     find_unused_parameters: bool,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected true, false or where the weights are")]
-pub enum Pretrained {
-    Usual(bool),
-    From(String),
+impl Settings {
+    /// Where the first weights come from.
+    pub fn initial(&self) -> InitialSettings<'_> {
+        InitialSettings {
+            tuning: self.tuning.as_deref(),
+            tuning_rules: self.tuning_rules.as_ref(),
+            pretrained: self.pretrained.as_ref(),
+            pretrained_rules: self.pretrained_rules.as_ref(),
+            allow_missing: &self.allow_missing,
+        }
+    }
 }
 
 /// The settings of the loop, without the average and the scaler, which are components here.

@@ -5,7 +5,7 @@ use railkit_models::Runtime;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::components::{self, Assemble, Parts};
+use crate::components::{self, TaskBuilder, TaskParts};
 
 const LAVIS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lavis.yaml");
 
@@ -146,7 +146,7 @@ fn generation_and_retrieval_keys_reach_a_task_that_shares_them() {
     let record = seen.clone();
     let task = registry.add("captioning", move |s: Captioning, _| {
         *record.lock().unwrap() = Some([s.max_len, s.num_beams, s.k_test]);
-        Ok(Box::new(Parts::assemble) as Assemble)
+        Ok(Box::new(TaskParts::build) as TaskBuilder)
     });
     task.unwrap().share(["max_len", "num_beams", "k_test"]);
     let words = ["run.task=captioning", "run.max_len=30", "run.num_beams=5", "run.k_test=128"];

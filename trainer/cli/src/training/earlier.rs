@@ -40,7 +40,7 @@ pub fn of_resumed(
         return Ok((Some(record), false));
     }
     // A checkpoint that cannot be opened is for the trainer to report.
-    let weights = checkpoint.and_then(|path| WeightsFile::open(&path.to_string_lossy()).ok());
+    let weights = checkpoint.and_then(|path| WeightsFile::open(path).ok());
     let Some(weights) = weights else { return Ok((None, false)) };
     if let Some(record) = carried(&weights) {
         return Ok((Some(record), false));
@@ -117,7 +117,7 @@ pub fn split_behind(
     if let Some(record) = recorded(&folder)? {
         return Ok(EarlierSplit::new(record, true));
     }
-    match is_run(&folder).then(|| WeightsFile::open(&folder.to_string_lossy())) {
+    match is_run(&folder).then(|| WeightsFile::open(&folder)) {
         Some(Ok(weights)) => of_weights(&weights, Some(dir), registry),
         _ => Ok(EarlierSplit::default()),
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use railkit_predict::predict_stacked;
 use railkit_trainer::{BoxError, Evaluation, Evaluator, Metadata, Metrics, SingleProcess};
 
 use super::profile::Profiled;
@@ -31,8 +32,11 @@ impl Evaluator<Profiled> for SplitEvaluator<'_> {
             }
             at.collective = &alone;
         }
-        self.latest =
-            self.scorer.evaluate(self.loader, &mut |batch| Ok(task.predict(batch)?), &at)?;
+        self.latest = self.scorer.evaluate(
+            self.loader,
+            &mut |batch| Ok(predict_stacked(task, batch)?),
+            &at,
+        )?;
         Ok(self.latest.as_ref().map(|scores| scores.metrics.clone()).unwrap_or_default())
     }
 

@@ -13,7 +13,7 @@ use super::{Resume, earlier, folder, session::Session};
 use crate::console::shown;
 use crate::data::{Data, EarlierSplit, Pools, Source, Sources, SplitRecord};
 use crate::recipe::{self, LOADERS, TRAIN_LOADER};
-use crate::weights::{Initial, WeightsFile};
+use crate::weights::{InitialWeights, SavedModel};
 
 /// One split's images.
 pub struct Images {
@@ -24,8 +24,8 @@ pub struct Images {
 }
 
 pub enum Weights {
-    ToTrain(Box<Initial>),
-    ToEvaluate(WeightsFile),
+    ToTrain(Box<InitialWeights>),
+    ToEvaluate(Box<SavedModel>),
     /// The checkpoint has them.
     Resumed,
 }
@@ -56,7 +56,7 @@ impl Inputs {
         let train = source(TRAIN_LOADER).ok();
         let sources = Sources { train, val: val.transpose()?, test: test.transpose()? };
         let data = match (&weights, session.settings.test_only) {
-            (Some(Weights::ToEvaluate(file)), _) => scored(session, &sources, file).map(Some),
+            (Some(Weights::ToEvaluate(model)), _) => scored(session, &sources, model).map(Some),
             (_, true) => Ok(None),
             (_, false) => divided(session, &sources, weights.as_ref(), config, output).map(Some),
         };
@@ -83,10 +83,12 @@ fn folder_of(source: Option<&Source>) -> Option<&Path> {
     Some(&source?.folder()?.dir)
 }
 
-fn scored(session: &Session, sources: &Sources, file: &WeightsFile) -> anyhow::Result<Splits> {
+fn scored(session: &Session, sources: &Sources, model: &SavedModel) -> anyhow::Result<Splits> {
     let earlier = match session.settings.allow_overlap {
         true => EarlierSplit::default(),
-        false => earlier::of_weights(file, folder_of(sources.val.as_ref()), session.registry)?,
+        false => {
+            earlier::of_weights(&model.weights, folder_of(sources.val.as_ref()), session.registry)?
+        }
     };
     let scored = sources.scored(session.request.split, &earlier)?;
     tracing::info!("scoring  {}", scored.description);
@@ -165,9 +167,9 @@ fn earlier_split(
     let earlier = match (record, weights) {
         (Some(record), _) => EarlierSplit::new(record, true),
         (None, Some(Weights::ToTrain(initial))) if !session.settings.allow_overlap => {
-            match &**initial {
-                Initial::Whole { file, .. } => earlier::of_weights(file, dir, session.registry)?,
-                _ => EarlierSplit::default(),
+            match initial.tuned() {
+                Some(model) => earlier::of_weights(&model.weights, dir, session.registry)?,
+                None => EarlierSplit::default(),
             }
         }
         _ => EarlierSplit::default(),
@@ -177,7 +179,7 @@ fn earlier_split(
 
 fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<Weights> {
     if session.settings.test_only {
-        return Ok(Weights::ToEvaluate(weights_to_evaluate(session)?));
+        return Ok(Weights::ToEvaluate(weights_to_evaluate(session)?.into()));
     }
     let has_checkpoint = match &session.request.resume {
         Resume::No => false,
@@ -189,10 +191,12 @@ fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<We
         return Ok(Weights::Resumed);
     }
     let model: Box<dyn Architecture> = scope.build("model", &Arguments::new())?;
-    Ok(Weights::ToTrain(Initial::find(session.settings, model.pretrained())?.into()))
+    Ok(Weights::ToTrain(
+        InitialWeights::find(session.settings.initial(), model.pretrained())?.into(),
+    ))
 }
 
-fn weights_to_evaluate(session: &Session) -> anyhow::Result<WeightsFile> {
+fn weights_to_evaluate(session: &Session) -> anyhow::Result<SavedModel> {
     let run = session.named_folder;
     let source = match (&session.request.resume, &session.settings.tuning) {
         (Resume::From(path), _) => Some(path.clone()),
@@ -206,7 +210,7 @@ fn weights_to_evaluate(session: &Session) -> anyhow::Result<WeightsFile> {
     let source =
         source.context("--test-only needs weights: give -t WEIGHTS, or --output-dir with a run")?;
     ensure!(source.to_str().is_some(), "the name of {} is not UTF-8", shown(&source));
-    WeightsFile::open(&source.to_string_lossy())
+    Ok(SavedModel::open(source)?)
 }
 
 /// A message if the config has the built-in task that does not suit `dataset`.

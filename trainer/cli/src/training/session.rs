@@ -24,11 +24,11 @@ use super::inputs::{Images, Inputs, Weights};
 use super::profile::Profiled;
 use super::summary::{self, Summary};
 use super::{FOLDS, Request, Resume, device::Machine, folder, learning, memory, settling};
-use crate::components::{self, Curve, Length};
+use crate::components::{self, RunLength, SchedulerSpec};
 use crate::console;
-use crate::data::{Feed, Loader, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
+use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
 use crate::recipe::{self, Settings, TRAIN_LOADER};
-use crate::weights::{self, Initial};
+use crate::weights::{self, InitialWeights};
 
 pub struct Session<'a> {
     pub request: &'a Request,
@@ -186,23 +186,25 @@ impl Session<'_> {
         let mut runtime = Runtime::new(self.machine.device.clone());
         (runtime.precision, runtime.sync_bn) = (self.machine.precision, self.settings.sync_bn);
         runtime.seed = self.settings.seed.unwrap_or(0);
-        let build = |runtime: &Runtime| components::task(self.registry, config, runtime);
+        let build = |runtime: &Runtime| Ok(components::task(self.registry, config, runtime)?);
         if self.machine.chose_gpu {
             super::first_step::check(&runtime, build)?;
         }
         let mut task = build(&runtime)?;
         let origin = match weights {
             Weights::ToTrain(initial) => initial.apply(&mut task, classes)?,
-            Weights::ToEvaluate(file) => {
-                file.load(
+            Weights::ToEvaluate(model) => {
+                model.weights.load(
                     &mut task,
-                    self.settings.tuning_rules.as_ref().filter(|_| file.config().is_none()),
+                    self.settings.tuning_rules.as_ref().filter(|_| model.config.is_none()),
                 )?;
-                console::shown(&file.path)
+                console::shown(&model.weights.path)
             }
             Weights::Resumed if folder.resumption().is_some() => "the checkpoint's".to_owned(),
-            Weights::Resumed => Initial::find(self.settings, task.architecture().pretrained())?
-                .apply(&mut task, classes)?,
+            Weights::Resumed => {
+                InitialWeights::find(self.settings.initial(), task.architecture().pretrained())?
+                    .apply(&mut task, classes)?
+            }
         };
         summary.model(&mut task, origin)?;
         Ok(task)
@@ -213,14 +215,18 @@ impl Session<'_> {
         let training = key == TRAIN_LOADER;
         let is_shared = training || self.settings.use_dist_eval_sampler != Some(false);
         let ranks = if is_shared { self.collective.ranks() } else { Ranks::ALONE };
-        let feed =
-            Feed { seed: self.settings.seed.unwrap_or(0), ranks, training, classes: Some(classes) };
+        let options = LoaderOptions {
+            seed: self.settings.seed.unwrap_or(0),
+            ranks,
+            training,
+            classes: Some(classes),
+        };
         let spec: LoaderSpec = scope.build(key, &Arguments::new())?;
         Ok(Loaded {
             split,
             key,
             held_out: data.held_out(),
-            loader: Loader::new(&spec, data, &feed)?,
+            loader: Loader::new(&spec, data, &options)?,
         })
     }
 
@@ -231,7 +237,7 @@ impl Session<'_> {
         Loaded { key, loader, .. }: &'a Loaded,
         table: &'a RefCell<String>,
     ) -> anyhow::Result<SplitEvaluator<'a>> {
-        let scorer: Scorer = scope.build("evaluator", &Arguments::new())?;
+        let scorer = Scorer::new(scope.build("evaluator", &Arguments::new())?);
         scorer.check(loader.dataset())?;
         let task = scope.dry_run(&components::task_targets()).calls;
         let task: Vec<_> = task.iter().map(|(_, call)| call.to_json()).collect();
@@ -248,11 +254,7 @@ impl Session<'_> {
         timeline: &Timeline,
         settings: &mut railkit_trainer::Settings,
     ) -> anyhow::Result<OptimizerSettings> {
-        let length = Length {
-            epochs: timeline.epochs(),
-            steps: timeline.steps(),
-            batches_per_step: settings.accum_grad_iters,
-        };
+        let length = RunLength::new(timeline.epochs(), timeline.steps(), settings.accum_grad_iters);
         let given = Arguments::new().provide(&length);
         fn optional<T: 'static>(
             scope: &Scope,
@@ -261,8 +263,8 @@ impl Session<'_> {
         ) -> anyhow::Result<Option<T>> {
             Ok(scope.has(key).then(|| scope.build(key, given)).transpose()?)
         }
-        let curve =
-            optional(scope, "lr_scheduler", &given)?.unwrap_or(Curve::from(Decay::Constant));
+        let curve = optional(scope, "lr_scheduler", &given)?
+            .unwrap_or(SchedulerSpec::from(Decay::Constant));
         let warmup = optional::<Warmup>(scope, "lr_warmup_scheduler", &given)?.or(curve.warmup);
         let fitted = warmup.map(|ramp| ramp.fitted(timeline.steps(), timeline.steps_per_epoch()));
         if fitted != warmup {

@@ -21,8 +21,8 @@ const LAUNCH_KEYS: [&str; 7] =
 /// The model's classes. Those of a resumed run keep their places, under the ids that the data has now.
 pub fn classes(inputs: &Inputs, folder: &RunFolder) -> anyhow::Result<Vec<Category>> {
     let dataset = inputs.splits[0].data.dataset();
-    if let Weights::ToEvaluate(file) = &inputs.weights {
-        return Ok(file.categories().unwrap_or_else(|| dataset.categories().to_vec()));
+    if let Weights::ToEvaluate(model) = &inputs.weights {
+        return Ok(model.categories.clone().unwrap_or_else(|| dataset.categories().to_vec()));
     }
     let Some(stored) = stored(folder, weights::CATEGORIES) else {
         return Ok(dataset.categories().to_vec());
@@ -67,7 +67,7 @@ pub fn settle(
     let datasets = || inputs.splits.iter().map(|images| images.data.dataset());
     let profile = Profile::of(inputs.splits[0].data.dataset());
     let trained_at = match &inputs.weights {
-        Weights::ToEvaluate(file) => file.input_size(),
+        Weights::ToEvaluate(model) => model.input_size(),
         _ => None,
     };
     let known = Known {

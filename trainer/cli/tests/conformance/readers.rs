@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use railkit::data::{Feed, Loader, LoaderSpec};
+use railkit::data::{Loader, LoaderOptions, LoaderSpec};
 use railkit_registry::Arguments;
 use railkit_sampler::Value;
 use railkit_vision::{BBox, Batch, Dataset, Size};
@@ -17,8 +17,8 @@ fn open(file: &str, key: &str, overrides: &[String], training: bool) -> Loader {
     let config = loader.load(shared("corpus/config").join(file)).unwrap().to_value();
     let registry = railkit::components::builtin().unwrap();
     let spec: LoaderSpec = registry.scope(&config).unwrap().build(key, &Arguments::new()).unwrap();
-    let feed = Feed::new(training);
-    Loader::new(&spec, spec.read().unwrap(), &feed).unwrap()
+    let options = LoaderOptions::new(training);
+    Loader::new(&spec, railkit::data::read(&spec).unwrap(), &options).unwrap()
 }
 
 fn rtdetr(split: &str) -> Loader {

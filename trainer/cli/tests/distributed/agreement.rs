@@ -3,7 +3,7 @@
 use std::fs;
 
 use railkit::components;
-use railkit::data::{Feed, Loader, LoaderSpec};
+use railkit::data::{Loader, LoaderOptions, LoaderSpec};
 use railkit_checkpoint::Weights;
 use railkit_kernels::Device;
 use railkit_models::Runtime;
@@ -79,9 +79,9 @@ fn all_ranks_hold_identical_weights_from_different_starts() {
     let mut task = components::task(&registry, &config, &runtime).unwrap();
     let spec: LoaderSpec =
         registry.scope(&config).unwrap().build("loader", &Arguments::new()).unwrap();
-    let mut feed = Feed::new(true);
-    feed.ranks = ranks;
-    let mut loader = Loader::new(&spec, spec.read().unwrap(), &feed).unwrap();
+    let mut options = LoaderOptions::new(true);
+    options.ranks = ranks;
+    let mut loader = Loader::new(&spec, railkit::data::read(&spec).unwrap(), &options).unwrap();
 
     export_weights(&mut task).unwrap().save(format!("before{}", ranks.rank)).unwrap();
     let trainer = Trainer::new(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use railkit::data::{Feed, Loader, LoaderSpec};
+use railkit::data::{Loader, LoaderOptions, LoaderSpec};
 use railkit_registry::Arguments;
 use railkit_trainer::{Ranks, TrainData};
 use railkit_vision::dataset::Shapes;
@@ -27,9 +27,9 @@ fn open(loader: Value, training: bool, ranks: Ranks) -> anyhow::Result<Loader> {
     let registry = railkit::components::builtin()?;
     let spec: LoaderSpec =
         registry.scope(&json!({"loader": loader}))?.build("loader", &Arguments::new())?;
-    let mut feed = Feed::new(training);
-    feed.ranks = ranks;
-    Loader::new(&spec, spec.read()?, &feed)
+    let mut options = LoaderOptions::new(training);
+    options.ranks = ranks;
+    Loader::new(&spec, railkit::data::read(&spec)?, &options)
 }
 
 fn batches(loader: Value, count: usize) -> Vec<Batch> {

@@ -26,7 +26,7 @@ pub fn place(folder: &Path, names: &[&str]) {
 #[test]
 fn a_program_gets_boxes_in_the_images_own_pixels() {
     let folder = fixtures();
-    let mut predictor = Predictor::load(folder.path().join("run-v1")).unwrap();
+    let predictor = Predictor::load(folder.path().join("run-v1")).unwrap();
     let image = Image::open(folder.path().join("shapes.png")).unwrap();
     let best = predictor.detect(&image, 0.1).unwrap()[0];
     let stored = &rows(&folder.path().join("shapes.json"))[0];

@@ -41,7 +41,7 @@ fn an_unsigned_picture_is_its_own_if_the_earlier_results_draw_it() {
     let folder = folder.path();
     place(folder, &["photos/a.png"]);
     predict(folder, &["run-v1", "photos", "--threshold=0.1", "--no-pictures"]);
-    let mut predictor = railkit::predictor::Predictor::load(folder.join("run-v1")).unwrap();
+    let predictor = railkit::predictor::Predictor::load(folder.join("run-v1")).unwrap();
     let mut picture = Image::open(folder.join("photos/a.png")).unwrap();
     let found = predictor.detect(&picture, 0.1).unwrap();
     draw::detections(&mut picture, &found, predictor.categories());

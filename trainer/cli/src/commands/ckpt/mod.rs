@@ -91,7 +91,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
             output.save(convert(&input, &options.rules()?)?, options.dtype)
         }
         Action::Average { inputs, output, options } => {
-            let files = inputs.iter().map(|input| WeightsFile::at(input));
+            let files = inputs.iter().map(WeightsFile::open);
             let files = files.collect::<Result<Vec<_>>>()?;
             let paths: Vec<_> = files.iter().map(|file| file.path.as_path()).collect();
             let output = Output::new(&output, &paths, options.force)?;
@@ -101,7 +101,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
 }
 
 fn open(file: &Path) -> Result<Checkpoint> {
-    Ok(WeightsFile::at(file)?.into_checkpoint())
+    Ok(WeightsFile::open(file)?.into_checkpoint())
 }
 
 impl Options {

@@ -12,7 +12,7 @@ use railkit_sampler::Value;
 use railkit_vision::{Batch, Category, Image, Interpolation, Sample, Size, draw};
 
 use crate::console::{fail_with_all, printable, shown, stdout};
-use crate::data::{Feed, Loader, LoaderSpec, READER_BLOCKS};
+use crate::data::{Loader, LoaderOptions, LoaderSpec, READER_BLOCKS};
 use crate::recipe::{self, Known, LOADERS, Profile, Source};
 
 /// Smaller pictures are enlarged, so that labels fit on them.
@@ -128,11 +128,11 @@ fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
         LOADERS.into_iter().find(|(split, _)| *split == args.split).context("no such split")?;
     let mut nominal = config.clone();
     recipe::settle_nominally(&mut nominal)?;
-    let data = spec(&nominal, key)?.read()?;
+    let data = crate::data::read(&spec(&nominal, key)?)?;
     let profile = Profile::of(data.dataset());
     recipe::settle(&mut config, &Known::new(&profile, 1))?;
-    let feed = Feed { seed: args.seed, ..Feed::new(args.split == "train") };
-    Loader::new(&spec(&config, key)?, data, &feed)
+    let options = LoaderOptions { seed: args.seed, ..LoaderOptions::new(args.split == "train") };
+    Loader::new(&spec(&config, key)?, data, &options)
 }
 
 fn pictures(batch: Batch, categories: &[Category]) -> anyhow::Result<Vec<Image>> {

@@ -7,6 +7,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use railkit_components::data::evaluation_transforms;
+use railkit_components::inference_task;
+use railkit_components::weights::{CATEGORIES, SavedModel, THRESHOLD};
 use railkit_kernels::Device;
 use railkit_models::{Export, Runtime};
 use railkit_registry::Registry;
@@ -14,7 +17,6 @@ use railkit_vision::Size;
 
 use self::input::Input;
 use crate::console::{printable, shown, stdout};
-use crate::weights::{CATEGORIES, THRESHOLD, WeightsFile};
 
 /// The metadata key of the input's preparation, as JSON.
 const INPUT: &str = "input";
@@ -53,18 +55,19 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         args.force || is_free_or_exported(&args.output),
         "{output} exists, and railkit did not write it; choose another name, or give --force to replace it"
     );
-    let file = WeightsFile::open(&args.weights)?;
+    let model = SavedModel::open(&args.weights)?;
+    let file = &model.weights;
     let path = shown(&file.path);
-    let config = file.config().with_context(|| {
+    let config = model.config.as_ref().with_context(|| {
         format!("{path} does not say which model it is for: it was not written by `railkit train`")
     })?;
-    let mut task = crate::components::task(registry, &config, &Runtime::new(Device::cpu(1)?))?;
+    let mut task = inference_task(registry, config, &Runtime::new(Device::cpu(1)?))?;
     file.load(&mut task, None)?;
 
-    let pipeline = crate::predictor::transforms(registry, &config)
-        .with_context(|| format!("cannot export {path}"))?;
+    let pipeline =
+        evaluation_transforms(registry, config).with_context(|| format!("cannot export {path}"))?;
     let wanted = args.image_size.map(|sides| Size::new(sides[1], sides[0]));
-    let input = Input::of(&pipeline, file.input_size(), wanted, args.raw)?;
+    let input = Input::of(&pipeline, model.input_size(), wanted, args.raw)?;
     let mut export = Export::new(input.size);
     (export.normalization, export.decode) = (input.normalization(), !args.raw);
     export.clip = input.holds_whole_picture();
@@ -72,9 +75,9 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
     // The config stays out: that of older weights holds paths of the user's machine.
     let mut usage = input.instructions();
     usage.extend((!args.raw).then(|| BOXES.to_owned()));
-    if let Some(categories) = file.categories() {
+    if let Some(categories) = &model.categories {
         export.classes = Some(categories.len());
-        export.metadata.insert(CATEGORIES.into(), serde_json::to_string(&categories)?);
+        export.metadata.insert(CATEGORIES.into(), serde_json::to_string(categories)?);
     }
     if let Some(threshold) = file.threshold() {
         export.metadata.insert(THRESHOLD.into(), threshold.to_string());

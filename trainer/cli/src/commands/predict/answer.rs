@@ -10,8 +10,8 @@ pub(super) enum Answer {
 }
 
 impl Answer {
-    pub fn new(prediction: Prediction, threshold: f32) -> Self {
-        match prediction {
+    pub fn new(prediction: Prediction, threshold: f32) -> anyhow::Result<Self> {
+        Ok(match prediction {
             Prediction::Objects(mut found) => {
                 found.retain(|one| one.score >= threshold);
                 Self::Objects(found)
@@ -19,7 +19,8 @@ impl Answer {
             Prediction::Classes(scores) => {
                 Self::Class(most_likely(&scores).filter(|&(_, score)| score >= threshold))
             }
-        }
+            _ => anyhow::bail!("the model predicts neither boxes nor classes"),
+        })
     }
 
     pub fn draw(&self, mut image: Image, categories: &[Category]) -> Image {

@@ -114,7 +114,7 @@ impl<'a> Job<'a> {
         if let Prediction::Objects(_) = prediction {
             self.threshold.get_or_insert_with(|| self.predictor.threshold());
         }
-        Ok(Answer::new(prediction, self.threshold.unwrap_or(0.0)))
+        Answer::new(prediction, self.threshold.unwrap_or(0.0))
     }
 
     fn warn(&self, error: &anyhow::Error) {

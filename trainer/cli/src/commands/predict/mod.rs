@@ -10,7 +10,7 @@ mod signature;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use railkit_registry::Registry;
@@ -21,7 +21,8 @@ use self::output::Output;
 use self::rows::Rows;
 use super::ground_truth::{self, GroundTruth};
 use crate::console::{counted, shown, stdout};
-use crate::predictor::{Mode, Predictor, Selection};
+use crate::predictor::{Mode, Predictor, SavedModel, Selection};
+use crate::recipe;
 use crate::training::{DeviceChoice, Interrupted};
 
 const EXAMPLES: &str = "\
@@ -87,7 +88,9 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
     let detections = truth.as_ref().map_or(0, GroundTruth::detection_cap);
-    let predictor = Predictor::covering(registry, &files, &device, detections)?;
+    let models = files.iter().map(|file| open_model(file, detections));
+    let predictor =
+        Predictor::from_models(registry, &models.collect::<Result<Vec<_>>>()?, &device)?;
     let mut categories = predictor.categories().to_vec();
     if let Some(truth) = truth {
         let exif = args.exif.unwrap_or_default();
@@ -123,18 +126,27 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     }
 }
 
+/// The model, with its cap raised to `detections` an image if it is lower.
+fn open_model(file: &Path, detections: usize) -> Result<SavedModel> {
+    let mut model = SavedModel::open(file)?;
+    if let Some(tree) = &mut model.config {
+        let mut config = recipe::from_value(tree, &shown(file))?;
+        recipe::raise_cap(&mut config, detections)?;
+        *tree = config.to_value();
+    }
+    Ok(model)
+}
+
 impl Args {
     fn weights_files(&self) -> Result<Vec<PathBuf>> {
-        let selection = Selection {
-            mode: self.mode,
-            num_models: self.num_models.map(usize::from),
-            folds: self.fold.clone(),
-        };
+        let mut selection = Selection::default();
+        (selection.mode, selection.folds) = (self.mode, self.fold.clone());
+        selection.num_models = self.num_models.map(usize::from);
         let sources: Vec<_> = [&self.source].into_iter().chain(&self.with).collect();
         let files =
-            sources.iter().map(|source| selection.files(source)).collect::<Result<Vec<_>>>()?;
+            sources.iter().map(|source| selection.files(source)).collect::<Result<Vec<_>, _>>()?;
         if (self.mode.is_some() || self.num_models.is_some() || !self.fold.is_empty())
-            && sources.iter().all(|source| source.is_file())
+            && sources.iter().all(|source| !source.is_dir())
         {
             tracing::warn!(
                 "--mode, --num-models and --fold choose within a run folder, and do nothing to a weights file"

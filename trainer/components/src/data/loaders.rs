@@ -1,0 +1,262 @@
+//! What a loader block describes, and RT-DETR's way to write one.
+
+use railkit_registry::{Arguments, Context, Error, Inject, Registry};
+use railkit_sampler::{
+    BatchSize, BoxError, Fields, OnUnreadable, Order, Settings, Tail, parse_memsize,
+};
+use railkit_vision::dataset::{Depth, Exif, OnBadFile};
+use railkit_vision::{Loading, Pipeline};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::datasets::DatasetSpec;
+use super::transforms::{BoxedTransform, Condition, Conditional, TransformList, build_all};
+use crate::scope::scope;
+
+/// What a loader block builds. It has read nothing yet.
+#[derive(Clone)]
+pub struct LoaderSpec {
+    /// The images.
+    pub dataset: DatasetSpec,
+    /// Run after the data set's own transforms.
+    pub(super) transforms: TransformList,
+    pub(super) batch_transforms: TransformList,
+    /// As for training on one rank; the loader adapts them to its use.
+    pub settings: Settings,
+    /// Whether images with rare classes are drawn more often.
+    pub class_aware: bool,
+    /// The named arrays of a PaddleDetection reader's `inputs_def`.
+    pub fields: Option<Fields>,
+    /// How image files are checked.
+    pub files: Files,
+    /// How they are decoded and cached.
+    pub loading: Loading,
+}
+
+/// How a loader treats image files.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Files {
+    /// The memory for decoded images, in bytes or as `512M` or `4G`; 0 turns the cache off.
+    cache: Bytes,
+    /// What an unusable image or label file does.
+    pub on_bad_file: OnBadFile,
+    /// How much of every image is read before the first step.
+    pub verify: Depth,
+    /// Whether the labels were drawn on images turned by their EXIF tags.
+    pub exif: Exif,
+    /// Larger images are refused.
+    pub max_pixels: usize,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self {
+            cache: Bytes::Text("1G".into()),
+            on_bad_file: OnBadFile::Stop,
+            verify: Depth::Headers,
+            exif: Exif::Auto,
+            max_pixels: railkit_vision::MAX_PIXELS,
+        }
+    }
+}
+
+impl Files {
+    /// Meets the wishes of one more loader of the same images.
+    pub fn join(&mut self, other: &Self) {
+        let usual = Self::default();
+        if other.on_bad_file == OnBadFile::Skip {
+            self.on_bad_file = OnBadFile::Skip;
+        }
+        if other.verify != usual.verify {
+            self.verify = other.verify;
+        }
+        if other.exif != usual.exif {
+            self.exif = other.exif;
+        }
+        self.max_pixels = self.max_pixels.max(other.max_pixels);
+    }
+}
+
+/// A number of bytes, perhaps with a unit.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum Bytes {
+    Number(u64),
+    Text(String),
+}
+
+impl Bytes {
+    pub(super) fn count(&self) -> Result<u64, railkit_sampler::Error> {
+        match self {
+            Self::Number(bytes) => Ok(*bytes),
+            Self::Text(text) => parse_memsize(text),
+        }
+    }
+}
+
+impl LoaderSpec {
+    pub(super) fn new(
+        dataset: DatasetSpec,
+        mut settings: Settings,
+        files: Files,
+    ) -> Result<Self, BoxError> {
+        let mut loading = Loading::default();
+        loading.cache_bytes =
+            files.cache.count().map_err(|e| format!("`cache`: {e}"))?.try_into()?;
+        loading.max_pixels = files.max_pixels;
+        if files.on_bad_file == OnBadFile::Skip {
+            settings.on_unreadable = OnUnreadable::Skip;
+        }
+        let (transforms, batch_transforms) = (TransformList::new(), TransformList::new());
+        Ok(Self {
+            dataset,
+            transforms,
+            batch_transforms,
+            settings,
+            class_aware: false,
+            fields: None,
+            files,
+            loading,
+        })
+    }
+
+    /// The transforms, for pictures from elsewhere. Of mixed data sets, the first one's are taken.
+    pub fn pipeline(&self) -> Pipeline {
+        let own = self.dataset.parts.iter().take(1).flat_map(|part| &part.transforms);
+        let mut pipeline = Pipeline::default();
+        pipeline.transforms.extend(own.chain(&self.transforms).cloned());
+        pipeline.batch_transforms.clone_from(&self.batch_transforms);
+        pipeline
+    }
+
+    /// The transforms for the loader's own data sets, which have these numbers of images and are
+    /// numbered one after another. Each image gets those of its data set.
+    pub fn pipeline_of_parts(&self, lengths: &[usize]) -> Pipeline {
+        let mut pipeline = self.pipeline();
+        if lengths.len() > 1 {
+            pipeline.transforms.clear();
+            let mut start = 0;
+            for (part, length) in self.dataset.parts.iter().zip(lengths) {
+                for inner in part.transforms.iter().cloned() {
+                    pipeline = pipeline.then(Conditional {
+                        inner,
+                        when: Condition::Samples(start..start + length),
+                    });
+                }
+                start += length;
+            }
+            pipeline.transforms.extend(self.transforms.iter().cloned());
+        }
+        pipeline
+    }
+}
+
+/// The transforms that the run with this config was evaluated with.
+pub fn evaluation_transforms(registry: &Registry, config: &Value) -> crate::Result<Pipeline> {
+    let scope = scope(registry, config)?;
+    let loader = ["val_dataloader", "test_dataloader"].into_iter().find(|key| scope.has(key));
+    let loader = loader.ok_or(crate::Error::NoTransforms)?;
+    Ok(scope.build::<LoaderSpec>(loader, &Arguments::new())?.pipeline())
+}
+
+pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
+    let sized = |loader: &DataLoader| loader.batch_size()?.total(1).map(drop);
+    registry.add("DataLoader", DataLoader::build)?.check(sized);
+    registry.label::<LoaderSpec>("loader");
+    Ok(())
+}
+
+/// Batches of a data set.
+#[derive(Deserialize, JsonSchema)]
+struct DataLoader {
+    /// The images, with their transforms.
+    dataset: Inject<DatasetSpec>,
+    /// The images in a batch on each rank.
+    #[serde(default)]
+    batch_size: Option<usize>,
+    /// The images in a batch on all ranks together, instead of `batch_size`.
+    #[serde(default)]
+    total_batch_size: Option<usize>,
+    /// Whether each epoch has a new order.
+    #[serde(default)]
+    shuffle: bool,
+    /// Whose permutations `shuffle` makes.
+    #[serde(default)]
+    shuffle_as: ShuffleAs,
+    /// Whether images with rare classes are drawn more often, with replacement.
+    #[serde(default)]
+    class_aware_sampling: bool,
+    /// Whether an epoch's incomplete last batch is left out of training, rather than filled up.
+    #[serde(default)]
+    drop_last: bool,
+    /// Whether images without labels are left out of training.
+    #[serde(default)]
+    drop_empty: bool,
+    /// The threads that prepare batches; with 0 the training thread does.
+    #[serde(default = "two")]
+    num_workers: usize,
+    /// The most batches that are prepared ahead; by default twice the workers.
+    #[serde(default)]
+    bufsize: Option<usize>,
+    /// The most memory for those batches, in bytes or as `512M` or `4G`.
+    #[serde(default)]
+    memsize: Option<Bytes>,
+    /// What is done to each batch, after `collate_fn`.
+    #[serde(default)]
+    batch_transforms: Vec<Inject<BoxedTransform>>,
+    /// A first batch transform, as RT-DETR writes it.
+    #[serde(default)]
+    collate_fn: Option<Inject<BoxedTransform>>,
+    /// The first epoch without `MixupImage`; by default it never ends.
+    #[serde(default)]
+    mixup_epoch: Option<u64>,
+    /// The first epoch without `CutmixImage`; by default it never ends.
+    #[serde(default)]
+    cutmix_epoch: Option<u64>,
+    #[serde(flatten)]
+    files: Files,
+}
+
+fn two() -> usize {
+    2
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum ShuffleAs {
+    #[default]
+    Railkit,
+    Torch,
+    CenterFace,
+    Paddle,
+}
+
+impl DataLoader {
+    fn batch_size(&self) -> Result<BatchSize, railkit_sampler::Error> {
+        BatchSize::choose(self.batch_size, self.total_batch_size)
+    }
+
+    fn build(self, context: &Context) -> Result<LoaderSpec, BoxError> {
+        let mut settings = Settings::new(self.batch_size()?);
+        settings.order = match self.shuffle_as {
+            _ if !self.shuffle => Order::Sequential,
+            ShuffleAs::Railkit => Order::Shuffled,
+            ShuffleAs::Torch => Order::Torch,
+            ShuffleAs::CenterFace => Order::CenterFace,
+            ShuffleAs::Paddle => Order::Paddle,
+        };
+        settings.tail = if self.drop_last { Tail::Drop } else { Tail::Pad };
+        settings.drop_empty = self.drop_empty;
+        settings.workers = self.num_workers;
+        settings.bufsize = self.bufsize;
+        settings.memsize = self.memsize.as_ref().map(Bytes::count).transpose()?;
+        settings.mixup_epoch = self.mixup_epoch.unwrap_or(u64::MAX);
+        settings.cutmix_epoch = self.cutmix_epoch.unwrap_or(u64::MAX);
+        let mut batch_transforms = build_all(self.collate_fn.as_slice(), context)?;
+        batch_transforms.extend(build_all(&self.batch_transforms, context)?);
+        let spec = LoaderSpec::new(context.build(&self.dataset)?, settings, self.files)?;
+        Ok(LoaderSpec { batch_transforms, class_aware: self.class_aware_sampling, ..spec })
+    }
+}

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod error;
+mod fusion;
+mod member;
+mod prediction;
+mod predictor;
+mod selection;
+
+pub use error::{Error, Result};
+pub use prediction::{Prediction, most_likely, predict_stacked};
+pub use predictor::Predictor;
+pub use railkit_checkpoint::Mode;
+pub use railkit_components::builtin;
+pub use railkit_components::weights::SavedModel;
+pub use railkit_kernels::Device;
+pub use railkit_registry::Registry;
+pub use railkit_vision::{BBox, Category, Detection, Image, Size};
+pub use selection::Selection;
