@@ -6,6 +6,7 @@ pub mod data;
 mod digest;
 mod recipe;
 mod report;
+mod runs;
 mod training;
 
 use std::process::ExitCode;

@@ -7,7 +7,7 @@ use railkit_config::{Config, Defaults, Dialect, Loader};
 use railkit_registry::Registry;
 
 use crate::console::{printable_json, printable_lines, shown, stdout};
-use crate::recipe::{self, Purpose};
+use crate::recipe::{self, Draft, Purpose};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -143,8 +143,8 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         }
         Command::Check { file, json, loading } => {
             let config = load(&loading.loader()?.overrides(&loading.update), &file)?;
-            let findings = recipe::check(&recipe::normalise(&config)?, registry, Purpose::Inspect)?;
-            findings.conclude()?;
+            let findings = Draft::new(&config, registry)?.check(registry, Purpose::Inspect)?;
+            findings.report()?;
             match json {
                 true => pretty(&findings.tree),
                 false => format!("{}: no errors\n", shown(&file)),

@@ -14,9 +14,10 @@ use railkit_trainer::{Algorithm, OptimizerSettings, Role, layouts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::source::SourceFlags;
 use crate::console::{printable, printable_json, shown, stdout};
 use crate::data::tables::table;
-use crate::recipe::{self, Source};
+use crate::recipe::Source;
 use crate::{components, hub};
 
 const EXAMPLES: &str = "\
@@ -41,7 +42,7 @@ const STATISTICS: [&str; 7] = [
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
     /// Take the names from a checkpoint of any framework, and only the optimiser from the config
     #[arg(short = 't', long, visible_alias = "checkpoint", value_name = "FILE")]
     weights: Option<PathBuf>,
@@ -81,23 +82,24 @@ struct Row<'a> {
 }
 
 pub fn run(args: Args, registry: &Registry) -> Result<()> {
-    let (config, tensors) = match &args.weights {
+    let source = Source::from(&args.source);
+    let (scope, tensors) = match &args.weights {
         Some(path) => {
             let checkpoint = Checkpoint::open(hub::fetch(path)?)?;
-            let config = match checkpoint.text("config").filter(|_| args.source.config.is_none()) {
-                Some(carried) => args.source.load_carried(&serde_json::from_str(carried)?, path)?,
-                None => args.source.load().context("cannot load the optimiser's config")?,
+            let config = match checkpoint.text("config").filter(|_| source.config.is_none()) {
+                Some(carried) => {
+                    source.load_carried(&serde_json::from_str(carried)?, path, registry)?
+                }
+                None => source.load(registry).context("cannot load the optimiser's config")?,
             };
-            (config.to_value(), stored(&checkpoint, args.subtree.as_deref())?)
+            (config.scope(registry)?, stored(&checkpoint, args.subtree.as_deref())?)
         }
         None => {
-            let config = args.source.resolve(registry)?;
-            let tensors = built(registry, &config)?;
-            (config, tensors)
+            let config = source.resolve(registry)?;
+            (config.scope(registry)?, built(registry, config.tree())?)
         }
     };
-    let optimizer: OptimizerSettings =
-        recipe::scope(registry, &config)?.build("optimizer", &Arguments::new())?;
+    let optimizer: OptimizerSettings = scope.build("optimizer", &Arguments::new())?;
     let parameters: Vec<_> =
         tensors.iter().map(|t| Parameter::new(&t.name, &t.shape).trainable(t.trainable)).collect();
     let assignment = optimizer.grouping.assign(&parameters)?;

@@ -10,6 +10,7 @@ mod ground_truth;
 mod groups;
 mod list;
 mod predict;
+mod source;
 mod train;
 
 use std::io::Write;

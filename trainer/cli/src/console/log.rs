@@ -17,7 +17,7 @@ use super::{printable_lines, shown};
 
 /// The modules whose events are tables. They escape the names in them, and all their line breaks
 /// are meant.
-const TABLES: [&str; 2] = ["railkit::training::summary", "railkit::training::profile"];
+const TABLES: [&str; 2] = ["railkit::console::summary", "railkit::console::profile"];
 
 /// The state behind the process's one subscriber.
 struct Sinks {

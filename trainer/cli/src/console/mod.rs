@@ -3,11 +3,15 @@
 mod failure;
 mod log;
 mod output;
+mod profile;
 mod progress;
+mod summary;
 mod text;
 
 pub use failure::fail_with_all;
 pub use log::{error, install, log_to, start_log};
 pub use output::stdout;
-pub use progress::{Progress, clock, headline};
+pub use profile::StepTimes;
+pub use progress::Progress;
+pub use summary::{Summary, print_outcome, say_how_to_continue};
 pub use text::{counted, printable, printable_json, printable_lines, shown};

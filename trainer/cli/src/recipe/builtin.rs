@@ -10,6 +10,7 @@ macro_rules! embedded {
     };
 }
 
+/// The recipes that `--data` picks.
 pub const DETECTION: &str = "centernet_r18";
 pub const CLASSIFICATION: &str = "classifier_r18";
 
@@ -40,14 +41,19 @@ pub fn loader() -> Loader {
     RECIPES.iter().chain(PARTS).fold(Loader::new(), embed)
 }
 
+/// The path under which [`loader`] knows a recipe.
+pub fn path(recipe: &str) -> PathBuf {
+    format!("builtin:{recipe}.yml").into()
+}
+
 /// The path to load for a recipe's name, a run folder or a file. A file of that name comes first.
 pub fn locate(name: &Path) -> anyhow::Result<PathBuf> {
     let text = name.to_string_lossy();
-    let saved = name.join(super::SAVED);
+    let saved = name.join(crate::runs::CONFIG);
     if name.is_file() {
         Ok(name.to_owned())
     } else if recipes().any(|(recipe, _)| recipe == text) {
-        Ok(format!("builtin:{text}.yml").into())
+        Ok(path(&text))
     } else if saved.is_file() {
         Ok(saved)
     } else if name.extension().is_some() || name.components().count() > 1 {

@@ -1,15 +1,14 @@
 //! Every mistake in a config, found without building anything.
 
 use railkit_config::{Config, KeyPath};
-use railkit_optim_groups::Warmup;
 use railkit_registry::{Error, Problem, Registry, Target, closest};
-use railkit_trainer::{Ema, OptimizerSettings, Scaler};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::typed::{self, is_typed};
-use super::{LOADERS, Settings, TRAIN_LOADER, loop_settings, scope, settle_nominally};
-use crate::components::{EvaluatorSpec, SchedulerSpec, task_targets};
-use crate::data::LoaderSpec;
+use super::auto::resolve_with_placeholders;
+use super::dialect::paddle;
+use super::overrides::{self, is_overridden};
+use super::targets::targets;
+use super::{LOADERS, Settings, TRAIN_LOADER, loop_settings, schema};
 
 /// What a config is about to be used for.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,26 +30,26 @@ pub struct Findings {
 
 impl Findings {
     /// Logs the warnings, and fails with all the errors.
-    pub fn conclude(&self) -> anyhow::Result<()> {
+    pub fn report(&self) -> anyhow::Result<()> {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         crate::console::fail_with_all(&self.errors)
     }
 }
 
-/// Checks a [normalised](super::normalise) config against the registry.
+/// Checks the config of a [draft](super::Draft) against the registry.
 pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::Result<Findings> {
     let mut config = config.clone();
-    settle_nominally(&mut config)?;
+    resolve_with_placeholders(&mut config)?;
     let tree = config.to_value();
-    let scope = scope(registry, &tree)?;
+    let scope = paddle::scope(&config, registry)?;
     let is_wanted = |target: &Target| is_wanted(target.key(), &tree, purpose);
     let targets: Vec<_> = targets().into_iter().filter(is_wanted).collect();
     let plan = scope.dry_run(&targets);
 
     let mut errors = plan.problems;
-    errors.extend(typed::shadowed(&config, &tree, &plan.calls));
+    errors.extend(overrides::shadowed(&config, &tree, &plan.calls));
     if purpose != Purpose::Evaluate {
-        errors.extend(typed::switched_off(&config, &tree));
+        errors.extend(overrides::switched_off(&config, &tree));
     }
     let own = scope.settings::<Settings>(None).map(drop);
     let of_loop = loop_settings(registry, &tree).map(|(settings, _)| settings.check());
@@ -92,7 +91,7 @@ pub fn check(config: &Config, registry: &Registry, purpose: Purpose) -> anyhow::
         // A block may belong to a part that was replaced; a single value like this is a slip.
         let is_slip = meant.is_some() && !tree[&key].is_object();
         // A file may carry keys for other tools; a typed one is meant for this run.
-        let is_meant = is_typed(&config, KeyPath::from_iter([&key]));
+        let is_meant = is_overridden(&config, KeyPath::from_iter([&key]));
         if is_slip || is_meant { &mut errors } else { &mut warnings }.push(problem);
     }
     let show = |problem: &Problem| show(&config, problem);
@@ -118,19 +117,6 @@ pub fn show(config: &Config, problem: &Problem) -> String {
     }
 }
 
-fn targets() -> Vec<Target> {
-    let loaders = LOADERS.map(|(_, key)| Target::new::<LoaderSpec>(key));
-    let rest = [
-        Target::new::<EvaluatorSpec>("evaluator"),
-        Target::new::<OptimizerSettings>("optimizer"),
-        Target::new::<SchedulerSpec>("lr_scheduler"),
-        Target::new::<Warmup>("lr_warmup_scheduler"),
-        Target::new::<Ema>("ema"),
-        Target::new::<Option<Scaler>>("scaler"),
-    ];
-    task_targets().into_iter().chain(loaders).chain(rest).collect()
-}
-
 fn is_wanted(key: &str, config: &Value, purpose: Purpose) -> bool {
     let (trains, has) = (purpose != Purpose::Evaluate, |key: &str| !config[key].is_null());
     match key {
@@ -142,60 +128,4 @@ fn is_wanted(key: &str, config: &Value, purpose: Purpose) -> bool {
         "evaluator" => LOADERS[1..].iter().any(|(_, loader)| has(loader)),
         _ => has(key),
     }
-}
-
-/// A JSON Schema of training configs, for editors.
-pub fn schema(registry: &Registry) -> Value {
-    let mut schema = registry.schema(&targets());
-    let inlining = || {
-        let settings = schemars::generate::SchemaSettings::draft2020_12();
-        settings.with(|settings| settings.inline_subschemas = true).into_generator()
-    };
-    let plain = [
-        inlining().into_root_schema_for::<railkit_trainer::Settings>(),
-        inlining().into_root_schema_for::<Settings>(),
-    ];
-    let mut properties = Map::new();
-    for part in plain.iter().map(|part| part.as_value()).chain([&schema]) {
-        properties.extend(part["properties"].as_object().cloned().unwrap_or_default());
-    }
-    properties.insert("epoches".to_owned(), properties["epochs"].clone());
-    for (key, description) in [
-        ("data", "A data folder that replaces the loaders' data sets."),
-        ("val_data", "A data folder that is the validation set."),
-        ("test_data", "A data folder that is the test set."),
-        (
-            "image_size",
-            "The input's longer side, or [height, width]; replaces every `Resize` size.",
-        ),
-    ] {
-        properties.insert(key.to_owned(), serde_json::json!({"description": description}));
-    }
-    schema["properties"] = properties.into();
-    allow_auto(&mut schema);
-    schema
-}
-
-/// Lets the settings that can be derived from the data say `auto`.
-fn allow_auto(schema: &mut Value) {
-    const DERIVED: [&str; 10] = [
-        "box_size",
-        "epochs",
-        "epoches",
-        "num_classes",
-        "eval_freq",
-        "checkpoint_freq",
-        "size",
-        "batch_size",
-        "total_batch_size",
-        "warmup_duration",
-    ];
-    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
-    for (_, field) in
-        properties.into_iter().flatten().filter(|(key, _)| DERIVED.contains(&key.as_str()))
-    {
-        *field = serde_json::json!({"anyOf": [field.take(), {"const": super::auto::AUTO}]});
-    }
-    let definitions = schema.get_mut("$defs").and_then(Value::as_object_mut);
-    definitions.into_iter().flat_map(|all| all.values_mut()).for_each(allow_auto);
 }

@@ -1,47 +1,51 @@
-//! From what the user typed to the one shape of config that a run is built from.
+//! From the request and the data to a run's final config.
 //!
-//! A config is loaded, translated if it is LAVIS's, given the flags, and checked. Whatever says
-//! `auto` is then settled from the training data.
+//! ```text
+//! Request -> Draft -> FinalConfig
+//! ```
+//!
+//! A [`Request`] chooses a config, translates its dialect and applies the flags. The resulting
+//! [`Draft`] says where the data and the weights are, and may still hold `auto`. Once those are
+//! open, [`FinalConfig::new`] takes in all that they tell. Neither type can be changed from outside
+//! this module.
 
 mod auto;
 mod builtin;
 mod check;
-mod data;
-mod image_size;
-mod lavis;
-pub mod secrets;
+mod datasets;
+mod dialect;
+mod draft;
+mod final_config;
+mod overrides;
+mod request;
+mod schema;
+mod secrets;
 mod settings;
 mod shortcuts;
-mod sizing;
 mod source;
+mod targets;
 #[cfg(test)]
 mod tests;
-mod typed;
 
-pub use auto::{Known, raise_cap, settle, settle_nominally};
+pub use auto::{DataStatistics, Facts, ResumedRun, raise_cap};
 pub use builtin::{loader, locate, recipes};
-pub use check::{Purpose, check, schema, show};
-pub use data::{anchor_paths, hold_out_fold, set_in_loaders};
-pub use secrets::withhold;
-pub use settings::{Settings, loop_settings};
-pub use shortcuts::{set_batch_size, set_epochs};
-pub use sizing::Profile;
-pub use source::{Reading, Reuse, Source, normalise};
-pub use typed::{is_typed, is_typed_text};
-
-pub use railkit_components::scope;
+pub use check::{Purpose, show};
+pub use draft::Draft;
+pub use final_config::FinalConfig;
+pub use overrides::is_override_value;
 use railkit_config::Config;
+pub use request::{Plan, Request, Resume, fold_count};
+pub use schema::schema;
 use serde_json::Value;
+pub use settings::{Settings, loop_settings};
+pub use source::{LabelOptions, Source};
 
-/// The resolved config in a run folder.
-pub const SAVED: &str = "config.yaml";
 pub const TRAIN_LOADER: &str = "train_dataloader";
 /// Each split's name and the key of its loader.
 pub const LOADERS: [(&str, &str); 3] =
     [("train", TRAIN_LOADER), ("val", "val_dataloader"), ("test", "test_dataloader")];
-
-/// Keeps PaddleDetection's precedence with a config that has left its files.
-const PADDLE: &str = "_paddle_precedence";
+/// The value of a setting that is left to the data.
+const AUTO: &str = "auto";
 
 /// The entries of a block or the items of a list, each with its key.
 fn children(node: &Value) -> impl Iterator<Item = (String, &Value)> {

@@ -2,15 +2,16 @@
 //! credentials in URLs.
 
 use railkit_config::{Config, KeyPath};
+use railkit_hub::text::without_credentials;
 use railkit_registry::Registry;
 use serde_json::Value;
 
-use super::{Purpose, check, schema};
-use crate::hub::text::without_credentials;
+use super::check::check;
+use super::{Purpose, schema};
 
 /// Makes a run's final config fit to be saved, logged and put into weights. It builds the same
 /// components as before, but a URL in it may no longer open.
-pub fn withhold(config: &mut Config, registry: &Registry) -> anyhow::Result<()> {
+pub fn remove_secrets(config: &mut Config, registry: &Registry) -> anyhow::Result<()> {
     let mut keys = config.environment_keys();
     if !keys.is_empty() {
         let built = construction(config, registry)?;
@@ -85,21 +86,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::recipe::{loader, normalise};
+    use crate::recipe::{Draft, loader};
 
-    fn withheld(overrides: &[&str]) -> Value {
+    fn without_secrets(overrides: &[&str]) -> Value {
         let mut recipe = loader().load("builtin:shapes.yml").unwrap().to_value();
         recipe["defaults"] = json!(["_self_"]);
         recipe.as_object_mut().unwrap().remove("__include__");
         let loader = loader().env([("KEY", "made-up"), ("N", "7")]).overrides(overrides.to_vec());
-        let mut config = normalise(&loader.load_str(&recipe.to_string()).unwrap()).unwrap();
-        withhold(&mut config, &crate::components::builtin().unwrap()).unwrap();
+        let registry = crate::components::builtin().unwrap();
+        let loaded = loader.load_str(&recipe.to_string()).unwrap();
+        let mut config = Draft::new(&loaded, &registry).unwrap().config;
+        remove_secrets(&mut config, &registry).unwrap();
         config.to_value()
     }
 
     #[test]
     fn only_what_the_run_needs_of_the_environment_stays() {
-        let tree = withheld(&[
+        let tree = without_secrets(&[
             "+wandb={key: ${oc.env:KEY}, project: p, tags: [${..key}, a, ${oc.env:KEY}]}",
             "++optimizer.weight_decay=${oc.env:N}",
             "+_hidden=${wandb.key}",
@@ -114,7 +117,7 @@ mod tests {
 
     #[test]
     fn urls_lose_their_credentials() {
-        let tree = withheld(&[
+        let tree = without_secrets(&[
             "++tuning='https://ann:${oc.env:KEY}@example.org/w.pt'",
             "+mirrors=[{at: 'https://example.org/a?token=made-up'}]",
         ]);

@@ -47,7 +47,7 @@ pub struct Settings {
     pub test_only: bool,
     /// How many classes the model tells apart. Training takes it from the data.
     pub num_classes: Option<usize>,
-    /// The height and width of the input, as it was settled.
+    /// The height and width of the input, as the run chose it.
     pub eval_spatial_size: Option<[u32; 2]>,
     /// Whether the job may have several ranks.
     pub distributed: Option<bool>,

@@ -1,18 +1,8 @@
-//! Flags and keys that stand for several changes to a config.
+//! Flags that stand for several changes to a config.
 
 use railkit_config::Config;
 
 use super::TRAIN_LOADER;
-
-/// RT-DETR spells it `epoches`. Where both are given, the later of the two was meant to override.
-pub(super) fn respell_epochs(config: &mut Config) -> anyhow::Result<()> {
-    if config.is_later("epoches", "epochs") {
-        let before = config.clone();
-        config.set_from("epochs", before.to_value()["epoches"].take(), &before, "epoches")?;
-    }
-    config.remove("epoches");
-    Ok(())
-}
 
 pub fn set_epochs(config: &mut Config, epochs: u64) -> anyhow::Result<()> {
     config.remove("max_iters");

@@ -3,56 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use railkit_config::{Config, Defaults, Dialect};
+use railkit_config::{Config, Defaults, KeyPath};
 use railkit_registry::Registry;
 use railkit_vision::dataset::{Exif, LabelFormat, Layout, OnBadFile};
 use serde_json::{Value, json};
 
+use super::auto::{self, Detector};
 use super::{
-    LOADERS, PADDLE, Purpose, auto, builtin, check, data, lavis, settle_nominally, shortcuts,
+    DataStatistics, Draft, Facts, FinalConfig, LOADERS, Purpose, builtin, datasets, dialect,
 };
 use crate::data::identity;
 
-/// The flags that say which config is meant.
-#[derive(Clone, Default, clap::Args)]
+/// Which config is meant, and which data. Each field is a flag.
+#[derive(Clone, Default)]
 pub struct Source {
-    /// A built-in recipe, a config file or an earlier run's folder
-    #[arg(short, long, visible_alias = "cfg-path", value_name = "RECIPE|FILE")]
     pub config: Option<PathBuf>,
-    /// A folder of labelled images, or of class folders; without -c it picks the recipe
-    #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// A fixed validation set, in place of the data's own or of held-out training images
-    #[arg(long, value_name = "DIR")]
     pub val_data: Option<PathBuf>,
-    /// A fixed test set, which is scored once on the best weights
-    #[arg(long, value_name = "DIR")]
     pub test_data: Option<PathBuf>,
-    /// Overrides, such as `optimizer.lr=1e-4`
-    #[arg(short, long, visible_short_alias = 'o', visible_aliases = ["options", "opt"])]
-    #[arg(num_args = 1.., value_name = "KEY=VALUE")]
+    /// The words of `-u`.
     pub update: Vec<String>,
-    /// The input's longer side, or its height and width as HxW
-    #[arg(long, value_name = "N")]
     pub image_size: Option<String>,
-    /// LAVIS's default files of models and data sets, as a JSON table
-    #[arg(long, value_name = "TABLE")]
     pub defaults: Option<PathBuf>,
-    #[command(flatten)]
-    pub reading: Reading,
+    pub labels: LabelOptions,
 }
 
-/// The flags that settle what a data folder leaves open.
-#[derive(Clone, Default, clap::Args)]
-pub struct Reading {
-    /// Which labels to read, where a folder has several kinds
-    #[arg(long, value_name = "coco|yolo|voc|labelme|cvat|csv|classes")]
+/// The answers to what a data folder leaves open.
+#[derive(Clone, Copy, Default)]
+pub struct LabelOptions {
     pub label_format: Option<LabelFormat>,
-    /// What an unusable or unexplained file does [default: stop]
-    #[arg(long, value_name = "stop|skip")]
     pub on_bad_file: Option<OnBadFile>,
-    /// Whether the labels were drawn on images turned by their EXIF tags [default: auto]
-    #[arg(long, value_name = "auto|apply|ignore")]
     pub exif: Option<Exif>,
 }
 
@@ -67,26 +47,52 @@ pub enum Reuse {
 
 impl Source {
     /// The config of `-c`, or the recipe that suits `--data`, with these flags applied.
-    pub fn load(&self) -> anyhow::Result<Config> {
+    pub fn load(&self, registry: &Registry) -> anyhow::Result<Draft> {
         let path = builtin::locate(self.name()?)?;
         let mut loader = builtin::loader().overrides(&self.update);
         if let Some(table) = &self.defaults {
             loader = loader.defaults(Defaults::read(table)?);
         }
-        self.apply(loader.load(path)?, false)
+        self.apply(loader.load(path)?, false, registry)
     }
 
     /// As [`Self::load`], for the config that a run has saved in `file`.
-    pub fn load_saved(&self, file: &Path, reuse: Reuse) -> anyhow::Result<Config> {
-        self.reuse(builtin::loader().load(file)?, reuse)
+    pub(super) fn load_saved(
+        &self,
+        file: &Path,
+        reuse: Reuse,
+        registry: &Registry,
+    ) -> anyhow::Result<Draft> {
+        self.reuse(builtin::loader().load(file)?, reuse, registry)
     }
 
-    /// As [`Self::load`], for the config that a weights file carries.
-    pub fn load_carried(&self, carried: &Value, origin: &Path) -> anyhow::Result<Config> {
-        self.reuse(super::from_value(carried, &origin.to_string_lossy())?, Reuse::Weights)
+    /// As [`Self::load`], for the config that a weights file carries. If that describes a model but
+    /// no training, its keys replace those of the model's recipe for fine-tuning.
+    pub fn load_carried(
+        &self,
+        carried: &Value,
+        origin: &Path,
+        registry: &Registry,
+    ) -> anyhow::Result<Draft> {
+        let origin = origin.to_string_lossy();
+        let Some(detector) = Detector::of(carried).filter(|_| carried["optimizer"].is_null())
+        else {
+            return self.reuse(super::from_value(carried, &origin)?, Reuse::Weights, registry);
+        };
+        let mut config = builtin::loader().load(builtin::path(detector.fine_tuning_recipe))?;
+        for (key, value) in super::children(carried) {
+            config.set(KeyPath::from_iter([key]), value.clone(), &origin)?;
+        }
+        config.apply(&self.update)?;
+        self.apply(config, false, registry)
     }
 
-    fn reuse(&self, mut config: Config, reuse: Reuse) -> anyhow::Result<Config> {
+    fn reuse(
+        &self,
+        mut config: Config,
+        reuse: Reuse,
+        registry: &Registry,
+    ) -> anyhow::Result<Draft> {
         if reuse == Reuse::Weights {
             // These say how that run began.
             let first_weights = ["pretrained", "pretrained_rules", "tuning", "tuning_rules"];
@@ -109,32 +115,31 @@ impl Source {
         };
         let words: Vec<_> = self.update.iter().filter(|word| !is_done(word)).collect();
         config.apply(words)?;
-        self.apply(config, reuse == Reuse::Resume)
+        self.apply(config, reuse == Reuse::Resume, registry)
     }
 
     /// The config in its final form, without opening any data: `auto` gets stand-in values.
-    pub fn resolve(&self, registry: &Registry) -> anyhow::Result<Value> {
-        let mut config = self.load()?;
-        check(&config, registry, Purpose::Inspect)?.conclude()?;
-        settle_nominally(&mut config)?;
-        Ok(config.to_value())
+    pub fn resolve(&self, registry: &Registry) -> anyhow::Result<FinalConfig> {
+        let draft = self.load(registry)?;
+        draft.check(registry, Purpose::Inspect)?.report()?;
+        FinalConfig::new(&draft, &Facts::new(DataStatistics::PLACEHOLDER), registry)
     }
 
     /// What `-c` says or implies.
-    pub fn name(&self) -> anyhow::Result<&Path> {
+    pub(super) fn name(&self) -> anyhow::Result<&Path> {
         if let Some(config) = &self.config {
             return Ok(config);
         }
         let data = self.data.as_ref().context(
             "nothing says what to train: give --data DIR, or -c with a file or one of `railkit list recipes`",
         )?;
-        let classifies = Layout::detect_as(data, self.reading.label_format)?.is_classification();
+        let classifies = Layout::detect_as(data, self.labels.label_format)?.is_classification();
         Ok(Path::new(if classifies { builtin::CLASSIFICATION } else { builtin::DETECTION }))
     }
 
-    fn apply(&self, config: Config, resumed: bool) -> anyhow::Result<Config> {
+    fn apply(&self, config: Config, resumed: bool, registry: &Registry) -> anyhow::Result<Draft> {
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let mut config = translate(&config)?;
+        let mut config = dialect::translate(&config, registry)?;
         for (key, flag, dir) in [
             ("data", "--data", &self.data),
             ("val_data", "--val-data", &self.val_data),
@@ -156,39 +161,17 @@ impl Source {
             };
             config.set("image_size", value, "--image-size")?;
         }
-        data::expand_data(&mut config, resumed)?;
-        let Reading { label_format, on_bad_file, exif } = self.reading;
+        datasets::expand_data(&mut config, resumed)?;
+        let LabelOptions { label_format, on_bad_file, exif } = self.labels;
         for (key, flag, value) in [
             ("dataset.label_format", "--label-format", json!(label_format)),
             ("on_bad_file", "--on-bad-file", json!(on_bad_file)),
             ("exif", "--exif", json!(exif)),
         ] {
             if !value.is_null() {
-                data::set_in_loaders(&mut config, key, value, flag)?;
+                datasets::set_in_loaders(&mut config, key, value, flag)?;
             }
         }
-        Ok(config)
+        Ok(Draft { config })
     }
-}
-
-/// A loaded config of any dialect, in the one shape that [`check`] and a run take.
-pub fn normalise(config: &Config) -> anyhow::Result<Config> {
-    let mut config = translate(config)?;
-    data::expand_data(&mut config, false)?;
-    Ok(config)
-}
-
-fn translate(config: &Config) -> anyhow::Result<Config> {
-    let mut config = config.resolved()?;
-    match config.dialect() {
-        Dialect::Lavis => config = lavis::translate(&config)?,
-        Dialect::PpDet | Dialect::PpDetStatic => {
-            config.remove("filename");
-            config.set(PADDLE, true, "the dialect")?;
-        }
-        _ => {}
-    }
-    config.remove("__include__");
-    shortcuts::respell_epochs(&mut config)?;
-    Ok(config)
 }

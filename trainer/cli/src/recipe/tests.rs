@@ -1,7 +1,9 @@
 use std::sync::{Arc, Mutex};
 
+use railkit_config::Dialect;
 use railkit_kernels::Device;
 use railkit_models::Runtime;
+use railkit_registry::Precedence;
 use serde_json::{Value, json};
 
 use super::*;
@@ -15,7 +17,7 @@ fn source(config: &str, update: &[&str]) -> Source {
 }
 
 fn resolve(config: &str, update: &[&str]) -> anyhow::Result<Value> {
-    source(config, update).resolve(&components::builtin()?)
+    Ok(source(config, update).resolve(&components::builtin()?)?.tree().clone())
 }
 
 /// Resolves `text` on top of a recipe.
@@ -30,9 +32,9 @@ fn every_recipe_is_sound_and_builds_its_model() {
     let registry = components::builtin().unwrap();
     for (name, _) in recipes() {
         let source = source(name, &[]);
-        let findings = check(&source.load().unwrap(), &registry, Purpose::Inspect).unwrap();
+        let findings = source.load(&registry).unwrap().check(&registry, Purpose::Inspect).unwrap();
         assert_eq!([findings.errors, findings.warnings].concat(), [""; 0], "{name}");
-        let config = source.resolve(&registry).unwrap();
+        let config = source.resolve(&registry).unwrap().tree().clone();
         assert!(!config.to_string().contains("\"auto\""), "{name}: {config}");
         // A mirror image may be another class. The baseline repeats its peer's transforms.
         assert_eq!(config.to_string().contains("Flip"), name == "centernet_baseline", "{name}");
@@ -83,7 +85,10 @@ fn either_spelling_of_epochs_overrides_the_other() {
     assert_eq!(resolve("shapes", &["epoches=7"]).unwrap()["epochs"], 7);
     assert_eq!(resolve_file("epoches: 5", &["epochs=2"])["epochs"], 2);
     let config = loader().overrides(["epochs=3"]).load_str("epoches: 72").unwrap();
-    assert_eq!(normalise(&config).unwrap().to_value(), json!({"epochs": 3}));
+    assert_eq!(
+        Draft::new(&config, &components::builtin().unwrap()).unwrap().to_value(),
+        json!({"epochs": 3})
+    );
     let by_iteration = resolve("shapes", &["max_iters=5"]).unwrap();
     assert_eq!((&by_iteration["max_iters"], &by_iteration["epochs"]), (&json!(5), &Value::Null));
 }
@@ -93,8 +98,10 @@ fn unused_keys_in_a_file_only_warn_unless_they_are_slips() {
     let registry = components::builtin().unwrap();
     let findings = |text: &str| {
         let config = loader().load_str(&format!("__include__: ['builtin:shapes.yml']\n{text}"));
-        let found =
-            check(&normalise(&config.unwrap()).unwrap(), &registry, Purpose::Train).unwrap();
+        let found = Draft::new(&config.unwrap(), &registry)
+            .unwrap()
+            .check(&registry, Purpose::Train)
+            .unwrap();
         (found.errors.len(), found.warnings.len())
     };
     assert_eq!(findings("PResNet: {depth: 18}\nuse_focal_loss: true"), (0, 2));
@@ -151,6 +158,66 @@ fn generation_and_retrieval_keys_reach_a_task_that_shares_them() {
     task.unwrap().share(["max_len", "num_beams", "k_test"]);
     let words = ["run.task=captioning", "run.max_len=30", "run.num_beams=5", "run.k_test=128"];
     let config = source(LAVIS, &words).resolve(&registry).unwrap();
-    components::task(&registry, &config, &Runtime::new(Device::reference())).unwrap();
+    components::task(&registry, config.tree(), &Runtime::new(Device::reference())).unwrap();
     assert_eq!(*seen.lock().unwrap(), Some([30, 5, 128]));
+}
+
+fn construction(config: &Value, precedence: Precedence) -> Value {
+    let registry = components::builtin().unwrap();
+    let scope = registry.scope(config).unwrap().precedence(precedence);
+    let present = targets::targets().into_iter().filter(|target| scope.has(target.key()));
+    let plan = scope.dry_run(&Vec::from_iter(present));
+    assert!(plan.problems.is_empty(), "{:?}", plan.problems);
+    plan.calls.iter().map(|(key, call)| (key.clone(), call.to_json())).collect()
+}
+
+/// The recipe `shapes`, with blocks that mean something else under PaddleDetection's rules.
+fn paddle_tree() -> Value {
+    let mut tree = resolve("shapes", &[]).unwrap();
+    tree["model"] = json!({"type": "CenterNet", "model_type": "resnet18", "num_classes": 5});
+    tree["CenterNet"] = json!({"neck": 24});
+    tree["ResNet"] = json!({"freeze_norm": true, "depth": 50});
+    tree["AdamW"] = json!({"eps": 0.001, "lr": 9.0});
+    tree["DataLoader"] = json!({"num_workers": 1});
+    tree
+}
+
+#[test]
+fn a_final_config_builds_what_paddles_rules_meant_without_them() {
+    let (registry, written) = (components::builtin().unwrap(), paddle_tree());
+    let meant = construction(&written, Precedence::Paddle);
+    let model = &meant["model"]["args"];
+    assert_eq!([&model["num_classes"], &model["neck"]], [5, 24]);
+    assert_eq!(model["backbone"]["args"]["freeze_norm"], true);
+    assert_eq!(model["backbone"]["args"]["depth"], 18);
+
+    let facts = Facts { classes: Some(80), ..Facts::new(DataStatistics::PLACEHOLDER) };
+    let finalize = |loaded: Config| {
+        let draft = Draft::new(&loaded, &registry).unwrap();
+        assert_eq!(draft.check(&registry, Purpose::Train).unwrap().warnings, [""; 0]);
+        FinalConfig::new(&draft, &facts, &registry).unwrap()
+    };
+    let config = finalize(loader().dialect(Dialect::PpDet).load_str(&written.to_string()).unwrap());
+    assert_eq!(construction(config.tree(), Precedence::RtDetr), meant);
+    assert!(!config.to_yaml().contains("precedence"));
+    let resumed = finalize(loader().load_str(&config.to_yaml()).unwrap());
+    assert_eq!(resumed.tree(), config.tree());
+
+    let mut stored = written;
+    stored["_paddle_precedence"] = true.into();
+    assert_eq!(FinalConfig::migrate(&stored, &facts, &registry).unwrap(), config.shareable());
+    let carried = Source::default().load_carried(&stored, "w".as_ref(), &registry).unwrap();
+    assert_eq!(construction(&carried.to_value(), Precedence::RtDetr), meant);
+    assert!(!carried.contains("_paddle_precedence"));
+}
+
+#[test]
+fn weights_that_describe_only_their_model_get_its_recipe() {
+    let carried = json!({"model": "CenterNet", "CenterNet": {"backbone": "TinyNet"}});
+    let source = Source { update: vec!["optimizer.lr=0.5".into()], ..Source::default() };
+    let draft = source.load_carried(&carried, "w".as_ref(), &components::builtin().unwrap());
+    let config = draft.unwrap().to_value();
+    assert_eq!(config["CenterNet"], carried["CenterNet"]);
+    assert_eq!(config["optimizer"]["lr"], 0.5);
+    assert_eq!(config["lr_scheduler"]["type"], "CosineDecay");
 }

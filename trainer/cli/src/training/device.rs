@@ -9,8 +9,9 @@ use railkit_models::Precision;
 use railkit_trainer::Ranks;
 use railkit_trainer::collective::{Job, Launch};
 
-use super::{Request, Resume};
-use crate::recipe::Settings;
+use super::Options;
+use crate::recipe::{Draft, Resume, Settings};
+use crate::runs::run_folder_of;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeviceChoice {
@@ -44,7 +45,7 @@ impl DeviceChoice {
 }
 
 /// The device of this rank.
-pub struct Machine {
+pub struct Hardware {
     pub device: Device,
     pub precision: Precision,
     /// Whether `auto` chose a GPU.
@@ -52,13 +53,13 @@ pub struct Machine {
     pub threads: usize,
 }
 
-impl Machine {
+impl Hardware {
     /// Lets a GPU use cuDNN. Its choices are kept in `folder`, and follow a run that moves there.
     pub fn tune(&self, folder: &Path, resume: &Resume, ranks: Ranks) -> anyhow::Result<()> {
         let name = format!("cudnn-rank{}.txt", ranks.rank);
         let choices = folder.join(&name);
         if let Resume::From(checkpoint) = resume
-            && let Some(earlier) = super::run_folder_of(checkpoint).map(|run| run.join(&name))
+            && let Some(earlier) = run_folder_of(checkpoint).map(|run| run.join(&name))
             && earlier.exists()
             && !choices.exists()
         {
@@ -74,15 +75,16 @@ impl Machine {
 /// Opens the device and meets the other ranks; those on GPUs meet in `folder`.
 pub fn join(
     launch: &Launch,
-    request: &Request,
+    options: &Options,
+    draft: &Draft,
     settings: &Settings,
     folder: &Path,
-) -> anyhow::Result<(Job, Machine)> {
-    let choice = match (request.device, &settings.device) {
+) -> anyhow::Result<(Job, Hardware)> {
+    let choice = match (options.device, &settings.device) {
         (Some(flag), _) => flag,
-        (None, Some(text)) => text.parse().map_err(|fault: String| {
-            anyhow::anyhow!("{}", request.config.report("device", fault))
-        })?,
+        (None, Some(text)) => text
+            .parse()
+            .map_err(|fault: String| anyhow::anyhow!("{}", draft.report("device", fault)))?,
         (None, None) => DeviceChoice::Auto,
     };
     let gpu = choice.gpu(launch.ranks())?;
@@ -90,7 +92,7 @@ pub fn join(
         Some(gpu) => Job::on_gpu(launch, gpu, folder)?,
         None => Job::on_cpus(launch)?,
     };
-    let threads = request.threads.unwrap_or(job.cores());
+    let threads = options.threads.unwrap_or(job.cores());
     // A program that embeds the commands may have set the pool up already, and its choice stands.
     let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
     let chose_gpu = gpu.is_some() && choice == DeviceChoice::Auto;
@@ -103,7 +105,7 @@ pub fn join(
         }
         (false, _) => Precision::F32,
     };
-    Ok((job, Machine { device, precision, chose_gpu, threads }))
+    Ok((job, Hardware { device, precision, chose_gpu, threads }))
 }
 
 #[cfg(feature = "cuda")]

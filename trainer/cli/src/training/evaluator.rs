@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 
+use railkit_components::weights::THRESHOLD;
 use railkit_predict::predict_stacked;
 use railkit_trainer::{BoxError, Evaluation, Evaluator, Metadata, Metrics, SingleProcess};
 
 use super::profile::Profiled;
 use crate::data::{Loader, Scorer, Scores, results_file};
-use crate::weights::THRESHOLD;
 
 pub struct SplitEvaluator<'a> {
     pub scorer: Scorer,

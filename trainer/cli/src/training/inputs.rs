@@ -3,24 +3,35 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use railkit_components::weights::{InitialWeights, SavedModel};
 use railkit_config::Config;
 use railkit_models::Architecture;
 use railkit_registry::{Arguments, Scope};
 use railkit_vision::Dataset;
-use railkit_vision::dataset::Split;
+use railkit_vision::dataset::{Exif, Split};
 
-use super::{Resume, earlier, folder, session::Session};
+use super::session::Session;
+use super::{output_dir, previous_split};
 use crate::console::shown;
-use crate::data::{Data, EarlierSplit, Pools, Source, Sources, SplitRecord};
-use crate::recipe::{self, LOADERS, TRAIN_LOADER};
-use crate::weights::{InitialWeights, SavedModel};
+use crate::data::{Data, EarlierSplit, Loader, Pools, Source, Sources, SplitRecord};
+use crate::recipe::{LOADERS, Resume, TRAIN_LOADER};
+use crate::runs;
 
 /// One split's images.
-pub struct Images {
+pub struct SplitData {
     pub split: Split,
     /// The key of the loader whose transforms and batches they get.
     pub loader: &'static str,
     pub data: Data,
+}
+
+/// A split with its loader.
+pub struct SplitLoader {
+    pub split: Split,
+    /// The loader's key in the config.
+    pub key: &'static str,
+    pub held_out: bool,
+    pub loader: Loader,
 }
 
 pub enum Weights {
@@ -32,21 +43,23 @@ pub enum Weights {
 
 pub struct Inputs {
     /// The training split comes first, unless the run only evaluates. There is at least one.
-    pub splits: Vec<Images>,
+    pub splits: Vec<SplitData>,
     pub weights: Weights,
     /// What `split.json` is to hold.
     pub record: SplitRecord,
+    /// How the training labels showed that EXIF tags are to be treated.
+    pub exif: Option<Exif>,
+    /// Whether the split of a resumed run has copies of an image on both sides.
+    pub overlaps: bool,
 }
 
 impl Inputs {
-    /// May add to `config` what later commands need in order to read the data as this run does.
-    pub fn open(session: &Session, config: &mut Config, output: &Path) -> anyhow::Result<Self> {
-        let mut nominal = config.clone();
-        recipe::settle_nominally(&mut nominal)?;
-        let scope = recipe::scope(session.registry, &nominal.to_value())?;
-        let mut errors = Vec::from_iter(folder::unwritable(output));
-        errors.extend(folder::foreign_files(output).filter(|_| !session.request.force));
-        errors.extend(folder::other_use(session.named_folder, session.request, config));
+    pub fn open(session: &Session, output: &Path) -> anyhow::Result<Self> {
+        let (draft, force) = (session.draft, session.options.force);
+        let scope = draft.placeholder_scope(session.registry)?;
+        let mut errors = Vec::from_iter(output_dir::unwritable(output));
+        errors.extend(output_dir::foreign_files(output).filter(|_| !force));
+        errors.extend(output_dir::other_use(session.named_folder, session.plan, draft, force));
         let mut noted = |error: anyhow::Error| errors.push(format!("{error:#}"));
 
         let weights = weights(session, &scope, output).map_err(&mut noted).ok();
@@ -58,26 +71,36 @@ impl Inputs {
         let data = match (&weights, session.settings.test_only) {
             (Some(Weights::ToEvaluate(model)), _) => scored(session, &sources, model).map(Some),
             (_, true) => Ok(None),
-            (_, false) => divided(session, &sources, weights.as_ref(), config, output).map(Some),
+            (_, false) => divided(session, &sources, weights.as_ref(), output).map(Some),
         };
         let data = data.map_err(&mut noted).ok().flatten();
-        let splits = data.iter().flat_map(|(splits, _)| splits);
-        errors.extend(splits.filter_map(|(_, data)| other_task(config, data.dataset())).next());
+        let splits = data.iter().flat_map(|data| &data.splits);
+        errors.extend(splits.filter_map(|(_, data)| other_task(draft, data.dataset())).next());
         crate::console::fail_with_all(&errors)?;
-        let (weights, (splits, record)) = weights.zip(data).context("the run has no inputs")?;
+        let (weights, Splits { splits, record, exif, overlaps }) =
+            weights.zip(data).context("the run has no inputs")?;
 
         let loader = |split| match split {
             Split::Train if !session.settings.test_only => TRAIN_LOADER,
             Split::Test if sources.test.is_some() => LOADERS[2].1,
             _ => LOADERS[1].1,
         };
-        let splits =
-            splits.into_iter().map(|(split, data)| Images { split, loader: loader(split), data });
-        Ok(Self { splits: splits.collect(), weights, record })
+        let splits = splits.into_iter().map(|(split, data)| SplitData {
+            split,
+            loader: loader(split),
+            data,
+        });
+        Ok(Self { splits: splits.collect(), weights, record, exif, overlaps })
     }
 }
 
-type Splits = (Vec<(Split, Data)>, SplitRecord);
+/// The data's part of [`Inputs`].
+struct Splits {
+    splits: Vec<(Split, Data)>,
+    record: SplitRecord,
+    exif: Option<Exif>,
+    overlaps: bool,
+}
 
 fn folder_of(source: Option<&Source>) -> Option<&Path> {
     Some(&source?.folder()?.dir)
@@ -86,22 +109,23 @@ fn folder_of(source: Option<&Source>) -> Option<&Path> {
 fn scored(session: &Session, sources: &Sources, model: &SavedModel) -> anyhow::Result<Splits> {
     let earlier = match session.settings.allow_overlap {
         true => EarlierSplit::default(),
-        false => {
-            earlier::of_weights(&model.weights, folder_of(sources.val.as_ref()), session.registry)?
-        }
+        false => previous_split::of_weights(
+            &model.weights,
+            folder_of(sources.val.as_ref()),
+            session.registry,
+        )?,
     };
-    let scored = sources.scored(session.request.split, &earlier)?;
+    let scored = sources.scored(session.options.split, &earlier)?;
     tracing::info!("scoring  {}", scored.description);
     let role = if scored.split == Split::Test { Split::Test } else { Split::Val };
     let record = SplitRecord::new([(role, scored.data.dataset())], None, None);
-    Ok((vec![(scored.split, scored.data)], record))
+    Ok(Splits { splits: vec![(scored.split, scored.data)], record, exif: None, overlaps: false })
 }
 
 fn divided(
     session: &Session,
     sources: &Sources,
     weights: Option<&Weights>,
-    config: &mut Config,
     output: &Path,
 ) -> anyhow::Result<Splits> {
     let settings = session.settings;
@@ -115,11 +139,7 @@ fn divided(
     pools.layouts().for_each(|layout| tracing::info!("data     {layout}"));
     pools.report_problems()?;
 
-    if let Some(exif) = pools.exif() {
-        // One split alone, as an evaluation opens it, may have no image that tells.
-        recipe::set_in_loaders(config, "exif", serde_json::json!(exif), "the labels")?;
-    }
-
+    let exif = pools.exif();
     if let Some(changes) = earlier.meet(&pools) {
         tracing::warn!("the data has changed since the run was saved: {changes}");
     }
@@ -127,9 +147,7 @@ fn divided(
     if let (Some(reason), Some(_)) = (&earlier.lost, division.hold_out) {
         anyhow::bail!("{reason}; give --val-data DIR with new images, or --allow-overlap");
     }
-    if is_format_1 && !division.copies.is_empty() {
-        config.set("allow_overlap", true, "the split of the resumed run")?;
-    }
+    let overlaps = is_format_1 && !division.copies.is_empty();
     division.notes.iter().for_each(|note| tracing::warn!("{note}"));
     if test.is_none() {
         division.drop_idle_test_split();
@@ -142,7 +160,7 @@ fn divided(
     let datasets = division.splits.iter().map(|(split, data)| (*split, data.dataset()));
     let mut record = SplitRecord::new(datasets, division.hold_out, earlier.record.as_ref());
     record.dealt = earlier.is_resumed() && earlier.record.is_some_and(|record| record.dealt);
-    Ok((division.splits, record))
+    Ok(Splits { splits: division.splits, record, exif, overlaps })
 }
 
 /// How the images were divided before, and whether that was by a run of format 1.
@@ -152,23 +170,23 @@ fn earlier_split(
     weights: Option<&Weights>,
     output: &Path,
 ) -> anyhow::Result<(EarlierSplit, bool)> {
-    let (request, dir) = (session.request, folder_of(Some(train)));
+    let (plan, dir) = (session.plan, folder_of(Some(train)));
     // Rank 0 reads the run folder, which the machines need not share.
     let mut own = (None, false);
-    if session.collective.ranks().writes_run() && request.resume != Resume::No {
+    if session.collective.ranks().writes_run() && plan.resume != Resume::No {
         if let Some(Weights::Resumed) = weights {
-            own = earlier::of_resumed(session, output, dir)?;
-        } else if let Some(folder) = train.folder().filter(|_| request.folds.is_some()) {
-            let record = earlier::of_fellow_folds(session.named_folder, folder)?;
+            own = previous_split::of_resumed(session, output, dir)?;
+        } else if let Some(folder) = train.folder().filter(|_| plan.folds.is_some()) {
+            let record = previous_split::of_other_folds(session.named_folder, folder)?;
             own = (record.clone(), record.is_some());
         }
     }
-    let (record, is_format_1) = session.of_rank_0(&own)?;
+    let (record, is_format_1) = session.broadcast(&own)?;
     let earlier = match (record, weights) {
         (Some(record), _) => EarlierSplit::new(record, true),
         (None, Some(Weights::ToTrain(initial))) if !session.settings.allow_overlap => {
             match initial.tuned() {
-                Some(model) => earlier::of_weights(&model.weights, dir, session.registry)?,
+                Some(model) => previous_split::of_weights(&model.weights, dir, session.registry)?,
                 None => EarlierSplit::default(),
             }
         }
@@ -181,10 +199,10 @@ fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<We
     if session.settings.test_only {
         return Ok(Weights::ToEvaluate(weights_to_evaluate(session)?.into()));
     }
-    let has_checkpoint = match &session.request.resume {
+    let has_checkpoint = match &session.plan.resume {
         Resume::No => false,
         // A damaged checkpoint may be all there is; the session then asks again.
-        Resume::Newest => session.of_rank_0(&folder::newest_checkpoint(output).is_some())?,
+        Resume::Newest => session.broadcast(&runs::newest_checkpoint(output).is_some())?,
         Resume::From(_) => true,
     };
     if has_checkpoint {
@@ -198,14 +216,14 @@ fn weights(session: &Session, scope: &Scope, output: &Path) -> anyhow::Result<We
 
 fn weights_to_evaluate(session: &Session) -> anyhow::Result<SavedModel> {
     let run = session.named_folder;
-    let source = match (&session.request.resume, &session.settings.tuning) {
+    let source = match (&session.plan.resume, &session.settings.tuning) {
         (Resume::From(path), _) => Some(path.clone()),
         (Resume::Newest, _) => {
             let newest = railkit_checkpoint::newest_intact(run.join("checkpoints"))?;
             newest.state.map(|(folder, _)| folder)
         }
         (Resume::No, Some(weights)) => Some(weights.into()),
-        (Resume::No, None) => Some(run.to_owned()).filter(|run| run.join(recipe::SAVED).is_file()),
+        (Resume::No, None) => Some(run.to_owned()).filter(|run| run.join(runs::CONFIG).is_file()),
     };
     let source =
         source.context("--test-only needs weights: give -t WEIGHTS, or --output-dir with a run")?;

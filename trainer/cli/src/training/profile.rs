@@ -9,6 +9,8 @@ use railkit_models::VisionTask;
 use railkit_trainer::{Batches, BoxError, Model, Parameter, Step, Task, TrainData};
 use railkit_vision::Batch;
 
+use crate::console::StepTimes;
+
 /// The first batches allocate memory and fill caches, so they are not measured.
 const WARM_UP: u32 = 2;
 const MEASURED: u32 = 20;
@@ -57,19 +59,13 @@ impl Profiled {
         let Some(Window { opened, waited_before, in_task, batches }) = self.window.take() else {
             return;
         };
-        let (total, waited) = (opened.elapsed(), self.waited.get() - waited_before);
-        let line = |name: &str, time: Duration| {
-            let (each, share) =
-                (time.as_secs_f64() * 1e3 / f64::from(batches), time.div_duration_f64(total));
-            format!("  {name:26}{each:9.2} ms {:5.1}%\n", 100.0 * share)
+        let times = StepTimes {
+            batches,
+            total: opened.elapsed(),
+            waiting_for_data: self.waited.get() - waited_before,
+            forward_and_backward: in_task,
         };
-        tracing::info!(
-            "profile, for each of {batches} batches:\n{}{}{}\nforward and backward in detail:\n{:.12}",
-            line("waiting for data", waited),
-            line("forward and backward", in_task),
-            line("update, reduction and log", total.saturating_sub(waited + in_task)),
-            self.task.take_profile(),
-        );
+        times.show(self.task.take_profile());
     }
 }
 

@@ -252,6 +252,9 @@ fn a_format_1_run_keeps_the_split_that_it_had() {
         project.train(&format!("--output-dir run -r --data d --epochs {epochs}"));
         assert_eq!(project.scored("run/detections.json"), held_out);
     }
+    // Format 1 stored the data's path in its checkpoints, which is no change that the user made.
+    let log = std::fs::read_to_string(project.path("run/logs/rank0.log")).unwrap();
+    assert!(log.contains("epochs: 1") && !log.contains("dataset.dir"), "{log}");
     project.write("d", "train", 1..26);
     assert!(project.refusal("--output-dir stale -r --data d --epochs 2").contains("has changed"));
 }

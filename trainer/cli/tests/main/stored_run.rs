@@ -82,7 +82,7 @@ fn it_resumes_to_the_end_that_it_first_reached() {
 
     assert_eq!(steps(), first_steps);
     let log = fs::read_to_string(run.join("logs/rank0.log")).unwrap();
-    assert!(log.contains("step-00000608"), "{log}");
+    assert!(log.contains("step-00000608") && !log.contains("changed config"), "{log}");
     // Other processors round differently, and later versions may augment differently; the last rates are small.
     for (name, tensor) in
         Weights::load(&last).unwrap().tensors.iter().filter(|(name, _)| name.ends_with("weight"))

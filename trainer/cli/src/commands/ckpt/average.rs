@@ -112,7 +112,7 @@ fn network(config: &Value, registry: &Registry) -> Option<Value> {
         let kept = block.iter().filter(|(key, _)| !NOT_OF_THE_NETWORK.contains(&key.as_str()));
         kept.map(|(key, value)| (key.clone(), plain(value))).collect()
     }
-    let scope = crate::recipe::scope(registry, config).ok()?;
+    let scope = railkit_components::scope(registry, config).ok()?;
     let plan = scope.dry_run(&[Target::new::<Box<dyn Architecture>>("model")]);
     plan.calls.first().map(|(_, call)| plain(&call.to_json()))
 }

@@ -70,7 +70,7 @@ fn reason_to_keep(path: &Path, inputs: &[&Path]) -> Option<&'static str> {
     let is_own = |file: Checkpoint| file.version().is_some() && file.text(MARK.0) == Some(MARK.1);
     if is_input {
         Some("is an input")
-    } else if is_beside("state.json") || (is_result && is_beside(crate::recipe::SAVED)) {
+    } else if is_beside("state.json") || (is_result && is_beside(crate::runs::CONFIG)) {
         Some("belongs to a run")
     } else if path.is_symlink() || !Checkpoint::open(path).is_ok_and(is_own) {
         Some("was not written by `railkit ckpt`")

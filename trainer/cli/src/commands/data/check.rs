@@ -8,10 +8,10 @@ use railkit_vision::Dataset;
 use railkit_vision::dataset::{DataFolder, Depth, OnBadFile, Problem, Split};
 use serde::Serialize;
 
+use crate::commands::source::LabelFlags;
 use crate::console::{printable, printable_json, shown, stdout};
 use crate::data::tables::table;
 use crate::data::{Division, EarlierSplit, Files, Pools, Source};
-use crate::recipe::Reading;
 
 /// COCO's limits of small and medium areas.
 const AREAS: [f64; 2] = [32.0 * 32.0, 96.0 * 96.0];
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     quick: bool,
     #[command(flatten)]
-    reading: Reading,
+    labels: LabelFlags,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -70,10 +70,10 @@ struct ClassCensus {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut folder = DataFolder::new(&args.dir, Split::Train);
-    folder.label_format = args.reading.label_format;
+    folder.label_format = args.labels.label_format;
     let mut files = Files::default();
     files.verify = if args.quick { Depth::Headers } else { Depth::Pixels };
-    files.exif = args.reading.exif.unwrap_or_default();
+    files.exif = args.labels.exif.unwrap_or_default();
     let pools = Pools::of_folder(&Source::in_folder(folder, files))?;
     let trains = pools.own_splits().any(|(split, _)| split == Split::Train);
     // The very steps of `train`, so that the two cannot disagree.
@@ -98,7 +98,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let problems = report.splits.values().flat_map(|census| &census.problems);
     let fatal: BTreeSet<_> = problems.filter(|problem| problem.kind.is_fatal()).collect();
-    if let (Some(first), false) = (fatal.first(), args.reading.on_bad_file == Some(OnBadFile::Skip))
+    if let (Some(first), false) = (fatal.first(), args.labels.on_bad_file == Some(OnBadFile::Skip))
     {
         anyhow::bail!(
             "{} file(s) cannot be used, and would stop a run without --on-bad-file skip (first {first})",

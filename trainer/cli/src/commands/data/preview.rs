@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use railkit_checkpoint::write_atomically;
-use railkit_config::Config;
-use railkit_registry::{Arguments, Registry};
+use railkit_registry::{Arguments, Registry, Scope};
 use railkit_sampler::Value;
 use railkit_vision::{Batch, Category, Image, Interpolation, Sample, Size, draw};
 
+use crate::commands::source::SourceFlags;
 use crate::console::{fail_with_all, printable, shown, stdout};
-use crate::data::{Loader, LoaderOptions, LoaderSpec, READER_BLOCKS};
-use crate::recipe::{self, Known, LOADERS, Profile, Source};
+use crate::data::{Loader, LoaderOptions, LoaderSpec};
+use crate::recipe::{self, DataStatistics, Facts, FinalConfig, LOADERS, Source};
 
 /// Smaller pictures are enlarged, so that labels fit on them.
 const LEAST_SIDE: u32 = 192;
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(conflicts_with = "data")]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    source: SourceFlags,
     /// Whose loader to run
     #[arg(long, default_value = "train", value_parser = LOADERS.map(|(split, _)| split))]
     split: String,
@@ -105,34 +105,26 @@ fn is_free(file: &Path) -> io::Result<bool> {
     }
 }
 
-/// The loader as a run would have it, its sizes settled from the same data.
+/// The loader as a run would have it, with its sizes derived from the same data.
 fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
-    let mut config = args.source.load()?;
-    let tree = config.to_value();
-    for ((_, key), block) in LOADERS.into_iter().zip(READER_BLOCKS) {
-        if tree[key].is_null() && tree[block].is_object() {
-            config.set(key, block, "the dialect")?;
-        }
-    }
-    let spec = |config: &Config, key: &str| -> anyhow::Result<LoaderSpec> {
-        match recipe::scope(registry, &config.to_value())?.build(key, &Arguments::new()) {
+    let draft = Source::from(&args.source).load(registry)?.with_paddle_readers()?;
+    let (_, key) =
+        LOADERS.into_iter().find(|(split, _)| *split == args.split).context("no such split")?;
+    let spec = |scope: Scope| -> anyhow::Result<LoaderSpec> {
+        match scope.build(key, &Arguments::new()) {
             Err(railkit_registry::Error::Config(problems)) => {
-                let shown = problems.iter().map(|problem| recipe::show(config, problem));
+                let shown = problems.iter().map(|problem| recipe::show(&draft, problem));
                 fail_with_all(&Vec::from_iter(shown))?;
                 Err(railkit_registry::Error::Config(problems).into())
             }
             built => Ok(built?),
         }
     };
-    let (_, key) =
-        LOADERS.into_iter().find(|(split, _)| *split == args.split).context("no such split")?;
-    let mut nominal = config.clone();
-    recipe::settle_nominally(&mut nominal)?;
-    let data = crate::data::read(&spec(&nominal, key)?)?;
-    let profile = Profile::of(data.dataset());
-    recipe::settle(&mut config, &Known::new(&profile, 1))?;
+    let data = crate::data::read(&spec(draft.placeholder_scope(registry)?)?)?;
+    let config =
+        FinalConfig::new(&draft, &Facts::new(DataStatistics::of(data.dataset())), registry)?;
     let options = LoaderOptions { seed: args.seed, ..LoaderOptions::new(args.split == "train") };
-    Loader::new(&spec(&config, key)?, data, &options)
+    Loader::new(&spec(config.scope(registry)?)?, data, &options)
 }
 
 fn pictures(batch: Batch, categories: &[Category]) -> anyhow::Result<Vec<Image>> {

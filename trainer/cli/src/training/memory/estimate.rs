@@ -8,7 +8,7 @@ use railkit_trainer::{Algorithm, Role, layouts};
 use railkit_vision::Size;
 
 use super::limits::{Counts, Limit};
-use super::{Demand, Reading};
+use super::{LoaderWorkload, Workload};
 
 const MIB: u64 = 1 << 20;
 /// Larger batches are taken to be of this many pixels, which no memory holds and no sum overflows.
@@ -32,11 +32,11 @@ pub(super) struct Fixed {
 }
 
 impl Fixed {
-    pub fn of(task: &mut VisionTask, demand: &Demand) -> anyhow::Result<Self> {
+    pub fn of(task: &mut VisionTask, workload: &Workload) -> anyhow::Result<Self> {
         let layouts = layouts(task)?;
         let bytes = |index: &usize| 4 * layouts[*index].elements() as u64;
         let weights: u64 = (0..layouts.len()).map(|index| bytes(&index)).sum();
-        let Some(optimizer) = demand.optimizer else {
+        let Some(optimizer) = workload.optimizer else {
             return Ok(Self { network: weights, optimizer: 0, checkpoint: 0, frozen: Vec::new() });
         };
         let (mut trained, mut moments) = (0, 0);
@@ -49,10 +49,10 @@ impl Fixed {
             (trained, moments) = (trained + size, moments + count * size);
             group.parameters.iter().for_each(|&index| frozen[index] = false);
         }
-        let state = moments + u64::from(demand.has_ema) * trained;
+        let state = moments + u64::from(workload.has_ema) * trained;
         Ok(Self {
             network: weights + trained,
-            optimizer: state + u64::from(demand.ranks.world_size > 1) * trained,
+            optimizer: state + u64::from(workload.ranks.world_size > 1) * trained,
             checkpoint: weights + state,
             frozen: (0..layouts.len()).filter(|&index| frozen[index]).collect(),
         })
@@ -62,7 +62,7 @@ impl Fixed {
 /// The bytes of one rank.
 pub(super) struct Estimate<'a> {
     fixed: &'a Fixed,
-    demand: &'a Demand<'a>,
+    workload: &'a Workload<'a>,
     is_on_gpu: bool,
     tensors: u64,
     /// The loaders take turns with the same buffers, but one's may be freed only after the other's
@@ -82,8 +82,8 @@ impl<'a> Estimate<'a> {
     pub fn new(
         network: &Network,
         fixed: &'a Fixed,
-        demand: &'a Demand<'a>,
-        loaders: &[Reading],
+        workload: &'a Workload<'a>,
+        loaders: &[LoaderWorkload],
     ) -> anyhow::Result<Self> {
         let (mut activations, mut batches, mut caches) = <(Range, Range, Range)>::default();
         for loader in loaders {
@@ -96,7 +96,7 @@ impl<'a> Estimate<'a> {
             // A batch that is being made exists as samples, as their transforms and as a stack.
             batches.least = batches.least.max(3 * area * batch);
             batches.most += 3 * area * batch * (1 + 2 * loader.ahead.clamp(1, 1024) as u64);
-            let cache = cache(loader, demand.ranks.world_size);
+            let cache = cache(loader, workload.ranks.world_size);
             (caches.least, caches.most) = (caches.least + cache.least, caches.most + cache.most);
         }
         let images =
@@ -104,7 +104,7 @@ impl<'a> Estimate<'a> {
         let is_on_gpu = network.device().place() != Place::Host;
         Ok(Self {
             fixed,
-            demand,
+            workload,
             is_on_gpu,
             tensors: network.tensors().len() as u64,
             activations,
@@ -121,10 +121,10 @@ impl<'a> Estimate<'a> {
         // A checkpoint may be taken when an evaluation has freed the activations of training.
         let freed = on_host(self.activations.least) + self.images.least;
         let saved =
-            if self.demand.ranks.writes_run() { checkpoint.saturating_sub(freed) } else { 0 };
+            if self.workload.ranks.writes_run() { checkpoint.saturating_sub(freed) } else { 0 };
         match limit.counts {
             Counts::Gpu => network + optimizer + self.activations.least,
-            Counts::Resident => own.saturating_mul(self.demand.ranks.local_size as u64) + saved,
+            Counts::Resident => own.saturating_mul(self.workload.ranks.local_size as u64) + saved,
             Counts::Data => own + saved,
             // What is mapped now may include a checkpoint that is being resumed, and will be freed.
             Counts::AddressSpace => {
@@ -147,9 +147,9 @@ impl<'a> Estimate<'a> {
         let mapped = own + saved + self.tensors * MIB;
         match limit.counts {
             Counts::Gpu => GPU_MARGIN + computing + self.activations.least / 4,
-            Counts::Resident => own.saturating_mul(self.demand.ranks.local_size as u64) + saved,
-            Counts::Data => mapped + 4 * MIB * self.demand.threads as u64,
-            Counts::AddressSpace => mapped + THREAD_SPACE * self.demand.threads as u64,
+            Counts::Resident => own.saturating_mul(self.workload.ranks.local_size as u64) + saved,
+            Counts::Data => mapped + 4 * MIB * self.workload.threads as u64,
+            Counts::AddressSpace => mapped + THREAD_SPACE * self.workload.threads as u64,
         }
     }
 }
@@ -159,7 +159,7 @@ fn area(size: Size) -> u64 {
 }
 
 /// A cache holds each image at its own size or at the input's, depending on the transforms.
-fn cache(loader: &Reading, ranks: usize) -> Range {
+fn cache(loader: &LoaderWorkload, ranks: usize) -> Range {
     let (mut smaller, mut larger, input) = (0_u64, 0_u64, area(loader.size));
     for record in loader.dataset.records() {
         let own = record.size.map(area);

@@ -20,8 +20,8 @@ const SIDE_STEP: u32 = 32;
 const LEAST_TRAINING_BATCH: usize = 2;
 
 /// What a run will ask of this rank.
-pub struct Demand<'a> {
-    pub loaders: Vec<Reading<'a>>,
+pub struct Workload<'a> {
+    pub loaders: Vec<LoaderWorkload<'a>>,
     /// The longer side that `--image-size` stands for now.
     pub image_size: u32,
     /// `None` if the run only evaluates.
@@ -36,7 +36,7 @@ pub struct Demand<'a> {
 
 /// What one loader will read.
 #[derive(Clone, Copy)]
-pub struct Reading<'a> {
+pub struct LoaderWorkload<'a> {
     /// Its key in the config.
     pub key: &'a str,
     pub dataset: &'a Dataset,
@@ -51,24 +51,29 @@ pub struct Reading<'a> {
     pub cache_bytes: usize,
 }
 
-impl Reading<'_> {
+impl LoaderWorkload<'_> {
     fn trains(&self) -> bool {
         self.key == TRAIN_LOADER
     }
 }
 
 /// Fails if even the least that the run can take is past a limit. It allocates no batch.
-pub fn check(task: &mut VisionTask, demand: &Demand) -> anyhow::Result<()> {
+pub fn check(task: &mut VisionTask, workload: &Workload) -> anyhow::Result<()> {
     let mut limits = limits::of_host();
     let gpu = |bytes| Limit { subject: "the GPU has", counts: Counts::Gpu, bytes, used: 0 };
-    limits.extend(demand.gpu_bytes.map(gpu));
-    check_within(&limits, task, demand)
+    limits.extend(workload.gpu_bytes.map(gpu));
+    check_within(&limits, task, workload)
 }
 
-fn check_within(limits: &[Limit], task: &mut VisionTask, demand: &Demand) -> anyhow::Result<()> {
-    let fixed = Fixed::of(task, demand)?;
-    let estimate = |loaders: &[Reading]| Estimate::new(task.network(), &fixed, demand, loaders);
-    let asked = estimate(&demand.loaders)?;
+fn check_within(
+    limits: &[Limit],
+    task: &mut VisionTask,
+    workload: &Workload,
+) -> anyhow::Result<()> {
+    let fixed = Fixed::of(task, workload)?;
+    let estimate =
+        |loaders: &[LoaderWorkload]| Estimate::new(task.network(), &fixed, workload, loaders);
+    let asked = estimate(&workload.loaders)?;
     for limit in limits {
         let [least, most, bytes] =
             [asked.least(limit), asked.most(limit), limit.bytes].map(HumanBytes);
@@ -78,15 +83,15 @@ fn check_within(limits: &[Limit], task: &mut VisionTask, demand: &Demand) -> any
     let Some(limit) = exceeded.min_by_key(|limit| limit.bytes) else { return Ok(()) };
 
     let fits = |trial: Trial| {
-        estimate(&trial.loaders(demand))
+        estimate(&trial.loaders(workload))
             .is_ok_and(|needs| limits.iter().all(|limit| needs.most(limit) <= limit.bytes))
     };
-    let flags = Vec::from_iter(remedies(demand, &fits).iter().map(|trial| trial.flags(demand)));
+    let flags = Vec::from_iter(remedies(workload, &fits).iter().map(|trial| trial.flags(workload)));
     let advice = match flags.is_empty() {
         true => "no batch or image size is sure to fit: choose a smaller model".to_owned(),
         false => format!("it fits with `{}`", flags.join("` or with `")),
     };
-    let ranks = match demand.ranks.local_size {
+    let ranks = match workload.ranks.local_size {
         ranks @ 2.. if limit.counts == Counts::Resident => format!(" for the {ranks} ranks here"),
         _ => String::new(),
     };
@@ -109,17 +114,18 @@ struct Trial {
 
 /// A smaller batch and a smaller input, where each fits by itself; or else both together. The caches
 /// go only if that makes a remedy possible.
-fn remedies(demand: &Demand, fits: &dyn Fn(Trial) -> bool) -> Vec<Trial> {
-    let batch = demand.loaders.iter().map(|loader| loader.batch).max().unwrap_or(1);
-    let least_batch = if demand.optimizer.is_some() { LEAST_TRAINING_BATCH.min(batch) } else { 1 };
+fn remedies(workload: &Workload, fits: &dyn Fn(Trial) -> bool) -> Vec<Trial> {
+    let batch = workload.loaders.iter().map(|loader| loader.batch).max().unwrap_or(1);
+    let least_batch =
+        if workload.optimizer.is_some() { LEAST_TRAINING_BATCH.min(batch) } else { 1 };
     let smaller_batch =
         |from: Trial| largest(least_batch, batch, |batch| Trial { batch, ..from }, fits);
     let smaller_input = |from: Trial| {
         let trial = |steps: usize| Trial { image_size: steps as u32 * SIDE_STEP, ..from };
-        largest(1, (demand.image_size / SIDE_STEP) as usize, trial, fits)
+        largest(1, (workload.image_size / SIDE_STEP) as usize, trial, fits)
     };
     let [cached, uncached] =
-        [true, false].map(|has_cache| Trial { image_size: demand.image_size, batch, has_cache });
+        [true, false].map(|has_cache| Trial { image_size: workload.image_size, batch, has_cache });
     if fits(uncached) {
         return vec![uncached];
     }
@@ -151,34 +157,34 @@ fn largest(
 }
 
 impl Trial {
-    fn loaders<'a>(self, demand: &Demand<'a>) -> Vec<Reading<'a>> {
-        let scaled = |side: u32| match self.image_size == demand.image_size {
+    fn loaders<'a>(self, workload: &Workload<'a>) -> Vec<LoaderWorkload<'a>> {
+        let scaled = |side: u32| match self.image_size == workload.image_size {
             true => side,
             false => {
                 let side = u64::from(side) * u64::from(self.image_size);
-                (side.div_ceil(demand.image_size.into()) as u32).next_multiple_of(SIDE_STEP)
+                (side.div_ceil(workload.image_size.into()) as u32).next_multiple_of(SIDE_STEP)
             }
         };
-        let changed = |loader: &Reading<'a>| Reading {
+        let changed = |loader: &LoaderWorkload<'a>| LoaderWorkload {
             size: Size::new(scaled(loader.size.width), scaled(loader.size.height)),
             batch: loader.batch.min(self.batch),
             cache_bytes: if self.has_cache { loader.cache_bytes } else { 0 },
             ..*loader
         };
-        demand.loaders.iter().map(changed).collect()
+        workload.loaders.iter().map(changed).collect()
     }
 
     /// The training batch is named even if it stays, because a derived one grows as the input shrinks.
-    fn flags(self, demand: &Demand) -> String {
+    fn flags(self, workload: &Workload) -> String {
         let (mut flags, mut overrides) = (Vec::new(), Vec::new());
-        if self.image_size != demand.image_size {
+        if self.image_size != workload.image_size {
             flags.push(format!("--image-size {}", self.image_size));
         }
-        for Reading { key, batch, cache_bytes, .. } in &demand.loaders {
+        for LoaderWorkload { key, batch, cache_bytes, .. } in &workload.loaders {
             if *key == TRAIN_LOADER {
                 flags.push(format!(
                     "--batch-size {}",
-                    self.batch.min(*batch) * demand.ranks.world_size
+                    self.batch.min(*batch) * workload.ranks.world_size
                 ));
             } else if self.batch < *batch {
                 overrides.push(format!("{key}.batch_size={}", self.batch));

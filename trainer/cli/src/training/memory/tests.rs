@@ -37,8 +37,8 @@ impl Run {
     /// The refusal of training within `mib` of memory, if there is one.
     fn refusal(&mut self, side: u32, batch: usize, mib: u64) -> Option<String> {
         let (size, dataset, cache_bytes) = (Size::new(side, side), &self.dataset, self.cache_bytes);
-        let demand = Demand {
-            loaders: vec![Reading {
+        let workload = Workload {
+            loaders: vec![LoaderWorkload {
                 key: TRAIN_LOADER,
                 dataset,
                 size,
@@ -56,7 +56,7 @@ impl Run {
         };
         let limit =
             Limit { subject: "there are", counts: Counts::Resident, bytes: mib * MIB, used: 0 };
-        check_within(&[limit], &mut self.task, &demand).err().map(|error| error.to_string())
+        check_within(&[limit], &mut self.task, &workload).err().map(|error| error.to_string())
     }
 }
 

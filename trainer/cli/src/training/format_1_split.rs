@@ -7,29 +7,31 @@ use std::hash::Hasher;
 use std::path::Path;
 
 use railkit_checkpoint::Checkpoint;
+use railkit_components::weights::WeightsFile;
 use railkit_vision::dataset::{DataFolder, Depth, LabelFormat, Split};
 use railkit_vision::{Dataset, MAX_PIXELS};
 use serde::Deserialize;
 use serde_json::Value;
 use siphasher::sip::SipHasher13;
 
-use super::folder::newest_checkpoint;
 use crate::console::shown;
 use crate::data::SplitRecord;
-use crate::weights::WeightsFile;
+use crate::runs::newest_checkpoint;
 
-pub enum Dealt {
-    As(SplitRecord),
+pub enum Format1Split {
+    Rebuilt(SplitRecord),
     /// The folder has a validation split of its own.
-    NotAtAll,
+    NothingHeldOut,
     /// The data is no longer what the run saw, in words.
     Changed(String),
 }
 
-/// Deals the images of `folder` out again, and compares them with what `run` has left of its own.
-pub fn deal_again(folder: &DataFolder, run: Option<&Path>) -> anyhow::Result<Dealt> {
+/// Splits the images of `folder` as format 1 did, and compares them with what `run` has left of its own.
+pub fn rebuild_split(folder: &DataFolder, run: Option<&Path>) -> anyhow::Result<Format1Split> {
     let layout = folder.layout()?;
-    let (Split::Train, Some(rule)) = folder.source(&layout) else { return Ok(Dealt::NotAtAll) };
+    let (Split::Train, Some(rule)) = folder.source(&layout) else {
+        return Ok(Format1Split::NothingHeldOut);
+    };
     let mut pool = layout.open(Split::Train)?;
     pool.hash_images();
     let held = rule.dealt_by_format_1(&pool);
@@ -40,7 +42,7 @@ pub fn deal_again(folder: &DataFolder, run: Option<&Path>) -> anyhow::Result<Dea
     });
     let has_own_ids = layout.format() == LabelFormat::Coco;
     if run.is_some_and(|run| !is_unchanged(run, &train, &val, has_own_ids)) {
-        return Ok(Dealt::Changed(format!(
+        return Ok(Format1Split::Changed(format!(
             "the data in {} has changed since this run, which did not record the images that it held out",
             shown(&folder.dir)
         )));
@@ -48,7 +50,7 @@ pub fn deal_again(folder: &DataFolder, run: Option<&Path>) -> anyhow::Result<Dea
     let splits = [(Split::Train, &train), (Split::Val, &val)];
     let mut record = SplitRecord::new(splits, Some(rule), None);
     record.dealt = true;
-    Ok(Dealt::As(record))
+    Ok(Format1Split::Rebuilt(record))
 }
 
 /// The checkpoint's fingerprint confirms the training images and their labels. Where it does not,

@@ -1,13 +1,14 @@
-//! Settling the input size: `image_size`, and every transform's `size` that says `auto`.
+//! Choosing the input size: `image_size`, and every transform's `size` that says `auto`.
 
 use railkit_config::{Config, KeyPath};
 use railkit_vision::Size;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::auto::{AUTO, DERIVED};
-use super::sizing::round_side;
-use super::{Known, LOADERS, TRAIN_LOADER, is_typed};
+use super::sizing::{Sizing, round_side};
+use super::{DERIVED, Facts};
+use crate::recipe::overrides::is_overridden;
+use crate::recipe::{AUTO, LOADERS, TRAIN_LOADER, children};
 
 /// The transforms whose `size` is that of their result.
 const RESIZERS: [&str; 4] = ["Resize", "Letterbox", "RandomResizedCrop", "CenterCrop"];
@@ -64,8 +65,12 @@ impl Resizer<'_> {
 }
 
 /// Returns the input size, if the config fixes one.
-pub(super) fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Option<Size>> {
-    let (tree, profile) = (config.to_value(), known.profile);
+pub(super) fn resolve(
+    config: &mut Config,
+    sizing: &Sizing,
+    facts: &Facts,
+) -> anyhow::Result<Option<Size>> {
+    let tree = config.to_value();
     let mut resizers = Vec::new();
     for (_, loader) in LOADERS {
         find_resizers(&tree[loader], &mut vec![loader.to_owned()], &mut resizers);
@@ -78,10 +83,10 @@ pub(super) fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Optio
 
     // A size that was typed anywhere beats the `image_size` of a file.
     let is_given = config.location("image_size").is_some_and(|at| at.file().is_none());
-    let is_own = |resizer: &Resizer| !is_given && is_typed(config, resizer.key());
+    let is_own = |resizer: &Resizer| !is_given && is_overridden(config, resizer.key());
     let own: Vec<bool> = resizers.iter().map(is_own).collect();
     let typed = last.iter().rev().filter(|resizer| is_own(resizer)).find_map(|r| r.written());
-    let key = match !is_given && is_typed(config, "eval_spatial_size") {
+    let key = match !is_given && is_overridden(config, "eval_spatial_size") {
         true => "eval_spatial_size",
         false => "image_size",
     };
@@ -95,12 +100,12 @@ pub(super) fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Optio
     let has_auto = resizers.iter().any(|resizer| resizer.block["size"] == AUTO);
     let input = match (&asked, written) {
         (Some(ImageSize::HeightWidth([height, width])), _) => Size::new(*width, *height),
-        (Some(ImageSize::Longer(longer)), shape) => match shape.or(known.resumed_size()) {
+        (Some(ImageSize::Longer(longer)), shape) => match shape.or(facts.resumed_size()) {
             Some(shape) => within(shape, *longer),
-            None => profile.input_size_within(*longer),
+            None => sizing.input_size_within(*longer),
         },
         (None, None) if has_auto => {
-            known.resumed_size().or(known.trained_at).unwrap_or_else(|| profile.input_size())
+            facts.resumed_size().or(facts.trained_at).unwrap_or_else(|| sizing.input_size())
         }
         (None, Some(written)) => written,
         (None, None) => {
@@ -137,7 +142,7 @@ pub(super) fn settle(config: &mut Config, known: &Known) -> anyhow::Result<Optio
     let scales = format!("{TRAIN_LOADER}.collate_fn.scales");
     if let (Some(_), Some(old), Ok(sides)) = (asked, written, config.get::<Vec<u32>>(&scales))
         && old != input
-        && !is_typed(config, &scales)
+        && !is_overridden(config, &scales)
     {
         let factor = (input.area() as f64 / old.area().max(1) as f64).sqrt();
         let sides = sides.into_iter().map(|side| round_side(f64::from(side) * factor));
@@ -159,7 +164,7 @@ fn find_resizers<'a>(node: &'a Value, path: &mut Vec<String>, found: &mut Vec<Re
         return found
             .push(Resizer { path: [&path[..], &["size".to_owned()]].concat(), block: node });
     }
-    for (key, inner) in super::children(node) {
+    for (key, inner) in children(node) {
         path.push(key);
         find_resizers(inner, path, found);
         path.pop();

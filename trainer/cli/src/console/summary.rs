@@ -5,19 +5,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use railkit_kernels::Place;
+use railkit_kernels::{Device, Place};
 use railkit_models::{Precision, VisionTask};
 use railkit_registry::{Call, Scope};
 use railkit_trainer::{
-    Layout, OptimizerSettings, Outcome, Ranks, Role, Settings, Timeline, TrainData, layouts,
+    Layout, OptimizerSettings, Outcome, Ranks, Role, Settings, Timeline, layouts,
 };
-use railkit_vision::Size;
 use railkit_vision::dataset::Split;
+use railkit_vision::{Category, Dataset, Size};
 
-use super::device::Machine;
-use super::session::Loaded;
-use crate::console::{clock, counted, headline, printable, printable_lines, shown, stdout};
-use crate::data::Loader;
+use super::output::stdout;
+use super::progress::{clock, headline};
+use super::text::{counted, printable, printable_lines, shown};
 
 /// Longer lists of classes or groups end with a count of the rest.
 const SHOWN: usize = 8;
@@ -30,7 +29,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(machine: &Machine, ranks: Ranks, scope: &Scope) -> Self {
+    pub fn new(
+        scope: &Scope,
+        device: &Device,
+        threads: usize,
+        precision: Precision,
+        ranks: Ranks,
+    ) -> Self {
         fn names(call: &Call) -> String {
             let parts: Vec<_> = call.children().iter().map(names).collect();
             let depth = &call.to_json()["args"]["depth"];
@@ -41,18 +46,18 @@ impl Summary {
             );
             if parts.is_empty() { name } else { format!("{name} on {}", parts.join(" and ")) }
         }
-        let plan = scope.dry_run(&crate::components::task_targets());
+        let plan = scope.dry_run(&railkit_components::task_targets());
         let model = plan
             .calls
             .iter()
             .filter(|(key, _)| key == "model")
             .map(|(_, call)| names(call))
             .collect();
-        let mut device = match machine.device.place() {
-            Place::Host => format!("CPU, {}", counted(machine.threads, "thread")),
+        let mut device = match device.place() {
+            Place::Host => format!("CPU, {}", counted(threads, "thread")),
             gpu => gpu.to_string(),
         };
-        device += if machine.precision == Precision::Bf16 { ", bf16" } else { ", f32" };
+        device += if precision == Precision::Bf16 { ", bf16" } else { ", f32" };
         if ranks.world_size > 1 {
             device += &format!(", on each of {} ranks", ranks.world_size);
         }
@@ -67,30 +72,28 @@ impl Summary {
         Ok(())
     }
 
-    pub fn data(&mut self, splits: &[Loaded], input: Option<Size>) {
-        for Loaded { split, held_out, loader, .. } in splits {
-            let dataset = loader.dataset();
-            let boxes: usize =
-                dataset.records().iter().map(|record| record.annotations.len()).sum();
-            let boxes = if dataset.is_classification() {
-                String::new()
-            } else {
-                format!(", {}", counted(boxes, "box"))
-            };
-            let (images, source) = (counted(dataset.len(), "image"), shown(dataset.source()));
-            let from = if *held_out { "held out from" } else { "from" };
-            let label = match split {
-                Split::Train => "train",
-                Split::Val => "val",
-                Split::Test => "test",
-            };
-            self.rows.push((label, format!("{images}{boxes}, {from} {source}")));
-        }
-        let classes = splits.iter().take(1).flat_map(|split| split.loader.dataset().categories());
-        let classes = classes.map(|class| printable(&class.name)).collect();
+    pub fn split(&mut self, split: Split, dataset: &Dataset, held_out: bool) {
+        let boxes: usize = dataset.records().iter().map(|record| record.annotations.len()).sum();
+        let boxes = if dataset.is_classification() {
+            String::new()
+        } else {
+            format!(", {}", counted(boxes, "box"))
+        };
+        let (images, source) = (counted(dataset.len(), "image"), shown(dataset.source()));
+        let from = if held_out { "held out from" } else { "from" };
+        let label = match split {
+            Split::Train => "train",
+            Split::Val => "val",
+            Split::Test => "test",
+        };
+        self.rows.push((label, format!("{images}{boxes}, {from} {source}")));
+    }
+
+    pub fn input(&mut self, classes: &[Category], size: Option<Size>) {
+        let classes = classes.iter().map(|class| printable(&class.name)).collect();
         self.rows.push(("classes", first_few(classes, ", ")));
         self.rows.extend(
-            input.map(|size| ("input", format!("{} wide, {} high", size.width, size.height))),
+            size.map(|size| ("input", format!("{} wide, {} high", size.width, size.height))),
         );
     }
 
@@ -100,11 +103,11 @@ impl Summary {
         optimizer: &OptimizerSettings,
         settings: &Settings,
         timeline: &Timeline,
-        loader: &Loader,
+        total_batch_size: usize,
     ) -> anyhow::Result<()> {
         let (epochs, steps) =
             (counted(timeline.epochs(), "epoch"), counted(timeline.steps(), "step"));
-        let batch = counted(loader.total_batch_size() as u64 * settings.accum_grad_iters, "image");
+        let batch = counted(total_batch_size as u64 * settings.accum_grad_iters, "image");
         let warmup = optimizer.schedule.warmup_steps(timeline.steps_per_epoch());
         let averaged = if settings.ema.is_some() { ", averaged weights" } else { "" };
         self.rows.push((
@@ -168,7 +171,7 @@ pub fn say_how_to_continue(folder: &Path) {
 }
 
 /// Prints the result on standard output. `table` has the best weights' figures by class.
-pub fn conclude(
+pub fn print_outcome(
     outcome: &Outcome,
     table: String,
     output: &Path,

@@ -7,14 +7,14 @@ use railkit_config::{Config, KeyPath};
 use railkit_vision::dataset::{Layout, Split};
 use serde_json::{Value, json};
 
-use super::auto::AUTO;
-use super::{LOADERS, TRAIN_LOADER, is_typed};
+use super::overrides::is_overridden;
+use super::{AUTO, LOADERS, TRAIN_LOADER};
 use crate::data::identity;
 
 /// For each loader, the key that names its folder alone.
 const OWN_KEYS: [&str; 3] = ["data", "val_data", "test_data"];
 /// The settings by which the built-in data sets find their files.
-const PLACES: [&str; 9] = [
+const PATH_KEYS: [&str; 9] = [
     "dir",
     "root",
     "data",
@@ -52,13 +52,13 @@ pub(super) fn expand_data(config: &mut Config, resumed: bool) -> anyhow::Result<
     let dir_of = |loader: &str| tree[loader]["dataset"]["dir"].as_str().map(PathBuf::from);
     for ((split, loader), own) in LOADERS.into_iter().zip(&dirs) {
         let key = |name: &str| format!("{loader}.dataset.{name}");
-        let is_named = |name: &&str| is_typed(config, &key(name));
+        let is_named = |name: &&str| is_overridden(config, &key(name));
         let dir = match (own, &dirs[0]) {
             _ if !tree[loader].is_object() => continue,
             (Some(own), _) => own.clone(),
             (None, None) => continue,
             (None, Some(_)) if is_named(&"dir") => dir_of(loader).unwrap_or_default(),
-            (None, Some(_)) if PLACES.iter().chain(&["type"]).any(is_named) => continue,
+            (None, Some(_)) if PATH_KEYS.iter().chain(&["type"]).any(is_named) => continue,
             (None, Some(_)) if resumed && dir_of(loader) != dir_of(TRAIN_LOADER) => continue,
             (None, Some(data)) => data.clone(),
         };
@@ -66,7 +66,7 @@ pub(super) fn expand_data(config: &mut Config, resumed: bool) -> anyhow::Result<
         use_folder(config, loader, split, &dir, is_other && !resumed)?;
     }
     if dirs[0].is_some() {
-        if !is_typed(config, "num_classes") {
+        if !is_overridden(config, "num_classes") {
             config.set("num_classes", AUTO, "--data")?;
         }
         config.remove("remap_mscoco_category");
@@ -86,10 +86,10 @@ fn share_hold_out(config: &mut Config, names_val: bool) -> anyhow::Result<()> {
         return Ok(config.set(&key("split")[1], "train", "--val-data")?);
     }
     for mut keys in ["val_fraction", "split_seed", "fold", "folds"].map(key) {
-        keys.sort_by_key(|key| (!is_typed(config, key), !config.contains(key)));
+        keys.sort_by_key(|key| (!is_overridden(config, key), !config.contains(key)));
         let [given, other] =
             keys.each_ref().map(|key| config.get::<Value>(key).unwrap_or_default());
-        if !is_shared && is_typed(config, &keys[0]) {
+        if !is_shared && is_overridden(config, &keys[0]) {
             bail!(
                 "{}",
                 config.report(
@@ -101,7 +101,7 @@ fn share_hold_out(config: &mut Config, names_val: bool) -> anyhow::Result<()> {
         if !is_shared || given == other {
             continue;
         }
-        if !other.is_null() && is_typed(config, &keys[0]) == is_typed(config, &keys[1]) {
+        if !other.is_null() && is_overridden(config, &keys[0]) == is_overridden(config, &keys[1]) {
             bail!("{}", config.report(&keys[1], format!("this must be the same as `{}`", keys[0])));
         }
         config.set(&keys[1], given, "the other loader")?;
@@ -132,7 +132,7 @@ fn use_folder(
     };
     // What was typed stays, for the check to refuse if a data folder has no use for it.
     for name in stale {
-        if !is_typed(config, key(name)) {
+        if !is_overridden(config, key(name)) {
             config.remove(key(name));
         }
     }
@@ -144,7 +144,8 @@ fn use_folder(
     }
     config.set(key("type"), "DataFolder", ORIGIN)?;
     // An earlier run may have validated on its training images, which says nothing of other data.
-    let is_stale = is_other_data && written["dir"].is_string() && !is_typed(config, key("split"));
+    let is_stale =
+        is_other_data && written["dir"].is_string() && !is_overridden(config, key("split"));
     if !config.contains(key("split")) || (is_stale && written["split"] == "train") {
         config.set(key("split"), split, ORIGIN)?;
     }
@@ -197,12 +198,12 @@ pub fn hold_out_fold(config: &mut Config, fold: Option<usize>, folds: usize) -> 
 }
 
 /// Makes the relative paths of data and weights absolute, so that the config works from any folder.
-pub fn anchor_paths(config: &mut Config) -> anyhow::Result<()> {
+pub fn make_paths_absolute(config: &mut Config) -> anyhow::Result<()> {
     let (tree, mut found) = (config.to_value(), Vec::new());
     for key in ["pretrained", "tuning"] {
         found.extend(tree[key].as_str().map(|path| (vec![key.to_owned()], path)));
     }
-    find_places(&tree, &mut Vec::new(), &mut found);
+    find_paths(&tree, &mut Vec::new(), &mut found);
     for (keys, path) in found {
         let path = Path::new(if path.is_empty() { "." } else { path });
         if path.is_relative() && path.exists() {
@@ -215,18 +216,18 @@ pub fn anchor_paths(config: &mut Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn find_places<'a>(
+fn find_paths<'a>(
     node: &'a Value,
     keys: &mut Vec<String>,
     found: &mut Vec<(Vec<String>, &'a str)>,
 ) {
     let has_base = BASES.iter().any(|base| node[base].is_string());
     for (key, inner) in super::children(node) {
-        let is_place = if has_base { BASES.contains(&&*key) } else { PLACES.contains(&&*key) };
+        let is_path = if has_base { BASES.contains(&&*key) } else { PATH_KEYS.contains(&&*key) };
         keys.push(key);
         match inner.as_str() {
-            Some(path) if is_place => found.push((keys.clone(), path)),
-            _ => find_places(inner, keys, found),
+            Some(path) if is_path => found.push((keys.clone(), path)),
+            _ => find_paths(inner, keys, found),
         }
         keys.pop();
     }

@@ -1,14 +1,13 @@
 //! Refusing a run that would go through, but not learn as it was meant to.
 
 use anyhow::ensure;
-use railkit_config::Config;
 use railkit_kernels::ops::Dims;
 use railkit_models::VisionTask;
 use railkit_optim_groups::Warning;
 use railkit_trainer::{OptimizerSettings, Ranks, TrainData, layouts};
 
 use crate::data::Loader;
-use crate::recipe;
+use crate::recipe::{self, FinalConfig};
 
 /// Normalised by its own statistics, every image pools to nearly the same features.
 pub fn check_norms(
@@ -31,11 +30,14 @@ pub fn check_norms(
 pub fn check_patterns(
     task: &mut VisionTask,
     optimizer: &OptimizerSettings,
-    config: &Config,
+    config: &FinalConfig,
 ) -> anyhow::Result<()> {
     for warning in optimizer.assign(&layouts(task)?)?.warnings {
         if let Warning::NoMatch { pattern, .. } | Warning::NothingLeft { pattern, .. } = &warning {
-            ensure!(!recipe::is_typed_text(config, &"optimizer".into(), pattern), "{warning}");
+            ensure!(
+                !recipe::is_override_value(config.origins(), &"optimizer".into(), pattern),
+                "{warning}"
+            );
         }
     }
     Ok(())

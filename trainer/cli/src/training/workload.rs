@@ -4,22 +4,23 @@ use railkit_trainer::{OptimizerSettings, Settings, Timeline, TrainData};
 use railkit_vision::Size;
 use serde_json::Value;
 
-use super::memory::{Demand, Reading};
-use super::session::{Loaded, Session};
+use super::inputs::SplitLoader;
+use super::memory::{LoaderWorkload, Workload};
+use super::session::Session;
 use crate::recipe::TRAIN_LOADER;
 
 impl Session<'_> {
     /// `input` is the size that `config` fixes, if it does.
-    pub(super) fn demand<'a>(
+    pub(super) fn workload<'a>(
         &self,
-        splits: &'a [Loaded],
+        splits: &'a [SplitLoader],
         input: Option<Size>,
         config: &Value,
         settings: &Settings,
         optimizer: Option<&'a OptimizerSettings>,
-    ) -> anyhow::Result<Demand<'a>> {
-        let (mut loaders, mut threads) = (Vec::new(), self.machine.threads);
-        for Loaded { key, loader, .. } in splits {
+    ) -> anyhow::Result<Workload<'a>> {
+        let (mut loaders, mut threads) = (Vec::new(), self.hardware.threads);
+        for SplitLoader { key, loader, .. } in splits {
             let size = largest_scale(&config[key]).or(input).or_else(|| loader.input_of_largest());
             let Some(size) = size else { continue };
             let batches = match *key == TRAIN_LOADER {
@@ -28,7 +29,7 @@ impl Session<'_> {
             };
             let batch = loader.reader().plan().batches(0, 0).next().map_or(0, |batch| batch.len());
             threads += loader.workers();
-            loaders.push(Reading {
+            loaders.push(LoaderWorkload {
                 key,
                 dataset: loader.dataset(),
                 size,
@@ -38,15 +39,15 @@ impl Session<'_> {
                 cache_bytes: loader.cache_bytes(),
             });
         }
-        let size = input.or(loaders.first().map(|reading| reading.size));
-        Ok(Demand {
+        let size = input.or(loaders.first().map(|loader| loader.size));
+        Ok(Workload {
             loaders,
             image_size: size.map_or(0, |size| size.width.max(size.height)),
             optimizer,
             has_ema: settings.ema.is_some(),
             ranks: self.collective.ranks(),
             threads,
-            gpu_bytes: self.machine.device.memory().map(|bytes| bytes as u64),
+            gpu_bytes: self.hardware.device.memory().map(|bytes| bytes as u64),
         })
     }
 }

@@ -4,16 +4,16 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use railkit_components::weights::{TRAINED_ON, WeightsFile};
 use railkit_registry::{Arguments, Registry};
 use railkit_vision::dataset::{DataFolder, Split};
 
-use super::folder::{folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote};
-use super::format_1::{Dealt, deal_again};
-use super::{Resume, session::Session};
+use super::format_1_split::{Format1Split, rebuild_split};
+use super::session::Session;
 use crate::console::shown;
 use crate::data::{EarlierSplit, SPLIT_RECORD, Source, SplitRecord, identity};
-use crate::recipe::{self, TRAIN_LOADER};
-use crate::weights::{TRAINED_ON, WeightsFile};
+use crate::recipe::{Resume, TRAIN_LOADER};
+use crate::runs::{folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote};
 
 /// The record that a run folder holds, if it has one.
 fn recorded(run: &Path) -> anyhow::Result<Option<SplitRecord>> {
@@ -29,7 +29,7 @@ pub fn of_resumed(
     output: &Path,
     dir: Option<&Path>,
 ) -> anyhow::Result<(Option<SplitRecord>, bool)> {
-    let (run, checkpoint) = match &session.request.resume {
+    let (run, checkpoint) = match &session.plan.resume {
         Resume::From(path) => {
             let run = run_folder_of(path);
             (run.clone(), run.as_deref().and_then(newest_checkpoint).or(Some(path.clone())))
@@ -50,21 +50,21 @@ pub fn of_resumed(
         return Ok((None, true));
     };
     folder.dir = dir.map_or(folder.dir, Path::to_owned);
-    match deal_again(&folder, run.as_deref().filter(|_| !session.settings.allow_overlap))? {
-        Dealt::As(record) => Ok((Some(record), true)),
-        Dealt::NotAtAll => Ok((None, true)),
-        Dealt::Changed(reason) => bail!(
+    match rebuild_split(&folder, run.as_deref().filter(|_| !session.settings.allow_overlap))? {
+        Format1Split::Rebuilt(record) => Ok((Some(record), true)),
+        Format1Split::NothingHeldOut => Ok((None, true)),
+        Format1Split::Changed(reason) => bail!(
             "{reason}. Put the data back as it was, or fine-tune with -t RUN --val-data DIR. If no \
              image was added, removed, renamed or moved to another class, --allow-overlap goes on"
         ),
     }
 }
 
-/// The split of a fold that has not begun, if its fellows in `folds` were dealt by format 1.
-pub fn of_fellow_folds(folds: &Path, folder: &DataFolder) -> anyhow::Result<Option<SplitRecord>> {
-    for fellow in folds_in(folds) {
-        if recorded(&fellow)?.is_none_or(|record| record.dealt)
-            && let Dealt::As(record) = deal_again(folder, None)?
+/// The split of a fold that has not begun, if the others in `folds` were split by format 1.
+pub fn of_other_folds(folds: &Path, folder: &DataFolder) -> anyhow::Result<Option<SplitRecord>> {
+    for other_fold in folds_in(folds) {
+        if recorded(&other_fold)?.is_none_or(|record| record.dealt)
+            && let Format1Split::Rebuilt(record) = rebuild_split(folder, None)?
         {
             return Ok(Some(record));
         }
@@ -91,10 +91,10 @@ pub fn of_weights(
             // Perhaps the data has moved, which the run's own files then confirm.
             folder.dir = dir.to_owned();
         }
-        match deal_again(&folder, run.as_deref()) {
-            Ok(Dealt::As(record)) => return Ok(EarlierSplit::new(record, false)),
-            Ok(Dealt::Changed(reason)) if is_same => return Ok(EarlierSplit::lost(reason)),
-            Ok(Dealt::NotAtAll) => {}
+        match rebuild_split(&folder, run.as_deref()) {
+            Ok(Format1Split::Rebuilt(record)) => return Ok(EarlierSplit::new(record, false)),
+            Ok(Format1Split::Changed(reason)) if is_same => return Ok(EarlierSplit::lost(reason)),
+            Ok(Format1Split::NothingHeldOut) => {}
             _ => return Ok(Default::default()),
         }
     }
@@ -129,6 +129,6 @@ fn carried(weights: &WeightsFile) -> Option<SplitRecord> {
 }
 
 fn training_source(weights: &WeightsFile, registry: &Registry) -> Option<Source> {
-    let scope = recipe::scope(registry, &weights.config()?).ok()?;
+    let scope = railkit_components::scope(registry, &weights.config()?).ok()?;
     Some(Source::of(&scope.build(TRAIN_LOADER, &Arguments::new()).ok()?))
 }

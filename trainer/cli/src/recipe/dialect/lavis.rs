@@ -6,7 +6,8 @@ use anyhow::bail;
 use railkit_config::{Config, KeyPath};
 use serde_json::{Value, json};
 
-use super::{LOADERS, TRAIN_LOADER, builtin, is_typed};
+use crate::recipe::overrides::is_overridden;
+use crate::recipe::{LOADERS, TRAIN_LOADER, builtin};
 
 /// Keys of `run`, and where each goes. The others keep their names at the top level, where a
 /// task can share them.
@@ -57,7 +58,7 @@ pub(super) fn translate(config: &Config) -> anyhow::Result<Config> {
     translation.run()?;
     for (key, value) in entries(&translation.tree) {
         if !["run", "model", "datasets"].contains(&key.as_str()) {
-            translation.keep_typed(&mut vec![key], &value)?;
+            translation.keep_overrides(&mut vec![key], &value)?;
         }
     }
     Ok(translation.to)
@@ -73,14 +74,14 @@ impl Translation<'_> {
     }
 
     /// LAVIS reads nothing beside its three blocks, so what is typed there is one of our own keys.
-    fn keep_typed(&mut self, keys: &mut Vec<String>, value: &Value) -> anyhow::Result<()> {
+    fn keep_overrides(&mut self, keys: &mut Vec<String>, value: &Value) -> anyhow::Result<()> {
         let path = KeyPath::from_iter(&*keys);
-        if !value.is_object() && is_typed(self.from, &path) {
+        if !value.is_object() && is_overridden(self.from, &path) {
             self.to.set_from(&path, value.clone(), self.from, &path)?;
         }
         for (key, inner) in entries(value) {
             keys.push(key);
-            self.keep_typed(keys, &inner)?;
+            self.keep_overrides(keys, &inner)?;
             keys.pop();
         }
         Ok(())
@@ -122,16 +123,16 @@ impl Translation<'_> {
                 "runner" | "train_dataset_ratios" => {}
                 key if SPLIT_KEYS.contains(&key) => {}
                 "max_epoch" if by_iteration => {
-                    self.passed_over(&source, "runner_iter counts `max_iters`")?
+                    self.without_effect(&source, "runner_iter counts `max_iters`")?
                 }
                 "max_iters" | "iters_per_inner_epoch" if !by_iteration => {
-                    self.passed_over(&source, "only runner_iter counts batches")?;
+                    self.without_effect(&source, "only runner_iter counts batches")?;
                 }
                 "lr_decay_rate" if run["lr_sched"] != "linear_warmup_step_lr" => {
-                    self.passed_over(&source, "only linear_warmup_step_lr has drops")?;
+                    self.without_effect(&source, "only linear_warmup_step_lr has drops")?;
                 }
                 "rank" | "gpu" | "dist_backend" => {
-                    self.passed_over(&source, "the launcher decides")?
+                    self.without_effect(&source, "the launcher decides")?
                 }
                 "save_last" if value == true => {}
                 "save_freq" => self.set("checkpoint_freq", value.as_u64().unwrap_or(0), &source)?,
@@ -161,10 +162,10 @@ impl Translation<'_> {
         Ok(())
     }
 
-    fn passed_over(&self, source: &str, reason: &str) -> anyhow::Result<()> {
+    fn without_effect(&self, source: &str, reason: &str) -> anyhow::Result<()> {
         let report = self.from.report(source, format!("`{source}` has no effect")).at_key();
         let report = report.hint(reason);
-        anyhow::ensure!(!is_typed(self.from, source), "{report}");
+        anyhow::ensure!(!is_overridden(self.from, source), "{report}");
         tracing::warn!("{report}");
         Ok(())
     }
@@ -248,7 +249,7 @@ impl Translation<'_> {
         };
         for (key, _) in entries(&written).into_iter().filter(|_| trains) {
             if !["build_info", "vis_processor", "type", "data_type"].contains(&key.as_str()) {
-                self.passed_over(
+                self.without_effect(
                     &format!("{source}.{key}"),
                     "only images and their labels are read",
                 )?;
@@ -267,7 +268,7 @@ impl Translation<'_> {
             .as_str()
             .is_some_and(|name| name.ends_with(&format!("_image_{phase}")));
         if is_lavis {
-            self.passed_over(
+            self.without_effect(
                 &format!("{source}.name"),
                 "the task's own transforms are used at this size",
             )?;

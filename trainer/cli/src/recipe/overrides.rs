@@ -8,7 +8,7 @@ use serde_json::Value;
 const COMMAND_LINE: &str = "command line";
 
 /// Whether an override set this key, or anything below it.
-pub fn is_typed(config: &Config, key: impl Into<KeyPath>) -> bool {
+pub fn is_overridden(config: &Config, key: impl Into<KeyPath>) -> bool {
     let path = key.into();
     let is_own = |at: railkit_config::Location| {
         at.file().is_none() && at.to_string().starts_with(COMMAND_LINE)
@@ -16,17 +16,18 @@ pub fn is_typed(config: &Config, key: impl Into<KeyPath>) -> bool {
     let below = || {
         let node = config.get(&path).unwrap_or(Value::Null);
         let mut keys = super::children(&node).map(|(key, _)| key);
-        keys.any(|key| is_typed(config, KeyPath::from_iter(path.keys().iter().chain([&key]))))
+        keys.any(|key| is_overridden(config, KeyPath::from_iter(path.keys().iter().chain([&key]))))
     };
     config.location(&path).is_some_and(|at| is_own(at) || below())
 }
 
 /// Whether an override gave `text` as a value at or below `path`.
-pub fn is_typed_text(config: &Config, path: &KeyPath, text: &str) -> bool {
+pub fn is_override_value(config: &Config, path: &KeyPath, text: &str) -> bool {
     let node = config.get(path).unwrap_or(Value::Null);
     let mut keys = super::children(&node).map(|(key, _)| key);
-    (node == text && is_typed(config, path))
-        || keys.any(|key| is_typed_text(config, &path.keys().iter().chain([&key]).collect(), text))
+    (node == text && is_overridden(config, path))
+        || keys
+            .any(|key| is_override_value(config, &path.keys().iter().chain([&key]).collect(), text))
 }
 
 /// The overrides of a training config that another setting leaves without effect.
@@ -40,7 +41,8 @@ pub(super) fn switched_off(config: &Config, tree: &Value) -> Vec<Problem> {
         ("pretrained", tunes && tree["pretrained"] != false, by_tuning),
         ("pretrained_rules", tunes, by_tuning),
     ];
-    let is_lost = |key: &str, is_off: bool| is_off && !tree[key].is_null() && is_typed(config, key);
+    let is_lost =
+        |key: &str, is_off: bool| is_off && !tree[key].is_null() && is_overridden(config, key);
     let cases = cases.into_iter().filter(|(key, is_off, _)| is_lost(key, *is_off));
     cases.map(|(key, _, advice)| without_effect(&[key], advice.to_owned())).collect()
 }
@@ -55,7 +57,8 @@ pub(super) fn shadowed(config: &Config, tree: &Value, calls: &[(String, Call)]) 
     let mut problems = Vec::new();
     for (name, block) in tree.as_object().into_iter().flatten() {
         let uses: Vec<_> = all.iter().filter(|call| call.component() == name).collect();
-        let Some(first) = uses.first().filter(|_| is_typed(config, KeyPath::from_iter([name])))
+        let Some(first) =
+            uses.first().filter(|_| is_overridden(config, KeyPath::from_iter([name])))
         else {
             continue;
         };
@@ -73,7 +76,7 @@ pub(super) fn shadowed(config: &Config, tree: &Value, calls: &[(String, Call)]) 
                     }
                 }
             };
-            if is_typed(config, KeyPath::from_iter([name, key])) && uses.iter().all(differs) {
+            if is_overridden(config, KeyPath::from_iter([name, key])) && uses.iter().all(differs) {
                 let place = KeyPath::from_iter(first.path());
                 problems.push(without_effect(
                     &[name, key],

@@ -1,0 +1,66 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use railkit_vision::dataset::{Exif, LabelFormat, OnBadFile};
+
+use crate::recipe::{LabelOptions, Source};
+
+/// The flags that say which config is meant.
+#[derive(clap::Args)]
+pub struct SourceFlags {
+    /// A built-in recipe, a config file or an earlier run's folder
+    #[arg(short, long, visible_alias = "cfg-path", value_name = "RECIPE|FILE")]
+    pub config: Option<PathBuf>,
+    /// A folder of labelled images, or of class folders; without -c it picks the recipe
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// A fixed validation set, in place of the data's own or of held-out training images
+    #[arg(long, value_name = "DIR")]
+    pub val_data: Option<PathBuf>,
+    /// A fixed test set, which is scored once on the best weights
+    #[arg(long, value_name = "DIR")]
+    pub test_data: Option<PathBuf>,
+    /// Overrides, such as `optimizer.lr=1e-4`
+    #[arg(short, long, visible_short_alias = 'o', visible_aliases = ["options", "opt"])]
+    #[arg(num_args = 1.., value_name = "KEY=VALUE")]
+    pub update: Vec<String>,
+    /// The input's longer side, or its height and width as HxW
+    #[arg(long, value_name = "N")]
+    pub image_size: Option<String>,
+    /// LAVIS's default files of models and data sets, as a JSON table
+    #[arg(long, value_name = "TABLE")]
+    pub defaults: Option<PathBuf>,
+    #[command(flatten)]
+    pub labels: LabelFlags,
+}
+
+/// The flags that answer what a data folder leaves open.
+#[derive(clap::Args)]
+pub struct LabelFlags {
+    /// Which labels to read, where a folder has several kinds
+    #[arg(long, value_name = "coco|yolo|voc|labelme|cvat|csv|classes")]
+    pub label_format: Option<LabelFormat>,
+    /// What an unusable or unexplained file does [default: stop]
+    #[arg(long, value_name = "stop|skip")]
+    pub on_bad_file: Option<OnBadFile>,
+    /// Whether the labels were drawn on images turned by their EXIF tags [default: auto]
+    #[arg(long, value_name = "auto|apply|ignore")]
+    pub exif: Option<Exif>,
+}
+
+impl From<&SourceFlags> for Source {
+    fn from(flags: &SourceFlags) -> Self {
+        let LabelFlags { label_format, on_bad_file, exif } = flags.labels;
+        Self {
+            config: flags.config.clone(),
+            data: flags.data.clone(),
+            val_data: flags.val_data.clone(),
+            test_data: flags.test_data.clone(),
+            update: flags.update.clone(),
+            image_size: flags.image_size.clone(),
+            defaults: flags.defaults.clone(),
+            labels: LabelOptions { label_format, on_bad_file, exif },
+        }
+    }
+}

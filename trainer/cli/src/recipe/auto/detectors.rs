@@ -1,0 +1,71 @@
+//! What each family of detectors needs. Nothing else in this folder knows a model by name.
+
+use railkit_vision::Size;
+use serde_json::Value;
+
+use super::statistics::DataStatistics;
+
+/// The first also serves models that are not listed, such as a user's own.
+pub const DETECTORS: &[Detector] = &[CENTERNET];
+
+pub struct Detector {
+    /// The component that a config's `model` names.
+    pub model: &'static str,
+    /// The built-in recipe that fine-tunes weights which describe only their model.
+    pub fine_tuning_recipe: &'static str,
+    /// The input's area in pixels, unless the objects need another.
+    pub usual_area: f64,
+    /// Small objects should span this many input pixels.
+    pub small_object: f64,
+    /// The median object should span no more than this.
+    pub large_object: f64,
+    /// The most images in a batch.
+    pub batch_size: usize,
+    /// The most input pixels in a batch.
+    pub batch_area: f64,
+    /// Training takes at least this many steps, however few the images.
+    pub min_steps: u64,
+    pub min_epochs: u64,
+    /// The settings in the model's top-level block that may say `auto`.
+    pub derived: &'static [DerivedSetting],
+}
+
+pub struct DerivedSetting {
+    pub name: &'static str,
+    /// Its value for this data at this input size.
+    pub value: fn(&DataStatistics, Size) -> u64,
+}
+
+const CENTERNET: Detector = Detector {
+    model: "CenterNet",
+    fine_tuning_recipe: "centernet_r18",
+    usual_area: 320.0 * 256.0,
+    // Four cells of its stride-4 head.
+    small_object: 16.0,
+    // A cell tells an object's class and edges well only if it sees all of it.
+    large_object: 112.0,
+    batch_size: 8,
+    batch_area: 8.0 * 512.0 * 512.0,
+    min_steps: 400,
+    min_epochs: 12,
+    // Predicted boxes start at this size.
+    derived: &[DerivedSetting { name: "box_size", value: median_object_side }],
+};
+
+fn median_object_side(data: &DataStatistics, input: Size) -> u64 {
+    let side = data.usual_object.unwrap_or(0.1) * (input.area() as f64).sqrt();
+    (side.round() as u64).max(1)
+}
+
+impl Detector {
+    /// The entry of the config's `model`, if it has one.
+    pub fn of(config: &Value) -> Option<&'static Self> {
+        let model = &config["model"];
+        // The key holds a component's name, the name of a block, or a block.
+        let block = model.as_str().map_or(model, |name| &config[name]);
+        let names = [model, &block["!"], &block["type"], &block["name"]];
+        let is_named =
+            |name: &str| names.iter().any(|own| *own == name) || model.get(name).is_some();
+        DETECTORS.iter().find(|detector| is_named(detector.model))
+    }
+}

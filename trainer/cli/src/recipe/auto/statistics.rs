@@ -1,0 +1,62 @@
+//! What the choices of `auto` need to know of a data set.
+
+use railkit_vision::Dataset;
+
+/// The share of a class's objects that count as its small ones.
+const SMALL_SHARE: f64 = 0.25;
+/// Stands in for the typical image's area where no image's size is known.
+const UNKNOWN_AREA: f64 = 320.0 * 256.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct DataStatistics {
+    pub(super) images: usize,
+    /// The width and height of the typical image.
+    pub(super) sides: [f64; 2],
+    /// For detection, the side of a small object as a share of its image's mean side.
+    pub(super) small_object: Option<f64>,
+    /// The same for the median object.
+    pub(super) usual_object: Option<f64>,
+    pub(super) classification: bool,
+}
+
+impl DataStatistics {
+    /// Stands in for the data while a config is only checked or shown.
+    pub const PLACEHOLDER: Self = Self {
+        images: 1000,
+        sides: [640.0, 480.0],
+        small_object: None,
+        usual_object: None,
+        classification: false,
+    };
+
+    pub fn of(dataset: &Dataset) -> Self {
+        let (mut areas, mut aspects) = (Vec::new(), Vec::new());
+        let mut objects = vec![Vec::new(); dataset.categories().len()];
+        for record in dataset.records() {
+            let Some(size) = record.image_size().filter(|size| size.area() > 0) else { continue };
+            areas.push(size.area() as f64);
+            aspects.push(f64::from(size.width) / f64::from(size.height));
+            for object in record.target(size).objects.iter().filter(|object| !object.crowd) {
+                objects[object.class]
+                    .push((f64::from(object.bbox.area()) / size.area() as f64).sqrt());
+            }
+        }
+        let area = quantile(&mut areas, 0.5).unwrap_or(UNKNOWN_AREA);
+        let aspect = quantile(&mut aspects, 0.5).unwrap_or(1.0);
+        // By class, because AP weighs a rare class of small objects like any other.
+        let small = objects.iter_mut().filter_map(|sides| quantile(sides, SMALL_SHARE));
+        let mut small: Vec<_> = small.collect();
+        Self {
+            images: dataset.len(),
+            sides: [(area * aspect).sqrt(), (area / aspect).sqrt()],
+            small_object: quantile(&mut small, SMALL_SHARE),
+            usual_object: quantile(&mut objects.concat(), 0.5),
+            classification: dataset.is_classification(),
+        }
+    }
+}
+
+fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    let index = (values.len().checked_sub(1)? as f64 * share) as usize;
+    Some(*values.select_nth_unstable_by(index, f64::total_cmp).1)
+}

@@ -1,0 +1,60 @@
+//! What a run's data, weights and checkpoint tell about its classes and its config.
+
+use anyhow::{Context, bail};
+use railkit_components::weights;
+use railkit_trainer::RunFolder;
+use railkit_vision::Category;
+use railkit_vision::eval::detection_cap;
+
+use super::inputs::{Inputs, Weights};
+use crate::console::{printable, shown};
+use crate::recipe::{DataStatistics, Facts, ResumedRun};
+
+/// The model's classes. Those of a resumed run keep their places, under the ids that the data has now.
+pub fn classes(inputs: &Inputs, folder: &RunFolder) -> anyhow::Result<Vec<Category>> {
+    let dataset = inputs.splits[0].data.dataset();
+    if let Weights::ToEvaluate(model) = &inputs.weights {
+        return Ok(model.categories.clone().unwrap_or_else(|| dataset.categories().to_vec()));
+    }
+    let Some(stored) = stored(folder, weights::CATEGORIES) else {
+        return Ok(dataset.categories().to_vec());
+    };
+    let stored: Vec<Category> = serde_json::from_str(stored).context("the checkpoint's classes")?;
+    let mut dataset = dataset.clone();
+    dataset.align_classes(&stored);
+    let mut used = dataset.records().iter().flat_map(|record| record.classes());
+    if let Some(new) = used.find(|&class| class >= stored.len()) {
+        bail!(
+            "{} has the class \"{}\", for which the resumed model has no output; fine-tune with \
+             -t RUN instead, which keeps the known classes and adds the new ones",
+            shown(dataset.source()),
+            printable(&dataset.categories()[new].name)
+        );
+    }
+    Ok(dataset.categories()[..stored.len()].to_vec())
+}
+
+fn stored<'a>(folder: &'a RunFolder, key: &str) -> Option<&'a str> {
+    folder.resumption()?.metadata.get(key).map(String::as_str)
+}
+
+pub fn gather(inputs: &Inputs, classes: usize, folder: &RunFolder) -> Facts {
+    let config = stored(folder, weights::CONFIG).and_then(|text| serde_json::from_str(text).ok());
+    Facts {
+        statistics: DataStatistics::of(inputs.splits[0].data.dataset()),
+        ranks: folder.ranks().world_size,
+        classes: Some(classes),
+        detections: inputs.splits.iter().map(|split| detection_cap(split.data.dataset())).max(),
+        exif: inputs.exif,
+        overlaps: inputs.overlaps,
+        trained_at: match &inputs.weights {
+            Weights::ToEvaluate(model) => model.input_size(),
+            _ => None,
+        },
+        resumed: folder.resumption().map(|resumption| ResumedRun {
+            config: config.unwrap_or_default(),
+            total_batch_size: resumption.total_batch_size,
+            ranks: resumption.world_size,
+        }),
+    }
+}

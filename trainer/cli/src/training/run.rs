@@ -1,0 +1,257 @@
+//! One run, from its checked draft to its last line.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::time::Instant;
+
+use railkit_checkpoint::write_atomically;
+use railkit_components::weights::{self, InitialWeights};
+use railkit_models::{Runtime, VisionTask};
+use railkit_registry::{Arguments, Scope};
+use railkit_trainer::{
+    Ending, Event, Flow, Hook, Ranks, RunFolder, Signals, Start, Timeline, TrainData, Trainer,
+};
+use railkit_vision::Category;
+use railkit_vision::dataset::Split;
+use serde_json::{Value, json};
+
+use super::device::Hardware;
+use super::evaluator::SplitEvaluator;
+use super::inputs::{Inputs, SplitData, SplitLoader, Weights};
+use super::profile::Profiled;
+use super::session::Session;
+use super::{facts, gpu_check, memory, optimizer, output_dir, sanity};
+use crate::console::{self, Summary};
+use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
+use crate::recipe::{self, FinalConfig, Resume, TRAIN_LOADER};
+use crate::{components, runs};
+
+impl Session<'_> {
+    pub fn run(&self, output: &Path) -> anyhow::Result<Ending> {
+        let (started, ranks) = (Instant::now(), self.collective.ranks());
+        let inputs = Inputs::open(self, output)?;
+        let mut folder = RunFolder::open(output, self.start(), self.collective.clone())?;
+        console::log_to(folder.open_log()?)?;
+        self.hardware.tune(output, &self.plan.resume, ranks)?;
+        let categories = facts::classes(&inputs, &folder)?;
+        let config = self.final_config(&inputs, categories.len(), &mut folder)?;
+        let (tree, input) = (config.tree(), config.input_size());
+        let (scope, shared) = (config.scope(self.registry)?, config.shareable());
+
+        let Hardware { device, threads, precision, .. } = self.hardware;
+        let mut summary = Summary::new(&scope, device, *threads, *precision, ranks);
+        let mut task = self.task(tree, &inputs.weights, &categories, &folder, &mut summary)?;
+        let splits = inputs.splits.into_iter().map(|images| self.load(&scope, images, &categories));
+        let mut splits = splits.collect::<anyhow::Result<Vec<_>>>()?;
+        for SplitLoader { split, held_out, loader, .. } in &splits {
+            summary.split(*split, loader.dataset(), *held_out);
+        }
+        summary.input(splits[0].loader.dataset().categories(), input);
+        let (mut settings, _) = recipe::loop_settings(self.registry, tree)?;
+        let mut optimizer = None;
+        if !self.settings.test_only {
+            let loader = &splits[0].loader;
+            sanity::check_norms(&task, loader, self.settings.sync_bn, ranks)?;
+            let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
+            let optimizer = optimizer.insert(optimizer::build(
+                &scope,
+                self.settings,
+                &timeline,
+                &mut settings,
+            )?);
+            sanity::check_patterns(&mut task, optimizer, &config)?;
+            summary.training(
+                &mut task,
+                optimizer,
+                &settings,
+                &timeline,
+                loader.total_batch_size(),
+            )?;
+        }
+        let workload = self.workload(&splits, input, tree, &settings, optimizer.as_ref())?;
+        memory::check(&mut task, &workload)?;
+        let training = optimizer.map(|optimizer| (splits.remove(0).loader, optimizer));
+
+        let tables = vec![RefCell::new(String::new()); splits.len()];
+        let mut trainer = Trainer::new(settings, folder)
+            .config(shared.clone())
+            .metadata(weights::CONFIG, shared.to_string())
+            .metadata(weights::CATEGORIES, serde_json::to_string(&categories)?)
+            .metadata(weights::TRAINED_ON, inputs.record.to_metadata())
+            .hook(console::Progress::new(ranks.owns_console()));
+        if ranks.writes_run() {
+            let scored = splits.first().map(|s| (s.split.to_string(), s.loader.dataset().clone()));
+            let shown = recipe::from_value(&shared, "the run")?;
+            trainer = trainer
+                .hook(self.saving(&config, &inputs.record, output)?)
+                .hook(crate::report::hook(scored, shown.to_yaml()));
+        }
+        for (loaded, table) in splits.iter().zip(&tables) {
+            let evaluator = self.evaluator(&scope, &shared, loaded, table)?;
+            trainer = match loaded.split {
+                Split::Test => trainer.test(loaded.split.to_string(), evaluator),
+                split => trainer.valid(split.to_string(), evaluator),
+            };
+        }
+        summary.show(output);
+
+        let mut task = Profiled::new(task, self.options.profile);
+        let outcome = match training {
+            None => trainer.evaluate(&mut task)?,
+            Some((loader, optimizer)) => {
+                let (mut data, signals) = (task.timing(loader), Signals::install()?);
+                let signals = self.signals.get_or_init(|| signals).clone();
+                trainer.hook(signals).fit(&mut task, &mut data, &optimizer)?
+            }
+        };
+        task.finish();
+        if ranks.writes_run() && outcome.ending != Ending::Interrupted {
+            let table = tables.first().map(RefCell::take).unwrap_or_default();
+            console::print_outcome(&outcome, table, output, started.elapsed())?;
+        }
+        Ok(outcome.ending)
+    }
+
+    /// The only place where a run's config takes in its data and its checkpoint.
+    fn final_config(
+        &self,
+        inputs: &Inputs,
+        classes: usize,
+        folder: &mut RunFolder,
+    ) -> anyhow::Result<FinalConfig> {
+        let facts = facts::gather(inputs, classes, folder);
+        let config = FinalConfig::new(self.draft, &facts, self.registry)?;
+        if let Some(side) = config.too_small_objects(&facts) {
+            tracing::warn!(
+                "the small objects span only {side:.1} input pixels: raise --image-size, or cut the images into tiles"
+            );
+        }
+        folder.migrate_config(|stored| {
+            // A config that cannot be migrated is compared as it is.
+            if let Ok(migrated) = FinalConfig::migrate(stored, &facts, self.registry) {
+                *stored = migrated;
+            }
+        });
+        Ok(config)
+    }
+
+    fn start(&self) -> Start {
+        match &self.plan.resume {
+            _ if self.settings.test_only => Start::Evaluate,
+            Resume::Newest => Start::Resume,
+            Resume::From(checkpoint) => Start::ResumeFrom(checkpoint.clone()),
+            Resume::No => Start::Fresh,
+        }
+    }
+
+    /// Writes the config and the split once the work starts, so that a start which is refused
+    /// leaves an earlier run's files alone.
+    fn saving(
+        &self,
+        config: &FinalConfig,
+        record: &SplitRecord,
+        output: &Path,
+    ) -> anyhow::Result<impl Hook + use<>> {
+        let mut files = Vec::new();
+        if let Some(count) = self.plan.all_folds() {
+            let shared = self.plan.draft.to_folds_yaml(count, self.registry)?;
+            files.push((self.named_folder.join(runs::FOLDS), shared));
+        }
+        if !record.is_empty() {
+            files.push((output.join(SPLIT_RECORD), record.to_json()?));
+        }
+        if !self.settings.test_only {
+            files.push((output.join(runs::CONFIG), config.to_yaml()));
+        }
+        let tested = output_dir::TEST_RESULTS.map(|name| output.join(name));
+        Ok(move |event: &Event<'_>| {
+            if matches!(event, Event::Started { timeline, step, .. } if *step < timeline.steps()) {
+                // They are of weights that further training may replace.
+                tested.iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)?;
+            }
+            if matches!(event, Event::Started { .. } | Event::Evaluating { .. }) {
+                files
+                    .drain(..)
+                    .try_for_each(|(file, text)| write_atomically(file, text.as_bytes()))?;
+            }
+            Ok(Flow::Continue)
+        })
+    }
+
+    fn task(
+        &self,
+        config: &Value,
+        weights: &Weights,
+        classes: &[Category],
+        folder: &RunFolder,
+        summary: &mut Summary,
+    ) -> anyhow::Result<VisionTask> {
+        let mut runtime = Runtime::new(self.hardware.device.clone());
+        (runtime.precision, runtime.sync_bn) = (self.hardware.precision, self.settings.sync_bn);
+        runtime.seed = self.settings.seed.unwrap_or(0);
+        let build = |runtime: &Runtime| Ok(components::task(self.registry, config, runtime)?);
+        if self.hardware.chose_gpu {
+            gpu_check::check(&runtime, build)?;
+        }
+        let mut task = build(&runtime)?;
+        let origin = match weights {
+            Weights::ToTrain(initial) => initial.apply(&mut task, classes)?,
+            Weights::ToEvaluate(model) => {
+                model.weights.load(
+                    &mut task,
+                    self.settings.tuning_rules.as_ref().filter(|_| model.config.is_none()),
+                )?;
+                console::shown(&model.weights.path)
+            }
+            Weights::Resumed if folder.resumption().is_some() => "the checkpoint's".to_owned(),
+            Weights::Resumed => {
+                InitialWeights::find(self.settings.initial(), task.architecture().pretrained())?
+                    .apply(&mut task, classes)?
+            }
+        };
+        summary.model(&mut task, origin)?;
+        Ok(task)
+    }
+
+    fn load(
+        &self,
+        scope: &Scope,
+        images: SplitData,
+        classes: &[Category],
+    ) -> anyhow::Result<SplitLoader> {
+        let SplitData { split, loader: key, data } = images;
+        let training = key == TRAIN_LOADER;
+        let is_shared = training || self.settings.use_dist_eval_sampler != Some(false);
+        let ranks = if is_shared { self.collective.ranks() } else { Ranks::ALONE };
+        let options = LoaderOptions {
+            seed: self.settings.seed.unwrap_or(0),
+            ranks,
+            training,
+            classes: Some(classes),
+        };
+        let spec: LoaderSpec = scope.build(key, &Arguments::new())?;
+        Ok(SplitLoader {
+            split,
+            key,
+            held_out: data.held_out(),
+            loader: Loader::new(&spec, data, &options)?,
+        })
+    }
+
+    fn evaluator<'a>(
+        &self,
+        scope: &Scope,
+        config: &Value,
+        SplitLoader { key, loader, .. }: &'a SplitLoader,
+        table: &'a RefCell<String>,
+    ) -> anyhow::Result<SplitEvaluator<'a>> {
+        let scorer = Scorer::new(scope.build("evaluator", &Arguments::new())?);
+        scorer.check(loader.dataset())?;
+        let task = scope.dry_run(&components::task_targets()).calls;
+        let task: Vec<_> = task.iter().map(|(_, call)| call.to_json()).collect();
+        let settings_hash =
+            crate::digest::sha256(json!([task, config[key]]).to_string().as_bytes());
+        let is_unshared = self.settings.use_dist_eval_sampler == Some(false);
+        Ok(SplitEvaluator { scorer, loader, is_unshared, settings_hash, latest: None, table })
+    }
+}
