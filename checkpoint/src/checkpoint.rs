@@ -4,42 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::contents::{Contents, Format};
 use crate::entry::Entry;
 use crate::error::AtPath;
-use crate::formats::{self, Contents};
 use crate::source::Source;
-use crate::{Error, Preset, Result, Tensor, TensorInfo, Weights, slabs};
-
-/// The kind of a checkpoint file, as its content shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// One safetensors file.
-    Safetensors,
-    /// A JSON index of safetensors or PyTorch files.
-    Sharded,
-    /// What `torch.save` writes since PyTorch 1.6.
-    TorchZip,
-    /// What `torch.save` wrote before.
-    TorchLegacy,
-    /// MindSpore's protobuf.
-    MindSpore,
-    /// One pickle, as `paddle.save` and `pickle.dump` write.
-    Pickle,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Safetensors => "safetensors",
-            Self::Sharded => "sharded",
-            Self::TorchZip => "PyTorch",
-            Self::TorchLegacy => "PyTorch (legacy)",
-            Self::MindSpore => "MindSpore",
-            Self::Pickle => "Paddle or plain pickle",
-        })
-    }
-}
+use crate::{Error, Result, Tensor, TensorInfo, Weights, formats, tensor};
 
 /// An open checkpoint of any [`Format`]. Opening reads names and shapes; data is read when asked for.
 ///
@@ -77,23 +46,9 @@ impl Checkpoint {
         self.contents.format
     }
 
-    /// The rules that give this file PyTorch's names and layouts, if MindSpore or Paddle wrote it.
-    pub fn preset(&self) -> Option<Preset> {
-        let is_paddles = || {
-            self.contents.by_paddle
-                || self.path.extension().is_some_and(|end| end == "pdparams" || end == "pdopt")
-                || self.tensors().any(|(name, _)| name.ends_with("._variance"))
-        };
-        match self.format() {
-            Format::MindSpore => Some(Preset::MindSpore),
-            Format::Pickle if is_paddles() => Some(Preset::Paddle),
-            _ => None,
-        }
-    }
-
     /// The [format version](crate::FORMAT_VERSION), if railkit wrote the file.
     pub fn version(&self) -> Option<u32> {
-        self.contents.seal.map(|seal| seal.version)
+        self.contents.version
     }
 
     /// The name, type and shape of every tensor, sorted by name.
@@ -156,7 +111,7 @@ impl Checkpoint {
     pub(crate) fn read_all(&self, names: &[&str]) -> Result<Vec<Tensor>> {
         let info = |name: &&str| Ok(self.entry(name)?.info.clone());
         let infos = names.iter().map(info).collect::<Result<Vec<_>>>()?;
-        slabs::fill_all(&infos, |index, out| self.read_into(names[index], out))
+        tensor::fill_all(&infos, |index, out| self.read_into(names[index], out))
     }
 
     fn entry(&self, name: &str) -> Result<&Entry> {
@@ -164,6 +119,13 @@ impl Checkpoint {
             .tensors
             .get(name)
             .ok_or_else(|| Error::NoTensor { path: self.path.clone(), name: name.into() })
+    }
+}
+
+impl Weights {
+    /// Reads a whole checkpoint of any format.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Checkpoint::open(path)?.load()
     }
 }
 

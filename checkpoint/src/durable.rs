@@ -1,9 +1,10 @@
 //! Replacing a file so that a crash leaves the old one or the new one.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::error::AtPath;
@@ -28,22 +29,34 @@ pub(crate) fn replace(
     prefix.push(".");
     remove_abandoned(folder, prefix.as_encoded_bytes());
 
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(&prefix).rand_bytes(RANDOM_CHARACTERS).suffix(SUFFIX);
-    let mut partial = loop {
-        // Created by hand to get the usual permissions: temporary files are private to their owner.
-        let partial = builder.make_in(folder, |path| File::create_new(path))?;
-        // The lock ends with the process, and so tells a live writer's file from a leftover. Some file systems have none.
-        let _ = partial.as_file().lock();
-        // Until it was locked, another writer may have taken it for a leftover.
-        if partial.path().try_exists()? {
-            break partial;
-        }
-    };
-    write(partial.as_file_mut())?;
-    partial.as_file().sync_all()?;
-    partial.persist(path)?;
+    let (mut file, partial) = create_partial(folder, &prefix)?;
+    let written = write(&mut file).and_then(|()| file.sync_all());
+    if let Err(error) = written.and_then(|()| fs::rename(&partial, path)) {
+        let _ = fs::remove_file(&partial);
+        return Err(error);
+    }
     sync_folder(folder)
+}
+
+/// A new, locked file. The `tempfile` crate would add seven dependencies for this.
+fn create_partial(folder: &Path, prefix: &OsStr) -> io::Result<(File, PathBuf)> {
+    loop {
+        let random = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
+        let mut name = prefix.to_owned();
+        name.push(&random[..RANDOM_CHARACTERS]);
+        name.push(SUFFIX);
+        let path = folder.join(name);
+        let file = match File::create_new(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+            file => file?,
+        };
+        // The lock ends with the process, and so tells a live writer's file from a leftover. Some file systems have none.
+        let _ = file.lock();
+        // Until it was locked, another writer may have taken it for a leftover.
+        if path.try_exists()? {
+            return Ok((file, path));
+        }
+    }
 }
 
 /// Removes what killed writers of the same path left. A failure here must not cost the save.

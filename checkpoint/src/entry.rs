@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use crate::buffer::Buffer;
 use crate::source::Source;
+use crate::tensor::{Buffer, gather};
 use crate::{DType, Fault, TensorInfo, limits};
 
 /// Read and summed in one go, while it is still in the cache.
@@ -18,6 +18,7 @@ pub(crate) enum Storage {
     /// Pickles before protocol 3 store bytes as Latin-1 characters, encoded in UTF-8.
     Latin1(Source),
     /// A zip entry that was compressed after PyTorch wrote it, and its inflated size.
+    #[cfg(feature = "pytorch")]
     Deflated(Source, u64),
 }
 
@@ -27,6 +28,7 @@ impl Storage {
         match self {
             Self::Plain(source) | Self::Latin1(source) => source.len(),
             Self::Slices(slices) => slices.iter().map(Self::len).fold(0, u64::saturating_add),
+            #[cfg(feature = "pytorch")]
             Self::Deflated(_, len) => *len,
         }
     }
@@ -57,6 +59,7 @@ impl Storage {
                     .collect::<Result<_, _>>()
                     .map_err(Fault::malformed)?;
             }
+            #[cfg(feature = "pytorch")]
             Self::Deflated(source, len) => {
                 flate2::read::DeflateDecoder::new(source.reader())
                     .take(*len)
@@ -249,17 +252,4 @@ fn read_strided(
     source.read_at(offset, &mut stored)?;
     gather(&stored, axes, out);
     Ok(())
-}
-
-/// Copies the view with these lengths and byte strides into `out`, row-major.
-pub(crate) fn gather(stored: &[u8], axes: &[(usize, usize)], out: &mut [u8]) {
-    match axes.split_first() {
-        _ if out.is_empty() => {}
-        None => out.copy_from_slice(&stored[..out.len()]),
-        Some((&(len, stride), inner)) => {
-            for (index, part) in out.chunks_exact_mut(out.len() / len).enumerate() {
-                gather(&stored[index * stride..], inner, part);
-            }
-        }
-    }
 }

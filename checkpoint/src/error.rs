@@ -75,7 +75,7 @@ impl Error {
     /// Whether the file itself is at fault. If not, it may be sound, and must not be passed over.
     pub(crate) fn is_damage(&self) -> bool {
         match self {
-            Self::Memory(_) => false,
+            Self::Memory(_) | Self::Read { fault: Fault::FeatureOff { .. }, .. } => false,
             Self::Read { fault: Fault::Io(cause), .. } => !matches!(
                 cause.kind(),
                 io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
@@ -129,6 +129,11 @@ pub enum Fault {
     /// It is well formed, but uses something that we do not read.
     #[error("{0} is not supported")]
     Unsupported(String),
+    /// Its format is not compiled in.
+    #[error(
+        "its format needs the feature `{feature}` of railkit-checkpoint, which is off in this program"
+    )]
+    FeatureOff { feature: &'static str },
     /// A later railkit wrote it.
     #[error("it has format version {0}, and this railkit reads up to version {max}; upgrade railkit", max = crate::FORMAT_VERSION)]
     NewerVersion(u32),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::error::AtPath;
-use crate::{Checkpoint, Error, Result, store};
+use crate::{Checkpoint, Error, Result, log, store};
 
 /// Where a run folder keeps its [`Store`](crate::Store).
 const STATES: &str = "checkpoints";
@@ -222,7 +222,7 @@ fn newest_intact_model(states: Vec<PathBuf>) -> Result<Option<PathBuf>> {
         match crate::Weights::load(&path) {
             Ok(_) => return Ok(Some(path)),
             Err(error) if error.is_damage() => {
-                tracing::warn!("{error}; using the checkpoint before it")
+                log::warn(&format_args!("{error}; using the checkpoint before it"))
             }
             Err(error) => return Err(error),
         }

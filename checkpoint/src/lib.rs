@@ -1,8 +1,11 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+// The formats share their descriptions of stored bytes, and each uses only some.
+#![cfg_attr(not(all(feature = "pytorch", feature = "mindspore")), allow(dead_code))]
 
 mod average;
-mod buffer;
 mod checkpoint;
+mod contents;
 mod dtype;
 mod durable;
 mod entry;
@@ -10,8 +13,10 @@ mod error;
 mod find;
 mod formats;
 mod limits;
+mod log;
+#[cfg(any(feature = "pytorch", feature = "paddle"))]
 mod pickle;
-mod slabs;
+mod save;
 mod source;
 mod store;
 mod tensor;
@@ -19,7 +24,8 @@ mod transfer;
 mod weights;
 
 pub use average::average;
-pub use checkpoint::{Checkpoint, Format};
+pub use checkpoint::Checkpoint;
+pub use contents::Format;
 pub use dtype::DType;
 pub use durable::write_atomically;
 pub use error::{Error, Fault, Result};

@@ -4,7 +4,7 @@
 
 use std::io::Read;
 
-use super::Contents;
+use crate::contents::Contents;
 use crate::entry::{Entry, Storage};
 use crate::source::Source;
 use crate::{DType, Fault, Format, TensorInfo, limits};
@@ -75,14 +75,6 @@ struct Description {
     name: String,
     dims: Vec<usize>,
     kind: String,
-}
-
-/// The first record opens with a name, and a tensor follows it.
-pub(super) fn recognises(head: &[u8]) -> bool {
-    let mut fields = Fields(Source::memory(head.to_vec()));
-    head.first() == Some(&0x0a)
-        && fields.varint().and_then(|_| fields.varint()).and_then(|_| fields.expect(1)).is_ok()
-        && matches!(fields.varint(), Ok(0x12 | 0x1a))
 }
 
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {

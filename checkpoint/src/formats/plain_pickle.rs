@@ -1,6 +1,7 @@
 //! A single pickle: Paddle's `.pdparams` and `.pdopt`, or what `pickle.dump` makes of arrays or tensors.
 
-use super::{Contents, torch};
+use super::torch_legacy;
+use crate::contents::Contents;
 use crate::entry::{Entry, Storage};
 use crate::pickle::{self, Id, Input, Pickle};
 use crate::source::Source;
@@ -8,8 +9,11 @@ use crate::{Fault, Format, TensorInfo};
 
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
     let mut pickle = pickle::parse(&mut Input::new(source))?;
-    let storages = torch::embedded_storages(&mut pickle, source.len())?;
+    let storages = torch_legacy::embedded_storages(&mut pickle, source.len())?;
     let mut contents = pickle::flatten(&pickle, &storages, Format::Pickle)?;
+    if contents.by_paddle && !cfg!(feature = "paddle") {
+        return Err(Fault::FeatureOff { feature: "paddle" });
+    }
     let table = |name| pickle.get(pickle.root, name).map_or(&[][..], |table| pickle.entries(table));
     // Under protocols 2 and 3, Paddle cuts a tensor of 1 GiB or more into slices.
     for &(name, record) in table("UnpackBigParamInfor@@") {

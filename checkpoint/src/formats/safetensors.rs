@@ -1,7 +1,7 @@
 //! safetensors: the header's length as 8 bytes, a JSON header, then the tensors without gaps.
 //!
 //! The `safetensors` crate needs the whole file in memory and writes metadata in hash order; we need lazy reads and
-//! equal bytes for equal weights. Three keys of the metadata seal a file that we wrote.
+//! equal bytes for equal weights. A file that we wrote has a version and checksums in its metadata.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Write};
 use serde::{Deserialize, Serialize, de};
 use serde_json::Value;
 
-use super::Contents;
+use crate::contents::Contents;
 use crate::entry::{Entry, Storage};
 use crate::source::Source;
 use crate::{DType, FORMAT_VERSION, Fault, Format, TensorInfo, Weights, limits};
@@ -24,13 +24,6 @@ const CHECKSUMS: &str = "railkit.checksums";
 const HEADER: &str = "railkit.header";
 /// Accelerate refuses a file that has metadata but does not name its framework.
 const FRAMEWORK: (&str, &str) = ("format", "pt");
-
-/// Marks a file as ours. The checksum covers the tensors' checksums, so it identifies the whole content.
-#[derive(Clone, Copy)]
-pub(crate) struct Seal {
-    pub version: u32,
-    pub checksum: u32,
-}
 
 #[derive(Default, Serialize)]
 struct Header {
@@ -48,7 +41,7 @@ struct Placed {
 }
 
 impl Header {
-    /// Of the content rather than the text, so that a tool may reorder the file without breaking the seal.
+    /// Of the content rather than the text, so that a tool may reorder the file without changing it.
     fn checksum(&self) -> u32 {
         let mut crc = crc32fast::Hasher::new();
         let mut field = |text: &str| {
@@ -67,10 +60,10 @@ impl Header {
         crc.finalize()
     }
 
-    /// Checks and removes our keys; returns the seal and each tensor's checksum.
-    fn unseal(&mut self) -> Result<Option<(Seal, Vec<u32>)>, Fault> {
+    /// Checks and removes our keys; returns each tensor's checksum.
+    fn verify(&mut self, contents: &mut Contents) -> Result<Vec<u32>, Fault> {
         if [VERSION, CHECKSUMS, HEADER].iter().all(|key| !self.metadata.contains_key(*key)) {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let damaged = || Fault::Checksum("the header".into());
         let stated = self.metadata.remove(HEADER);
@@ -87,7 +80,8 @@ impl Header {
             return Err(damaged());
         }
         self.metadata.retain(|key, value| (key.as_str(), value.as_str()) != FRAMEWORK);
-        Ok(Some((Seal { version, checksum }, checksums)))
+        (contents.version, contents.header_checksum) = (Some(version), Some(checksum));
+        Ok(checksums)
     }
 }
 
@@ -111,10 +105,6 @@ impl<'de> de::Visitor<'de> for Header {
     }
 }
 
-pub(super) fn recognises(head: &[u8]) -> bool {
-    matches!(head, [_, _, _, _, _, 0, 0, 0, b'{', ..]) && !head.starts_with(b"PK\x03\x04")
-}
-
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
     let mut length = [0; 8];
     source.read_at(0, &mut length)?;
@@ -126,14 +116,13 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
     let mut header = de::Deserializer::deserialize_map(&mut json, Header::default())
         .and_then(|header| json.end().map(|()| header))
         .map_err(|error| Fault::malformed(format!("in the header, {error}")))?;
-    let (seal, checksums) = header.unseal()?.unzip();
+    let mut contents = Contents::new(Format::Safetensors);
+    let checksums = header.verify(&mut contents)?;
     check_tiling(&header, data.len())?;
 
-    let mut contents = Contents::new(Format::Safetensors);
-    contents.seal = seal;
     contents.metadata =
         header.metadata.into_iter().map(|(key, value)| (key, Value::String(value))).collect();
-    let mut checksums = checksums.into_iter().flatten();
+    let mut checksums = checksums.into_iter();
     for (name, Placed { dtype, shape, data_offsets: [start, end] }) in header.tensors {
         let dtype = DType::from_safetensors_name(&dtype)
             .ok_or_else(|| Fault::Unsupported(format!("the type {dtype} of tensor `{name}`")))?;
@@ -168,7 +157,7 @@ fn check_tiling(header: &Header, data_bytes: u64) -> Result<(), Fault> {
     }
 }
 
-/// Returns the checksum of the seal.
+/// Returns the checksum of the header.
 pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
     let refuse = |reason: String| io::Error::new(io::ErrorKind::InvalidInput, reason);
     let reserved_key =

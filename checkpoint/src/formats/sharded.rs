@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Contents;
+use super::detect::text_of;
+use crate::contents::Contents;
 use crate::error::AtPath;
 use crate::source::Source;
 use crate::{Error, Fault, Format, Result, durable, limits};
@@ -49,7 +50,7 @@ pub(super) fn parse(source: &Source, path: &Path) -> Result<Contents> {
 /// The tensors' names by shard.
 fn read_index(source: &Source) -> Result<BTreeMap<PathBuf, Vec<String>>, Fault> {
     limits::HEADER_BYTES.check(source.len())?;
-    let index: Index = serde_json::from_slice(super::text_of(&source.to_vec()?))
+    let index: Index = serde_json::from_slice(text_of(&source.to_vec()?))
         .map_err(|error| if error.is_eof() { Fault::Truncated } else { Fault::malformed(error) })?;
     let mut shards = BTreeMap::<_, Vec<_>>::new();
     for (name, file) in index.weight_map.ok_or(Fault::UnknownFormat)? {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Id, Node, Pickle};
+use super::{Id, Node, Pickle, float};
 use crate::entry::{Entry, Storage};
 use crate::source::Source;
 use crate::{DType, Fault, Tensor, TensorInfo};
@@ -144,8 +144,8 @@ impl Pickle {
         Some(match scalar.dtype() {
             DType::Bool => (bytes[0] != 0).into(),
             DType::U64 => u64::from_le_bytes(bytes.try_into().ok()?).into(),
-            DType::F64 => super::flatten::float(f64::from_le_bytes(bytes.try_into().ok()?)),
-            DType::F32 | DType::F16 => super::flatten::float(scalar.to_f32().ok()?[0].into()),
+            DType::F64 => float(f64::from_le_bytes(bytes.try_into().ok()?)),
+            DType::F32 | DType::F16 => float(scalar.to_f32().ok()?[0].into()),
             _ => scalar.to_i64().ok()?[0].into(),
         })
     }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{Id, Node, Object, Pickle, Storages};
+use super::{Id, Node, Object, Pickle, Storages, float};
+use crate::contents::Contents;
 use crate::entry::Entry;
-use crate::formats::Contents;
 use crate::limits::{self, Limit};
 use crate::{Fault, Format};
 
@@ -291,14 +291,5 @@ impl Walk<'_> {
     fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
         self.spent = self.spent.saturating_add(bytes as u64);
         self.budget.check(self.spent)
-    }
-}
-
-/// JSON has no infinity and no NaN.
-pub(super) fn float(value: f64) -> Value {
-    if value.is_finite() {
-        value.into()
-    } else {
-        json!({"float": value.to_string().to_lowercase()})
     }
 }

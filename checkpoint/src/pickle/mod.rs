@@ -1,20 +1,26 @@
 //! Python's pickle, read as data. Nothing is imported and nothing is called: a call is recorded as an [`Object`].
 //!
 //! `machine` turns the instructions into a [`Pickle`], `arrays` recognises the calls that stand for tensors, and
-//! `flatten` walks the values to give each leaf a dotted name.
+//! `flatten` walks the values to give each leaf a dotted name. `write` goes the other way, for state dicts alone.
 
 mod arrays;
 mod flatten;
 mod input;
 mod machine;
+#[cfg(feature = "pytorch")]
+mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 pub(crate) use self::arrays::{Embedded, Storages, Stored};
 pub(crate) use self::flatten::flatten;
 pub(crate) use self::input::Input;
 pub(crate) use self::machine::parse;
+#[cfg(feature = "pytorch")]
+pub(crate) use self::write::state_dict;
 use crate::source::Source;
 
 /// A position in [`Pickle::nodes`]. Values refer to each other by position, so cycles and depth cost nothing to drop.
@@ -122,5 +128,14 @@ impl Pickle {
     fn object(&self, id: Id) -> Option<(&str, &Object)> {
         let Node::Object(object) = &self.nodes[id] else { return None };
         Some((self.global(object.class).unwrap_or("?"), object))
+    }
+}
+
+/// JSON has no infinity and no NaN.
+fn float(value: f64) -> Value {
+    if value.is_finite() {
+        value.into()
+    } else {
+        json!({"float": value.to_string().to_lowercase()})
     }
 }

@@ -9,12 +9,12 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::{fs, io, thread};
 
 pub(crate) use self::layout::states;
+pub use self::retention::Retention;
 pub(crate) use self::retention::ranked;
-pub use self::retention::{Goal, Retention};
+pub use self::state::{Goal, Recovery, State, newest_intact};
 pub(crate) use self::state::{MANIFEST, refuse_newer};
-pub use self::state::{Recovery, State, newest_intact};
 use crate::error::AtPath;
-use crate::{Result, Weights, durable};
+use crate::{Result, Weights, durable, log};
 
 /// Enough for the end of an epoch (a state, the best and the last weights), and a bound on memory if the disk lags.
 const WAITING_JOBS: usize = 3;
@@ -94,7 +94,7 @@ impl Store {
 fn first_failure(results: Vec<Result<()>>) -> Result<()> {
     let mut failures = results.into_iter().filter_map(Result::err);
     let first = failures.next();
-    failures.for_each(|error| tracing::error!("{error}"));
+    failures.for_each(|error| log::error(&error));
     first.map_or(Ok(()), Err)
 }
 
@@ -102,7 +102,7 @@ fn first_failure(results: Vec<Result<()>>) -> Result<()> {
 impl Drop for Store {
     fn drop(&mut self) {
         if let Err(error) = self.wait() {
-            tracing::error!("{error}");
+            log::error(&error);
         }
     }
 }

@@ -1,23 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::layout;
-use super::state::{Manifest, refuse_newer};
+use super::state::{Goal, Manifest, refuse_newer};
 use crate::Result;
 use crate::error::AtPath;
-
-/// Which way a metric improves.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Goal {
-    /// Higher is better, as for accuracy.
-    #[default]
-    Max,
-    /// Lower is better, as for a loss.
-    Min,
-}
 
 /// Which states a [`Store`](crate::Store) keeps. One of a newer format is never removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,13 +5,25 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Goal, layout};
+use super::layout;
 use crate::error::AtPath;
 use crate::formats::safetensors;
 use crate::source::Source;
 use crate::{Checkpoint, Error, FORMAT_VERSION, Fault, Result, Weights, limits};
 
 pub(crate) const MANIFEST: &str = "state.json";
+
+/// Which way a metric improves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Goal {
+    /// Higher is better, as for accuracy.
+    #[default]
+    Max,
+    /// Lower is better, as for a loss.
+    Min,
+}
 
 /// Everything that resuming at one step needs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,7 +36,7 @@ pub struct State {
     pub files: BTreeMap<String, Weights>,
 }
 
-/// Lists a state's files with their seals, so that a missing or exchanged file is noticed.
+/// Lists a state's files with their headers' checksums, so that a missing or exchanged file is noticed.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
     version: u32,
@@ -50,7 +62,8 @@ impl Manifest {
             if version > FORMAT_VERSION {
                 return Err(Fault::NewerVersion(version));
             }
-            let manifest: Self = serde_json::from_slice(&text).map_err(Fault::malformed)?;
+            let mut manifest: Self = serde_json::from_slice(&text).map_err(Fault::malformed)?;
+            manifest.metric = manifest.metric.map(|near| exact_metric(&text, near).unwrap_or(near));
             if manifest.checksum == manifest.sum() {
                 Ok(manifest)
             } else {
@@ -69,6 +82,15 @@ impl Manifest {
     }
 }
 
+/// The checksum covers the metric's bits, and `serde_json` may read the last of them wrongly, unless
+/// a feature is on that would slow down the whole program's JSON. So its digits are read again.
+fn exact_metric(manifest: &[u8], near: f64) -> Option<f64> {
+    str::from_utf8(manifest).ok()?.split("\"metric\"").find_map(|rest| {
+        let digits = rest.trim_start().strip_prefix(':')?.split([',', '}']).next()?.trim();
+        digits.parse().ok().filter(|_| serde_json::from_str(digits).ok() == Some(near))
+    })
+}
+
 impl State {
     /// Reads the state in a folder such as `checkpoints/step-00000100`, checking every checksum.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
@@ -77,7 +99,7 @@ impl State {
         let mut files = BTreeMap::new();
         for (name, checksum) in manifest.files {
             let checkpoint = Checkpoint::open(file_in(folder, &name).reading(folder)?)?;
-            if checkpoint.contents.seal.map(|seal| seal.checksum) != Some(checksum) {
+            if checkpoint.contents.header_checksum != Some(checksum) {
                 return Err(Fault::malformed("it is not the file that was saved with this state")
                     .at(checkpoint.path()));
             }

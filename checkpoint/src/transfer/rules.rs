@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Checkpoint, Error, Format, Result};
 
 /// How a checkpoint's names become a model's. As YAML:
 ///
@@ -160,6 +160,22 @@ impl Rule {
             }
         };
         Some(renamed.unwrap_or(name))
+    }
+}
+
+impl Checkpoint {
+    /// The rules that give this file PyTorch's names and layouts, if MindSpore or Paddle wrote it.
+    pub fn preset(&self) -> Option<Preset> {
+        let is_paddles = || {
+            self.contents.by_paddle
+                || self.path().extension().is_some_and(|end| end == "pdparams" || end == "pdopt")
+                || self.tensors().any(|(name, _)| name.ends_with("._variance"))
+        };
+        match self.format() {
+            Format::MindSpore => Some(Preset::MindSpore),
+            Format::Pickle if is_paddles() => Some(Preset::Paddle),
+            _ => None,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 #[path = "../main/expected.rs"]
 mod expected;
+mod pth;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

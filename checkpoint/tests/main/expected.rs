@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use railkit_checkpoint::{Checkpoint, Tensor};
+use railkit_checkpoint::{Checkpoint, DType, Tensor, Weights};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -49,4 +49,25 @@ pub fn assert_as_expected(file: &Path) {
     if let Some(metadata) = expected.get("metadata") {
         assert_eq!(&json!(checkpoint.metadata()), metadata, "{file:?}");
     }
+}
+
+/// A matrix, a scalar and an empty tensor of each type, and some metadata.
+pub fn every_type() -> Weights {
+    use DType::*;
+    let mut weights = Weights::default();
+    for dtype in [
+        Bool, U8, U16, U32, U64, I8, I16, I32, I64, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0,
+        F16, BF16, F32, F64, C32, C64, C128,
+    ] {
+        for (name, shape) in [("cube", &[2, 3, 4][..]), ("scalär", &[]), ("empty", &[2, 0, 3])] {
+            let len = shape.iter().product::<usize>() * dtype.size();
+            let bytes: Vec<_> =
+                (1..=len).map(|index| (index % if dtype == Bool { 2 } else { 61 }) as u8).collect();
+            weights
+                .tensors
+                .insert(format!("{dtype}.{name}"), Tensor::new(dtype, shape, &bytes).unwrap());
+        }
+    }
+    weights.metadata.insert("note".into(), "café".into());
+    weights
 }

@@ -6,6 +6,7 @@ mod find;
 mod formats;
 mod pickles;
 mod properties;
+mod pth;
 mod store;
 mod transfer;
 

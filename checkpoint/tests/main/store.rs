@@ -151,3 +151,16 @@ fn a_state_of_a_newer_format_is_refused_and_never_removed() {
         assert_eq!((steps(&folder), fs::read(&path).unwrap()), (vec![2, 3], bytes));
     }
 }
+
+/// Without its feature `float_roundtrip`, `serde_json` reads some of these a bit off.
+#[test]
+fn a_metric_comes_back_in_all_its_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(&folder, Retention::last(1)).unwrap();
+    for step in 1..40 {
+        let metric = Some((step as f64).sqrt().recip());
+        let files = [("metric".into(), weights(0.0, &[]))].into();
+        store.save(State { step, metric, files }).and_then(|()| store.wait()).unwrap();
+        assert_eq!(newest_intact(&folder).unwrap().state.unwrap().1.metric, metric);
+    }
+}

@@ -1,12 +1,16 @@
+mod buffer;
+mod slabs;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::slice::HalfFloatSliceExt;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
 
-use crate::buffer::Buffer;
+pub(crate) use self::buffer::Buffer;
+pub(crate) use self::slabs::fill_all;
 use crate::{DType, Error, Result};
 
 const _: () =
@@ -73,13 +77,13 @@ impl Tensor {
     ) -> Result<Vec<Self>> {
         let info = |shape: &[usize]| TensorInfo { dtype: DType::F32, shape: shape.to_vec() };
         let infos: Vec<_> = shapes.into_iter().map(|shape| info(shape.as_ref())).collect();
-        crate::slabs::fill_all(&infos, |index, data| {
+        fill_all(&infos, |index, data| {
             fill(index, cast_slice_mut(data));
             Ok(())
         })
     }
 
-    pub(crate) fn within(info: TensorInfo, data: Arc<Buffer>, range: Range<usize>) -> Self {
+    fn within(info: TensorInfo, data: Arc<Buffer>, range: Range<usize>) -> Self {
         Self { info, data, range }
     }
 
@@ -111,8 +115,10 @@ impl Tensor {
     pub fn to_f32(&self) -> Result<Vec<f32>> {
         Ok(match self.dtype() {
             DType::F32 => cast_slice(self.bytes()).to_vec(),
-            DType::F16 => cast_slice::<_, f16>(self.bytes()).to_f32_vec(),
-            DType::BF16 => cast_slice::<_, bf16>(self.bytes()).to_f32_vec(),
+            DType::F16 => cast_slice::<_, u16>(self.bytes()).reinterpret_cast::<f16>().to_f32_vec(),
+            DType::BF16 => {
+                cast_slice::<_, u16>(self.bytes()).reinterpret_cast::<bf16>().to_f32_vec()
+            }
             DType::F64 => self.map(|value: f64| value as f32),
             DType::U64 => self.map(|value: u64| value as f32),
             from => {
@@ -148,8 +154,12 @@ impl Tensor {
         let values = self.to_f32()?;
         Self::filled(TensorInfo { dtype: to, shape: self.shape().to_vec() }, |data| {
             match to {
-                DType::F16 => cast_slice_mut::<_, f16>(data).convert_from_f32_slice(&values),
-                DType::BF16 => cast_slice_mut::<_, bf16>(data).convert_from_f32_slice(&values),
+                DType::F16 => cast_slice_mut::<_, u16>(data)
+                    .reinterpret_cast_mut::<f16>()
+                    .convert_from_f32_slice(&values),
+                DType::BF16 => cast_slice_mut::<_, u16>(data)
+                    .reinterpret_cast_mut::<bf16>()
+                    .convert_from_f32_slice(&values),
                 DType::F32 => data.copy_from_slice(cast_slice(&values)),
                 _ => cast_slice_mut(data)
                     .iter_mut()
@@ -165,11 +175,7 @@ impl Tensor {
         let &[rows, columns] = self.shape() else { return Ok(self.clone()) };
         let size = self.dtype().size();
         Self::filled(TensorInfo { dtype: self.dtype(), shape: vec![columns, rows] }, |data| {
-            crate::entry::gather(
-                self.bytes(),
-                &[(columns, size), (rows, columns.saturating_mul(size))],
-                data,
-            );
+            gather(self.bytes(), &[(columns, size), (rows, columns.saturating_mul(size))], data);
             Ok(())
         })
     }
@@ -195,5 +201,18 @@ impl fmt::Debug for Tensor {
             self.shape(),
             crc32fast::hash(self.bytes())
         )
+    }
+}
+
+/// Copies the view with these lengths and byte strides into `out`, row-major.
+pub(crate) fn gather(stored: &[u8], axes: &[(usize, usize)], out: &mut [u8]) {
+    match axes.split_first() {
+        _ if out.is_empty() => {}
+        None => out.copy_from_slice(&stored[..out.len()]),
+        Some((&(len, stride), inner)) => {
+            for (index, part) in out.chunks_exact_mut(out.len() / len).enumerate() {
+                gather(&stored[index * stride..], inner, part);
+            }
+        }
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::buffer::Buffer;
-use crate::{Error, Result, Tensor, TensorInfo};
+use super::{Buffer, Tensor, TensorInfo};
+use crate::{Error, Result};
 
 /// A slab is closed at this size. A tensor that is kept keeps at most twice as much alive.
 const SLAB: usize = 16 << 20;
