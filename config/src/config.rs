@@ -90,7 +90,7 @@ impl Config {
     ) -> Result<()> {
         let (path, value) = (key.into(), value.into());
         let span = Source::word(origin, format!("{path}={value}")).whole();
-        span.source.take_turn();
+        span.source.mark_as_newest_layer();
         self.put(&path, json::from_json(&value, &span))
     }
 
@@ -133,7 +133,7 @@ impl Config {
     pub fn apply(&mut self, words: impl IntoIterator<Item: Into<String>>) -> Result<()> {
         let words: Vec<String> = words.into_iter().map(Into::into).collect();
         let (mut root, mut parser) = (self.root.clone(), self.dialect.parser(&self.tags));
-        for change in self.dialect.read_overrides(&words)? {
+        for change in overrides::read(&words, self.dialect)? {
             change.apply(&mut root, self.dialect, &mut parser)?;
         }
         parser.refuse_dropped()?;

@@ -11,8 +11,8 @@ use crate::key_path::KeyPath;
 use crate::tree::{Node, Role, Value};
 
 pub(crate) fn deserialize<T: DeserializeOwned>(node: &Node, path: &KeyPath) -> Result<T, Error> {
-    T::deserialize(Reading(node)).map_err(|fault| {
-        let Fault { message, misspelt, is_key, blamed, keys_inside_out } = *fault.0;
+    T::deserialize(NodeDeserializer(node)).map_err(|fault| {
+        let ErrorDetails { message, misspelt, is_key, blamed, keys_inside_out } = *fault.0;
         let node = blamed.as_ref().unwrap_or(node);
         let path = KeyPath::from_iter(path.0.iter().chain(keys_inside_out.iter().rev()));
         let place = if path.0.is_empty() { String::new() } else { format!("`{path}`: ") };
@@ -27,7 +27,7 @@ pub(crate) fn deserialize<T: DeserializeOwned>(node: &Node, path: &KeyPath) -> R
 }
 
 #[derive(Debug, Default)]
-struct Fault {
+struct ErrorDetails {
     message: String,
     misspelt: Option<(String, &'static [&'static str])>,
     is_key: bool,
@@ -37,11 +37,11 @@ struct Fault {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
-struct Failure(Box<Fault>);
+struct DeError(Box<ErrorDetails>);
 
-type Outcome<T> = Result<T, Failure>;
+type DeResult<T> = Result<T, DeError>;
 
-impl Failure {
+impl DeError {
     fn inside(mut self, key: impl ToString, node: &Node) -> Self {
         self.0.blamed.get_or_insert_with(|| node.clone());
         self.0.keys_inside_out.push(key.to_string());
@@ -51,13 +51,13 @@ impl Failure {
     fn misspelt(what: &str, name: &str, known: &'static [&'static str]) -> Self {
         let (message, misspelt) =
             (format!("unknown {what} `{name}`"), Some((name.to_owned(), known)));
-        Self(Box::new(Fault { message, misspelt, ..Fault::default() }))
+        Self(Box::new(ErrorDetails { message, misspelt, ..ErrorDetails::default() }))
     }
 }
 
-impl de::Error for Failure {
+impl de::Error for DeError {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self(Box::new(Fault { message: message.to_string(), ..Fault::default() }))
+        Self(Box::new(ErrorDetails { message: message.to_string(), ..ErrorDetails::default() }))
     }
 
     fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
@@ -74,11 +74,11 @@ impl de::Error for Failure {
 }
 
 #[derive(Clone, Copy)]
-struct Reading<'a>(&'a Node);
+struct NodeDeserializer<'a>(&'a Node);
 
-impl Reading<'_> {
+impl NodeDeserializer<'_> {
     /// Visits the value, whatever tag it has.
-    fn content<'de, V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn content<'de, V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         match &self.0.value {
             Value::Null => visitor.visit_unit(),
             Value::Bool(flag) => visitor.visit_bool(*flag),
@@ -101,7 +101,7 @@ impl Reading<'_> {
     }
 }
 
-fn visit_int<'de, V: Visitor<'de>>(number: i128, visitor: V) -> Outcome<V::Value> {
+fn visit_int<'de, V: Visitor<'de>>(number: i128, visitor: V) -> DeResult<V::Value> {
     match u64::try_from(number) {
         Ok(number) => visitor.visit_u64(number),
         Err(_) => visitor.visit_i64(number as i64),
@@ -110,18 +110,18 @@ fn visit_int<'de, V: Visitor<'de>>(number: i128, visitor: V) -> Outcome<V::Value
 
 macro_rules! forward {
     ($to:ident: $($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
             self.$to(visitor)
         }
     )*};
 }
 
-impl<'de> de::Deserializer<'de> for Reading<'_> {
-    type Error = Failure;
+impl<'de> de::Deserializer<'de> for NodeDeserializer<'_> {
+    type Error = DeError;
 
     /// Serde reads flattened structs and internally tagged enums this way, without saying which
     /// type it wants, so an unquoted `1e-4` has to arrive as the number that it was meant to be.
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         if self.0.has_role(Role::Numeral) {
             self.deserialize_f64(visitor)
         } else if self.0.tag.is_some() {
@@ -131,25 +131,29 @@ impl<'de> de::Deserializer<'de> for Reading<'_> {
         }
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         match self.0.as_float() {
             Some(number) => visitor.visit_f64(number),
             None => self.content(visitor),
         }
     }
 
-    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         match self.0.as_int() {
             Some(number) => visit_int(number, visitor),
             None => self.content(visitor),
         }
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> DeResult<V::Value> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -158,11 +162,11 @@ impl<'de> de::Deserializer<'de> for Reading<'_> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> DeResult<V::Value> {
         self.content(visitor)
     }
 
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> DeResult<V::Value> {
         self.content(visitor)
     }
 
@@ -172,21 +176,20 @@ impl<'de> de::Deserializer<'de> for Reading<'_> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> DeResult<V::Value> {
         let only_entry = self.0.as_map().filter(|map| map.len() == 1).and_then(|map| map.first());
         match (&self.0.tag, only_entry, self.0.as_text()) {
-            (Some(tag), ..) => {
-                visitor.visit_enum(Variant(tag, Reading(&Node { tag: None, ..self.0.clone() })))
-            }
+            (Some(tag), ..) => visitor
+                .visit_enum(Variant(tag, NodeDeserializer(&Node { tag: None, ..self.0.clone() }))),
             (_, Some((name, content)), _) => visitor
-                .visit_enum(Variant(name, Reading(content)))
+                .visit_enum(Variant(name, NodeDeserializer(content)))
                 .map_err(|failure| failure.inside(name, content)),
             (.., Some(name)) => visitor.visit_enum(name.into_deserializer()),
             _ => self.content(visitor),
         }
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> DeResult<V::Value> {
         visitor.visit_unit()
     }
 
@@ -204,12 +207,15 @@ struct Items<'a> {
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Failure;
+    type Error = DeError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> DeResult<Option<S::Value>> {
         let Some(item) = self.items.get(self.taken) else { return Ok(None) };
         self.taken += 1;
-        seed.deserialize(Reading(item))
+        seed.deserialize(NodeDeserializer(item))
             .map(Some)
             .map_err(|failure| failure.inside(self.taken - 1, item))
     }
@@ -221,53 +227,56 @@ struct Entries<'a> {
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Failure;
+    type Error = DeError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> DeResult<Option<S::Value>> {
         self.current = self.rest.next();
         let Some((key, node)) = self.current else { return Ok(None) };
         // As a node, a key such as `3` fills a number as well as a text.
         let key = Node::new(Value::text(key), node.span.clone());
-        seed.deserialize(Reading(&key)).map(Some).map_err(|mut failure| {
+        seed.deserialize(NodeDeserializer(&key)).map(Some).map_err(|mut failure| {
             (failure.0.blamed, failure.0.is_key) = (Some(node.clone()), true);
             failure
         })
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<S::Value> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> DeResult<S::Value> {
         let (key, node) = self.current.ok_or_else(|| de::Error::custom("a value has no key"))?;
-        seed.deserialize(Reading(node)).map_err(|failure| failure.inside(key, node))
+        seed.deserialize(NodeDeserializer(node)).map_err(|failure| failure.inside(key, node))
     }
 }
 
-struct Variant<'a>(&'a str, Reading<'a>);
+struct Variant<'a>(&'a str, NodeDeserializer<'a>);
 
 impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
-    type Error = Failure;
-    type Variant = Reading<'a>;
+    type Error = DeError;
+    type Variant = NodeDeserializer<'a>;
 
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<(S::Value, Reading<'a>)> {
-        Ok((seed.deserialize(de::value::StrDeserializer::<Failure>::new(self.0))?, self.1))
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> DeResult<(S::Value, NodeDeserializer<'a>)> {
+        Ok((seed.deserialize(de::value::StrDeserializer::<DeError>::new(self.0))?, self.1))
     }
 }
 
-impl<'de> de::VariantAccess<'de> for Reading<'_> {
-    type Error = Failure;
+impl<'de> de::VariantAccess<'de> for NodeDeserializer<'_> {
+    type Error = DeError;
 
-    fn unit_variant(self) -> Outcome<()> {
+    fn unit_variant(self) -> DeResult<()> {
         let is_empty = self.0.is_collection() && self.0.children().next().is_none();
         if is_empty { Ok(()) } else { de::Deserialize::deserialize(self) }
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<S::Value> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> DeResult<S::Value> {
         seed.deserialize(self)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Outcome<V::Value> {
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> DeResult<V::Value> {
         self.content(visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Outcome<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> DeResult<V::Value> {
         self.content(visitor)
     }
 }

@@ -63,10 +63,10 @@ pub enum Error {
 /// A message about a place in a config. It prints with the line in question, and without a
 /// leading `error:` or `warning:`.
 #[derive(Clone, Debug)]
-pub struct Report(Box<Parts>);
+pub struct Report(Box<ReportDetails>);
 
 #[derive(Clone, Debug)]
-struct Parts {
+struct ReportDetails {
     message: String,
     hint: Option<String>,
     span: Option<Span>,
@@ -75,7 +75,7 @@ struct Parts {
 
 impl Report {
     pub(crate) fn new(span: Option<&Span>, message: impl Into<String>) -> Self {
-        Self(Box::new(Parts {
+        Self(Box::new(ReportDetails {
             message: message.into(),
             hint: None,
             span: span.cloned(),
@@ -108,10 +108,10 @@ impl Report {
 
     /// Hints at the name that `wrong` resembles, or else at all of a few names.
     pub(crate) fn suggest<'a>(self, wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
-        const FEW: usize = 16;
+        const MOST_LISTED: usize = 16;
         let names: Vec<&str> = names.into_iter().collect();
         let listed = match names.len() {
-            1..=FEW => self.hint(format!("expected one of: {}", names.join(", "))),
+            1..=MOST_LISTED => self.hint(format!("expected one of: {}", names.join(", "))),
             _ => self,
         };
         listed.suggest_close(wrong, names)
@@ -150,7 +150,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Parts { message, hint, span, .. } = &*self.0;
+        let ReportDetails { message, hint, span, .. } = &*self.0;
         let (message, hint) = (printable(message), hint.as_deref().map(printable));
         let title = Level::ERROR.no_name().primary_title(message);
         let group = match span {

@@ -75,11 +75,11 @@ impl<'a> Files<'a> {
             let stems = self.stems_in(&self.beside(path, "."));
             Error::Read(report.suggest_close(&stem, stems.iter().map(String::as_str)))
         })?;
-        self.admit(path, &bytes, asked_at)
+        self.decode(path, &bytes, asked_at)
     }
 
     /// Counts a file against the limits and decodes it.
-    pub fn admit(
+    pub fn decode(
         &mut self,
         path: &Path,
         bytes: &[u8],

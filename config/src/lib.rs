@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod composition;
 mod config;
 mod deserialize;
 mod dialect;
@@ -21,8 +23,9 @@ mod tree;
 mod validator;
 mod yaml;
 
+pub use composition::Defaults;
 pub use config::Config;
-pub use dialect::{Defaults, Dialect};
+pub use dialect::Dialect;
 pub use diff::Change;
 pub use error::{Error, Report};
 pub use explain::{Assignment, Explanation};

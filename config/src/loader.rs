@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use crate::composition::{Composition, Defaults};
 use crate::config::Config;
-use crate::dialect::{Composition, Defaults, Dialect};
+use crate::dialect::Dialect;
 use crate::error::{Error, Report, Result};
 use crate::files::{self, Embedded, Files};
 use crate::interpolation::Resolvers;
+use crate::overrides;
 use crate::tree::Node;
 use crate::validator::Validator;
 
@@ -118,7 +120,7 @@ impl Loader {
     /// Loads YAML text. Its includes are relative to the working folder or start with `builtin:`.
     pub fn load_str(&self, text: &str) -> Result<Config> {
         let path = Path::new("<text>");
-        self.compose(&[path], |files, _| files.admit(path, text.as_bytes(), None))
+        self.compose(&[path], |files, _| files.decode(path, text.as_bytes(), None))
     }
 
     /// Loads several entry files, each over those before it. The first decides the dialect.
@@ -141,7 +143,7 @@ impl Loader {
         let dialect = (self.dialect.or_else(|| Dialect::of_saved(&first.text)))
             .unwrap_or_else(|| Dialect::detect(&first.text));
         let parser = dialect.parser(&self.tags);
-        let overrides = dialect.read_overrides(&self.overrides)?;
+        let overrides = overrides::read(&self.overrides, dialect)?;
         let (root, defaults) = (Node::empty_map(first.span(0..0)), self.defaults.as_deref());
         let hydra_overrides = Vec::new();
         let mut composition =

@@ -14,7 +14,7 @@ pub(crate) struct Source {
     is_file: bool,
     line_starts: OnceLock<Vec<usize>>,
     /// Grows with each source that is laid over a config. Files are read in another order.
-    turn: AtomicU64,
+    layer: AtomicU64,
 }
 
 impl Source {
@@ -28,14 +28,14 @@ impl Source {
     }
 
     fn new(name: String, text: String, is_file: bool) -> Arc<Self> {
-        let (line_starts, turn) = Default::default();
-        Arc::new(Self { name, text, is_file, line_starts, turn })
+        let (line_starts, layer) = Default::default();
+        Arc::new(Self { name, text, is_file, line_starts, layer })
     }
 
     /// Notes that this source is laid over all that came before it.
-    pub fn take_turn(&self) {
-        static TURNS: AtomicU64 = AtomicU64::new(1);
-        self.turn.store(TURNS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
+    pub fn mark_as_newest_layer(&self) {
+        static LAYERS: AtomicU64 = AtomicU64::new(1);
+        self.layer.store(LAYERS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     pub fn span(self: &Arc<Self>, bytes: Range<usize>) -> Span {
@@ -90,7 +90,7 @@ impl Span {
 
     /// Greater for a later layer, and within a layer for later text.
     pub fn order(&self) -> (u64, u32) {
-        (self.source.turn.load(Ordering::Relaxed), self.start)
+        (self.source.layer.load(Ordering::Relaxed), self.start)
     }
 
     pub fn location(&self) -> Location {

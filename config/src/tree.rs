@@ -135,11 +135,13 @@ impl Node {
 
     /// The whole number that this node holds or spells, such as `1e3`.
     pub fn as_int(&self) -> Option<i128> {
-        const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        const LARGEST_EXACT_FLOAT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
         if let Value::Int(number) = self.value {
             return Some(number);
         }
-        let whole = self.as_float().filter(|number| number.fract() == 0.0 && number.abs() < EXACT);
+        let whole = self
+            .as_float()
+            .filter(|number| number.fract() == 0.0 && number.abs() < LARGEST_EXACT_FLOAT);
         whole.map(|number| number as i128)
     }
 

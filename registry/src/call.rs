@@ -5,9 +5,17 @@ use std::any::{Any, type_name};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Error, Inject, Registry,
+    BoxError, Error, Inject,
     inject::{Source, slot_index},
 };
+
+pub(crate) type Constructor =
+    Box<dyn Fn(&Map<String, Value>, &Context) -> Result<Box<dyn Any>, BoxError> + Send + Sync>;
+
+/// All that building needs of a registry.
+pub(crate) trait Constructors {
+    fn constructor(&self, component: &str) -> Option<&Constructor>;
+}
 
 /// One constructor call of a dry run, with the calls for its injected settings beneath it.
 #[derive(Debug, Clone, PartialEq)]
@@ -55,12 +63,16 @@ impl Call {
         }
     }
 
-    pub(crate) fn build<T: Any>(&self, registry: &Registry, given: &Arguments) -> Result<T, Error> {
+    pub(crate) fn build<T: Any>(
+        &self,
+        registry: &dyn Constructors,
+        given: &Arguments,
+    ) -> Result<T, Error> {
         let wrong_type =
             || Error::WrongType { name: self.component.clone(), expected: type_name::<T>() };
-        let component = registry.component(&self.component).ok_or_else(wrong_type)?;
+        let construct = registry.constructor(&self.component).ok_or_else(wrong_type)?;
         let context = Context { registry, call: self, arguments: given };
-        match (component.build)(&self.settings, &context) {
+        match construct(&self.settings, &context) {
             Ok(built) => built.downcast().map(|built| *built).map_err(|_| wrong_type()),
             // The innermost component is the one to blame.
             Err(inner) if matches!(inner.downcast_ref(), Some(Error::Build { .. })) => {
@@ -103,7 +115,7 @@ impl<'a> Arguments<'a> {
 
 /// What a constructor can reach besides its settings.
 pub struct Context<'a> {
-    registry: &'a Registry,
+    registry: &'a dyn Constructors,
     call: &'a Call,
     arguments: &'a Arguments<'a>,
 }

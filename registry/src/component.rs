@@ -5,11 +5,10 @@ use std::{any::Any, collections::BTreeMap, marker::PhantomData};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{BoxError, Context, Problem, settings, shape::Shape};
+use crate::{Problem, call::Constructor, settings, shape::Shape};
 
 type Block = Map<String, Value>;
 type Check = Box<dyn Fn(&Block) -> Vec<Problem> + Send + Sync>;
-type Build = Box<dyn Fn(&Block, &Context) -> Result<Box<dyn Any>, BoxError> + Send + Sync>;
 
 /// A registered component, as [`Registry::components`](crate::Registry::components) lists it.
 pub struct Component {
@@ -17,11 +16,11 @@ pub struct Component {
     /// The name of the Rust type that it builds.
     pub(crate) kind: &'static str,
     pub(crate) schema: Value,
-    pub(crate) spellings: &'static [&'static str],
+    pub(crate) field_names: &'static [&'static str],
     pub(crate) shared: Vec<String>,
     pub(crate) presets: BTreeMap<String, Block>,
     pub(crate) check: Check,
-    pub(crate) build: Build,
+    pub(crate) build: Constructor,
 }
 
 /// One setting of a component, for help texts.
@@ -123,7 +122,7 @@ impl<S: DeserializeOwned + 'static> Registration<'_, S> {
     }
 
     /// Replaces the derived schema, for a component whose settings are only known at run time.
-    /// Take `serde_json::Value` as `S`, and read the defaults from [`Context::call`].
+    /// Take `serde_json::Value` as `S`, and read the defaults from [`Context::call`](crate::Context::call).
     pub fn schema(self, schema: Value) -> Self {
         self.component.schema = schema;
         self

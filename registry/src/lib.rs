@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod call;
 mod component;
@@ -6,14 +7,17 @@ mod error;
 mod inject;
 mod registry;
 mod resolve;
+mod schema;
 mod scope;
 mod settings;
 mod shape;
+mod target;
 
 pub use call::{Arguments, Call, Context};
 pub use component::{Component, Registration, Setting};
 pub use error::{BoxError, Error, Problem, closest};
 pub use inject::Inject;
 pub use registry::Registry;
-pub use resolve::{MAX_CALLS, MAX_DEPTH};
-pub use scope::{Plan, Precedence, Scope, Target};
+pub use resolve::Precedence;
+pub use scope::{Plan, Scope};
+pub use target::Target;

@@ -1,4 +1,4 @@
-//! The table of components, and its JSON Schema.
+//! The table of components.
 
 use std::{
     any::{Any, type_name},
@@ -7,11 +7,13 @@ use std::{
 };
 
 use schemars::{JsonSchema, generate::SchemaSettings};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{
-    BoxError, Component, Context, Error, Registration, Scope, Target, inject::KIND, settings,
+    BoxError, Component, Context, Error, Registration,
+    call::{Constructor, Constructors},
+    settings,
 };
 
 /// Components by name. It is an ordinary value: there is no global table.
@@ -51,7 +53,7 @@ impl Registry {
             name: name.to_owned(),
             kind: type_name::<T>(),
             schema,
-            spellings: settings::spellings::<S>(),
+            field_names: settings::field_names::<S>(),
             shared: Vec::new(),
             presets: BTreeMap::new(),
             check: Box::new(|block| settings::read::<S>(block).err().unwrap_or_default()),
@@ -102,78 +104,12 @@ impl Registry {
     pub(crate) fn names_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a str> {
         self.components().filter(move |component| component.kind == kind).map(Component::name)
     }
-
-    /// Pairs the registry with a config: any tree that serialises to a map.
-    pub fn scope(&self, config: &impl Serialize) -> Result<Scope<'_>, Error> {
-        match serde_json::to_value(config).map_err(|error| Error::Tree(error.to_string()))? {
-            Value::Object(root) => Ok(Scope::new(self, root)),
-            _ => Err(Error::Tree("its top level is no map".to_owned())),
-        }
-    }
-
-    /// A JSON Schema for editors, of a config with these targets.
-    ///
-    /// It requires no key, because a file may be one layer of several.
-    pub fn schema(&self, targets: &[Target]) -> Value {
-        let mut properties = Map::new();
-        let mut definitions = Map::new();
-        for target in targets {
-            properties.insert(target.key.clone(), self.choice_schema(target.kind));
-        }
-        for component in self.components() {
-            let mut schema = component.schema.clone();
-            self.prepare_for_editors(&mut schema, &component.name);
-            definitions.insert(component.name.clone(), schema);
-            properties.insert(component.name.clone(), reference(&component.name));
-        }
-        json!({
-            "$schema": "https://json-schema.org/draft/2020-12/schema",
-            "type": "object",
-            "properties": properties,
-            "$defs": definitions,
-        })
-    }
-
-    fn choice_schema(&self, kind: &str) -> Value {
-        let names: Vec<_> = self.names_of(kind).collect();
-        let settings = names.iter().map(|name| {
-            let chosen = json!({"properties": {"type": {"const": name}}, "required": ["type"]});
-            json!({"if": chosen, "then": reference(name)})
-        });
-        let settings: Vec<_> = settings.chain([json!(true)]).collect();
-        json!({"anyOf": [
-            {"type": ["string", "null"], "examples": names},
-            {"type": "object", "properties": {"type": {"enum": names}}, "allOf": settings},
-        ]})
-    }
-
-    fn prepare_for_editors(&self, schema: &mut Value, component: &str) {
-        if let Some(kind) = schema[KIND].as_str() {
-            *schema = self.choice_schema(kind);
-            return;
-        }
-        match schema {
-            Value::Object(map) => {
-                map.retain(|keyword, value| match keyword.as_str() {
-                    "required" => !value.is_array(),
-                    "additionalProperties" => *value != false,
-                    _ => true,
-                });
-                if let Some(Value::String(to)) = map.get_mut("$ref") {
-                    *to = to.replacen('#', &format!("#/$defs/{component}"), 1);
-                }
-                map.values_mut().for_each(|inner| self.prepare_for_editors(inner, component));
-            }
-            Value::Array(list) => {
-                list.iter_mut().for_each(|inner| self.prepare_for_editors(inner, component));
-            }
-            _ => {}
-        }
-    }
 }
 
-fn reference(component: &str) -> Value {
-    json!({"$ref": format!("#/$defs/{component}")})
+impl Constructors for Registry {
+    fn constructor(&self, component: &str) -> Option<&Constructor> {
+        self.component(component).map(|component| &component.build)
+    }
 }
 
 /// An `f32` default of 0.1 reaches the schema as 0.10000000149011612.

@@ -7,48 +7,12 @@ use std::{
     rc::Rc,
 };
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Arguments, Call, Error, Problem, Registry, closest, resolve::Resolver};
-
-/// Who wins when a setting is given in two places.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precedence {
-    /// A shared top-level key beats the component's own value, even when null.
-    /// An inline block ignores the top-level block of its type.
-    #[default]
-    RtDetr,
-    /// The component's own value beats a shared one, unless it is null.
-    /// An inline block is laid over the top-level block of its type.
-    Paddle,
-}
-
-/// A top-level key that holds a component, such as `model` or `optimizer`.
-#[derive(Debug, Clone)]
-pub struct Target {
-    pub(crate) key: String,
-    pub(crate) kind: &'static str,
-    pub(crate) values: Map<String, Value>,
-}
-
-impl Target {
-    /// The key `key`, which must build a `T`.
-    pub fn new<T: Any>(key: &str) -> Self {
-        Self { key: key.to_owned(), kind: type_name::<T>(), values: Map::new() }
-    }
-
-    /// Takes the settings that the caller will [set](Arguments::set).
-    pub fn with(mut self, arguments: &Arguments) -> Self {
-        self.values = arguments.values.clone();
-        self
-    }
-
-    /// The top-level key.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-}
+use crate::{
+    Arguments, Call, Error, Precedence, Problem, Registry, Target, closest, resolve::Resolver,
+};
 
 /// The result of a dry run.
 #[derive(Debug, Clone)]
@@ -64,14 +28,28 @@ pub struct Plan {
 
 /// A registry and one config, from [`Registry::scope`].
 pub struct Scope<'a> {
-    pub(crate) registry: &'a Registry,
-    pub(crate) root: Map<String, Value>,
-    pub(crate) precedence: Precedence,
+    registry: &'a Registry,
+    root: Map<String, Value>,
+    precedence: Precedence,
     kept: RefCell<HashMap<String, Rc<dyn Any>>>,
 }
 
+impl Registry {
+    /// Pairs the registry with a config: any tree that serialises to a map.
+    pub fn scope(&self, config: &impl Serialize) -> Result<Scope<'_>, Error> {
+        match serde_json::to_value(config).map_err(|error| Error::Tree(error.to_string()))? {
+            Value::Object(root) => Ok(Scope::new(self, root)),
+            _ => Err(Error::Tree("its top level is no map".to_owned())),
+        }
+    }
+}
+
 impl<'a> Scope<'a> {
-    pub(crate) fn new(registry: &'a Registry, root: Map<String, Value>) -> Self {
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver::new(self.registry, &self.root, self.precedence)
+    }
+
+    fn new(registry: &'a Registry, root: Map<String, Value>) -> Self {
         Self { registry, root, precedence: Precedence::default(), kept: RefCell::default() }
     }
 
@@ -88,7 +66,7 @@ impl<'a> Scope<'a> {
 
     /// Resolves and checks the targets, and runs no constructor.
     pub fn dry_run(&self, targets: &[Target]) -> Plan {
-        let mut resolver = Resolver::new(self);
+        let mut resolver = self.resolver();
         let resolve = |target: &Target| Some((target.key.clone(), resolver.target(target)?));
         let calls = targets.iter().filter_map(resolve).collect();
         let names = self.registry.components().map(|component| component.name());
@@ -105,7 +83,7 @@ impl<'a> Scope<'a> {
 
     /// Builds the target `key` anew. Nothing is constructed unless its whole tree is sound.
     pub fn build<T: Any>(&self, key: &str, arguments: &Arguments) -> Result<T, Error> {
-        let mut resolver = Resolver::new(self);
+        let mut resolver = self.resolver();
         match resolver.target(&Target::new::<T>(key).with(arguments)) {
             Some(call) if resolver.problems.is_empty() => call.build(self.registry, arguments),
             _ => Err(Error::Config(resolver.problems)),
@@ -130,6 +108,6 @@ impl<'a> Scope<'a> {
     where
         S: serde::de::DeserializeOwned + schemars::JsonSchema,
     {
-        Resolver::new(self).plain(key).map_err(Error::Config)
+        self.resolver().plain(key).map_err(Error::Config)
     }
 }

@@ -25,10 +25,16 @@ pub(crate) fn read<S: DeserializeOwned>(block: &Map<String, Value>) -> Result<S,
         if !path.is_empty() || problems.is_empty() {
             problems.push(Problem::new(&path, error.into_inner().to_string()));
         }
-        if path.first().and_then(|key| block.as_object_mut()?.shift_remove(key)).is_none() {
-            return Err(problems);
+        match path.first().zip(block.as_object_mut()) {
+            Some((key, block)) if block.contains_key(key) => remove_in_order(block, key),
+            _ => return Err(problems),
         }
     }
+}
+
+/// `Map::remove` would move the last key into the gap, if `serde_json` preserves the order.
+pub(crate) fn remove_in_order(block: &mut Map<String, Value>, key: &str) {
+    block.retain(|other, _| other != key);
 }
 
 fn key_of(segment: &Segment) -> Option<String> {
@@ -40,7 +46,7 @@ fn key_of(segment: &Segment) -> Option<String> {
 }
 
 /// The keys that serde accepts for `S`. Unlike the schema, they include `#[serde(alias)]`.
-pub(crate) fn spellings<S: DeserializeOwned>() -> &'static [&'static str] {
+pub(crate) fn field_names<S: DeserializeOwned>() -> &'static [&'static str] {
     let mut fields: &'static [&'static str] = &[];
     let _ = S::deserialize(FieldProbe(&mut fields));
     fields

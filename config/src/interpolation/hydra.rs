@@ -3,8 +3,8 @@
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 
-use super::resolvers::python_str;
-use super::{Resolution, Resolvers, Site};
+use super::python_str::python_str;
+use super::{ExpressionSite, Resolution, Resolvers};
 use crate::error::Result;
 use crate::files;
 use crate::key_path::KeyPath;
@@ -36,7 +36,7 @@ impl Resolution<'_> {
         name: &str,
         arguments: &[Node],
         start: DateTime,
-        site: Site,
+        site: ExpressionSite,
     ) -> Result<Node> {
         let arguments = Vec::from_iter(arguments.iter().map(python_str));
         let text = match (name, arguments.as_slice()) {
@@ -59,7 +59,7 @@ impl Resolution<'_> {
     }
 
     /// The overrides, sorted and joined into the name of a folder.
-    fn override_dirname(&mut self, site: Site) -> Result<String> {
+    fn override_dirname(&mut self, site: ExpressionSite) -> Result<String> {
         let mut setting =
             |name| self.require(&format!("hydra.job.config.override_dirname.{name}"), site);
         let (kv_sep, item_sep) = (setting("kv_sep")?, setting("item_sep")?);

@@ -2,6 +2,7 @@
 
 pub(crate) mod grammar;
 pub(crate) mod hydra;
+mod python_str;
 mod resolvers;
 
 use std::collections::{HashMap, HashSet};
@@ -15,22 +16,22 @@ use crate::limits::{self, Budget};
 use crate::source::Span;
 use crate::tree::{Node, Role, Value};
 use grammar::Piece;
-use resolvers::python_str;
+use python_str::python_str;
 
 /// A place in the tree, as the position of each node in its parent.
-type Place = Vec<usize>;
+type NodeIndices = Vec<usize>;
 
-type Lookup<T> = std::result::Result<T, Absent>;
+type Lookup<T> = std::result::Result<T, MissingKey>;
 
 /// A look-up that found nothing. `oc.select` passes over it, so the search for a similar key is
 /// left until it becomes an error.
-struct Absent {
+struct MissingKey {
     report: Report,
     key_and_parent: Option<(String, Box<Node>)>,
 }
 
-impl From<Absent> for Error {
-    fn from(Absent { report, key_and_parent }: Absent) -> Self {
+impl From<MissingKey> for Error {
+    fn from(MissingKey { report, key_and_parent }: MissingKey) -> Self {
         Self::Interpolation(match key_and_parent {
             Some((key, parent)) => report.suggest(&key, parent.keys()),
             None => report,
@@ -41,10 +42,10 @@ impl From<Absent> for Error {
 /// The value at `keys`, with every interpolation in it or on the way to it resolved.
 pub(crate) fn resolve(root: &Node, keys: &[String], resolvers: &Resolvers) -> Result<Option<Node>> {
     let mut resolution = Resolution::new(root, resolvers);
-    let site = Site { place: &[], span: &root.span };
+    let site = ExpressionSite { place: &[], span: &root.span };
     match resolution.walk(Vec::new(), keys, site)? {
-        Ok(Found::Written(place, node)) => resolution.resolve(&place, node).map(Some),
-        Ok(Found::Computed(node)) => Ok(Some(node)),
+        Ok(LookupValue::Written(place, node)) => resolution.resolve(&place, node).map(Some),
+        Ok(LookupValue::Computed(node)) => Ok(Some(node)),
         Err(_) => Ok(None),
     }
 }
@@ -57,11 +58,11 @@ pub(crate) fn open_reference(root: &mut Node, keys: &[String]) {
     }
     let resolvers = Resolvers::default();
     let mut resolution = Resolution::new(root, &resolvers);
-    let site = Site { place: &[], span: &root.span };
-    let Ok(Ok(Found::Written(place, node))) = resolution.walk(Vec::new(), keys, site) else {
+    let site = ExpressionSite { place: &[], span: &root.span };
+    let Ok(Ok(LookupValue::Written(place, node))) = resolution.walk(Vec::new(), keys, site) else {
         return;
     };
-    let Ok(Found::Written(_, target)) = resolution.follow(place, node) else { return };
+    let Ok(LookupValue::Written(_, target)) = resolution.follow(place, node) else { return };
     let fits = Budget::default().spend_on_copy(target, keys.len(), &target.span).is_ok();
     let copy = Node::new(target.value.clone(), node.span.clone());
     if let Some(node) = root.find_mut(keys).filter(|_| fits && copy.is_collection()) {
@@ -71,12 +72,12 @@ pub(crate) fn open_reference(root: &mut Node, keys: &[String]) {
 
 /// The template that is being resolved.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct ExpressionSite<'a> {
     place: &'a [usize],
     span: &'a Span,
 }
 
-impl Site<'_> {
+impl ExpressionSite<'_> {
     fn node(self, value: Value) -> Node {
         Node::new(value, self.span.clone())
     }
@@ -85,8 +86,8 @@ impl Site<'_> {
         Report::at(self.span, message)
     }
 
-    fn absent(self, message: String) -> Absent {
-        Absent { report: self.report(message), key_and_parent: None }
+    fn absent(self, message: String) -> MissingKey {
+        MissingKey { report: self.report(message), key_and_parent: None }
     }
 
     fn fault(self, message: String) -> Error {
@@ -94,23 +95,23 @@ impl Site<'_> {
     }
 }
 
-enum Found<'a> {
-    Written(Place, &'a Node),
+enum LookupValue<'a> {
+    Written(NodeIndices, &'a Node),
     Computed(Node),
 }
 
 struct Resolution<'a> {
     root: &'a Node,
     resolvers: &'a Resolvers,
-    resolved: HashMap<Place, Node>,
+    resolved: HashMap<NodeIndices, Node>,
     /// The templates that wait for the present one, outermost first.
-    waiting: Vec<Place>,
+    waiting: Vec<NodeIndices>,
     nesting: usize,
     budget: Budget,
     /// How often a value from the environment has been handed to a template.
     environment_reads: usize,
     /// The places that templates have asked for.
-    selected: HashSet<Place>,
+    selected: HashSet<NodeIndices>,
 }
 
 impl<'a> Resolution<'a> {
@@ -134,7 +135,7 @@ impl<'a> Resolution<'a> {
             return Ok(known.clone());
         }
         let mut result = node.clone();
-        let site = Site { place, span: &node.span };
+        let site = ExpressionSite { place, span: &node.span };
         if let Some(template) = node.as_text() {
             let reads_before = self.environment_reads;
             let mut value = self.waiting_on(site, |this| this.template(template, site))?;
@@ -156,7 +157,11 @@ impl<'a> Resolution<'a> {
         Ok(result)
     }
 
-    fn nested<T>(&mut self, site: Site, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn nested<T>(
+        &mut self,
+        site: ExpressionSite,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         if self.nesting == limits::REFERENCES {
             let message = format!("more than {} values wait on each other", limits::REFERENCES);
             return Err(limits::exceeded(message, site.span));
@@ -170,7 +175,7 @@ impl<'a> Resolution<'a> {
 
     fn waiting_on<T>(
         &mut self,
-        site: Site,
+        site: ExpressionSite,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         if let Some(start) = self.waiting.iter().position(|place| place == site.place) {
@@ -195,7 +200,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// A lone interpolation keeps its type; with anything around it, the result is text.
-    fn template(&mut self, template: &str, site: Site) -> Result<Node> {
+    fn template(&mut self, template: &str, site: ExpressionSite) -> Result<Node> {
         let mut values = Vec::new();
         for piece in grammar::pieces(template).map_err(|why| site.fault(why))? {
             let value = match piece {
@@ -223,7 +228,7 @@ impl<'a> Resolution<'a> {
         })
     }
 
-    fn text(&mut self, template: &str, site: Site) -> Result<String> {
+    fn text(&mut self, template: &str, site: ExpressionSite) -> Result<String> {
         if !template.contains("${") {
             return Ok(template.to_owned());
         }
@@ -231,7 +236,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// Resolves a value that was written inside an interpolation.
-    fn argument(&mut self, written: &Node, site: Site) -> Result<Node> {
+    fn argument(&mut self, written: &Node, site: ExpressionSite) -> Result<Node> {
         self.nested(site, |this| {
             if let Value::Text(template, Role::Template) = &written.value {
                 return this.template(template, site);
@@ -246,17 +251,17 @@ impl<'a> Resolution<'a> {
         })
     }
 
-    fn require(&mut self, key: &str, site: Site) -> Result<Node> {
+    fn require(&mut self, key: &str, site: ExpressionSite) -> Result<Node> {
         self.select(key, site)?.map_err(Error::from)
     }
 
-    fn select(&mut self, key: &str, site: Site) -> Result<Lookup<Node>> {
+    fn select(&mut self, key: &str, site: ExpressionSite) -> Result<Lookup<Node>> {
         let node = match self.locate(key, site)? {
-            Ok(Found::Written(place, node)) => {
+            Ok(LookupValue::Written(place, node)) => {
                 self.selected.insert(place.clone());
                 self.resolve(&place, node)?
             }
-            Ok(Found::Computed(node)) => node,
+            Ok(LookupValue::Computed(node)) => node,
             Err(absent) => return Ok(Err(absent)),
         };
         if node.has_role(Role::Missing) {
@@ -266,7 +271,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// Each leading dot of `key` goes one level up from the template; none starts at the root.
-    fn locate(&mut self, key: &str, site: Site) -> Result<Lookup<Found<'a>>> {
+    fn locate(&mut self, key: &str, site: ExpressionSite) -> Result<Lookup<LookupValue<'a>>> {
         let relative = key.trim_start_matches('.');
         let start = match key.len() - relative.len() {
             0 => Some(0),
@@ -280,29 +285,34 @@ impl<'a> Resolution<'a> {
         }
     }
 
-    fn walk(&mut self, start: Place, keys: &[String], site: Site) -> Result<Lookup<Found<'a>>> {
+    fn walk(
+        &mut self,
+        start: NodeIndices,
+        keys: &[String],
+        site: ExpressionSite,
+    ) -> Result<Lookup<LookupValue<'a>>> {
         let node = start.iter().fold(self.root, |node, &at| node.child_at(at).unwrap_or(node));
-        let mut found = Found::Written(start, node);
+        let mut found = LookupValue::Written(start, node);
         for key in keys {
-            if let Found::Written(place, node) = found {
+            if let LookupValue::Written(place, node) = found {
                 found = self.follow(place, node)?;
             }
             let parent = match &found {
-                Found::Written(_, node) => *node,
-                Found::Computed(node) => node,
+                LookupValue::Written(_, node) => *node,
+                LookupValue::Computed(node) => node,
             };
             let Some(position) = parent.position(key) else {
                 let report = site.report(format!("there is no key `{}`", KeyPath::from_iter(keys)));
                 let key_and_parent = Some((key.clone(), Box::new(parent.clone())));
-                return Ok(Err(Absent { report, key_and_parent }));
+                return Ok(Err(MissingKey { report, key_and_parent }));
             };
             found = match found {
-                Found::Written(mut place, node) => {
+                LookupValue::Written(mut place, node) => {
                     place.push(position);
-                    Found::Written(place, node.child_at(position).unwrap_or(node))
+                    LookupValue::Written(place, node.child_at(position).unwrap_or(node))
                 }
-                Found::Computed(node) => {
-                    Found::Computed(node.child_at(position).unwrap_or(&node).clone())
+                LookupValue::Computed(node) => {
+                    LookupValue::Computed(node.child_at(position).unwrap_or(&node).clone())
                 }
             };
         }
@@ -311,20 +321,20 @@ impl<'a> Resolution<'a> {
 
     /// Steps through a template on the way to something inside it. A lone reference is followed
     /// without resolving its target, whose other entries may be waiting for this very look-up.
-    fn follow(&mut self, place: Place, node: &'a Node) -> Result<Found<'a>> {
+    fn follow(&mut self, place: NodeIndices, node: &'a Node) -> Result<LookupValue<'a>> {
         let Value::Text(template, Role::Template) = &node.value else {
-            return Ok(Found::Written(place, node));
+            return Ok(LookupValue::Written(place, node));
         };
-        let site = Site { place: &place, span: &node.span };
+        let site = ExpressionSite { place: &place, span: &node.span };
         self.budget.spend(template.len(), 0, site.span)?;
         let pieces = grammar::pieces(template).map_err(|why| site.fault(why))?;
         let [Piece::Reference(key)] = pieces.as_slice() else {
-            return self.resolve(&place, node).map(Found::Computed);
+            return self.resolve(&place, node).map(LookupValue::Computed);
         };
         self.waiting_on(site, |this| {
             let key = this.text(key, site)?;
             match this.locate(&key, site)?? {
-                Found::Written(place, target) => this.follow(place, target),
+                LookupValue::Written(place, target) => this.follow(place, target),
                 computed => Ok(computed),
             }
         })

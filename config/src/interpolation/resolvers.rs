@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::{Resolution, Site, grammar, hydra};
+use super::python_str::python_str;
+use super::{ExpressionSite, Resolution, grammar, hydra};
 use crate::error::Result;
 use crate::json::{self, Form};
 use crate::tree::{Node, Value};
-use crate::yaml::python_float;
 
 pub(crate) type Resolver = dyn Fn(&[Json]) -> std::result::Result<Json, String> + Send + Sync;
 
@@ -43,7 +43,12 @@ impl fmt::Debug for Resolvers {
 }
 
 impl Resolution<'_> {
-    pub(super) fn call(&mut self, name: &str, arguments: &[Node], site: Site) -> Result<Node> {
+    pub(super) fn call(
+        &mut self,
+        name: &str,
+        arguments: &[Node],
+        site: ExpressionSite,
+    ) -> Result<Node> {
         if let Some(resolver) = self.resolvers.by_name.get(name) {
             let arguments: Vec<Json> =
                 arguments.iter().map(|argument| json::to_json(argument, Form::Plain)).collect();
@@ -100,31 +105,5 @@ impl Resolution<'_> {
                 Err(crate::Error::Interpolation(report))
             }
         }
-    }
-}
-
-/// The value as Python's `str` prints it, which is how it appears inside a longer text.
-pub(super) fn python_str(node: &Node) -> String {
-    let repr = |node: &Node| node.as_text().map_or_else(|| python_str(node), python_quoted);
-    match &node.value {
-        Value::Null => "None".to_owned(),
-        Value::Bool(flag) => if *flag { "True" } else { "False" }.to_owned(),
-        Value::Int(number) => number.to_string(),
-        Value::Float(number) => python_float(*number),
-        Value::Text(text, _) => text.to_string(),
-        Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(repr)).join(", ")),
-        Value::Map(map) => {
-            let entries = map.iter().map(|(key, child)| python_quoted(key) + ": " + &repr(child));
-            format!("{{{}}}", Vec::from_iter(entries).join(", "))
-        }
-    }
-}
-
-fn python_quoted(text: &str) -> String {
-    let text = text.replace('\\', "\\\\").replace('\n', "\\n").replace('\t', "\\t");
-    if text.contains('\'') && !text.contains('"') {
-        format!("\"{text}\"")
-    } else {
-        format!("'{}'", text.replace('\'', "\\'"))
     }
 }

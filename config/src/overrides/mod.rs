@@ -4,7 +4,7 @@ mod words;
 
 use std::sync::Arc;
 
-pub(crate) use words::{Action, Override, mark_cancelled, read};
+pub(crate) use words::{Action, Override};
 
 use crate::dialect::Dialect;
 use crate::error::{Error, Report, Result};
@@ -14,10 +14,19 @@ use crate::merge;
 use crate::tree::{Node, Role, Value};
 use crate::yaml::{self, Parser};
 
+/// The changes that the words of a command line ask for.
+pub(crate) fn read(words: &[String], dialect: Dialect) -> Result<Vec<Override>> {
+    let mut overrides = words::read(words, dialect)?;
+    if dialect != Dialect::Hydra {
+        words::mark_cancelled(&mut overrides);
+    }
+    Ok(overrides)
+}
+
 impl Override {
     pub fn apply(&self, root: &mut Node, dialect: Dialect, parser: &mut Parser) -> Result<()> {
         let keys = self.path.keys();
-        self.key.source.take_turn();
+        self.key.source.mark_as_newest_layer();
         for length in 1..keys.len() + usize::from(self.action == Action::Append) {
             interpolation::open_reference(root, &keys[..length]);
         }

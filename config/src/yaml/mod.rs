@@ -3,13 +3,13 @@
 mod comments;
 mod parse;
 mod scalar;
-mod survey;
+mod top_level;
 mod write;
 
 pub(crate) use comments::separate_comments;
 pub(crate) use parse::Parser;
 pub(crate) use scalar::{plain_scalar, python_float, quoted_scalar};
-pub(crate) use survey::Survey;
+pub(crate) use top_level::TopLevel;
 pub(crate) use write::{block, inline};
 
 /// The Python library whose reading of YAML a dialect relies on.

@@ -72,13 +72,14 @@ impl Resolver<'_> {
         let defaults = fill_defaults(&shape, &mut block.values);
 
         let mut walk = Walk { owner: &component.name, children: Vec::new(), unknown: Vec::new() };
-        let (settings, broken) = self.fields(&shape, component.spellings, &block, path, &mut walk);
+        let (settings, broken) =
+            self.fields(&shape, component.field_names, &block, path, &mut walk);
         // A misspelt key is one mistake, though it leaves a required key missing.
         let is_misspelt = |key| block.values.keys().any(|other| closest(other, [key]).is_some());
         let mut complete = !broken;
         for key in shape.required().filter(|key| !block.values.contains_key(*key)) {
             let may_have_alias = block.values.keys().any(|other| {
-                shape.field(other).is_none() && component.spellings.contains(&other.as_str())
+                shape.field(other).is_none() && component.field_names.contains(&other.as_str())
             });
             if !may_have_alias {
                 complete = false;
@@ -108,8 +109,8 @@ impl Resolver<'_> {
     ) -> Result<(S, Vec<Problem>), Vec<Problem>> {
         let path: Vec<_> = key.into_iter().map(str::to_owned).collect();
         let mut block = Block::default();
-        match key.map(|key| self.scope.root.get(key).unwrap_or(&Value::Null)) {
-            None => block.lay(&self.scope.root, &path),
+        match key.map(|key| self.root.get(key).unwrap_or(&Value::Null)) {
+            None => block.lay(self.root, &path),
             Some(Value::Object(written)) => block.lay(written, &path),
             Some(Value::Null) => {}
             Some(other) => {
@@ -119,8 +120,8 @@ impl Resolver<'_> {
         let schema = schemars::schema_for!(S).to_value();
         let owner = key.map_or("the top level".to_owned(), |key| format!("`{key}`"));
         let mut walk = Walk { owner: &owner, children: Vec::new(), unknown: Vec::new() };
-        let spellings = settings::spellings::<S>();
-        let (values, _) = self.fields(&Shape::new(&schema), spellings, &block, &path, &mut walk);
+        let field_names = settings::field_names::<S>();
+        let (values, _) = self.fields(&Shape::new(&schema), field_names, &block, &path, &mut walk);
         match settings::read(&values) {
             Ok(settings) if self.problems.is_empty() => Ok((settings, walk.unknown)),
             result => {
@@ -148,14 +149,14 @@ impl Resolver<'_> {
             self.report(problem.suggest(&name, of.presets.keys().map(String::as_str)));
         }
         if let Some(key) = key.filter(|key| shape.field(key).is_none()) {
-            block.values.shift_remove(key);
+            settings::remove_in_order(&mut block.values, key);
         }
     }
 
     fn apply_shared(&mut self, component: &Component, block: &mut Block) {
         for key in &component.shared {
             let has_own = block.values.get(key).is_some_and(|value| !value.is_null());
-            let own_wins = self.scope.precedence == Precedence::Paddle && has_own;
+            let own_wins = self.precedence == Precedence::Paddle && has_own;
             if let Some(value) = self.top_level(key).filter(|_| !own_wins) {
                 block.lay([(key, value)], &[]);
             }
@@ -166,7 +167,7 @@ impl Resolver<'_> {
     fn fields(
         &mut self,
         shape: &Shape,
-        spellings: &[&str],
+        field_names: &[&str],
         block: &Block,
         path: &[String],
         walk: &mut Walk,
@@ -177,7 +178,7 @@ impl Resolver<'_> {
             match shape.field(key).map(|field| self.walk(value, &field, &origin, walk)) {
                 Some(Some(value)) => drop(settings.insert(key.clone(), value)),
                 Some(None) => broken = true,
-                None if spellings.contains(&key.as_str()) => {
+                None if field_names.contains(&key.as_str()) => {
                     settings.insert(key.clone(), value.clone());
                 }
                 None => walk.refuse(key, &origin, shape),

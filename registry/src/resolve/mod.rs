@@ -6,20 +6,35 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use crate::{Call, Component, Precedence, Problem, Scope, Target, error::child};
+use crate::{Call, Component, Problem, Registry, Target, error::child};
 use block::Block;
 
 /// How deep components, and the values inside their blocks, may nest.
-pub const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// How many components one dry run or build may construct.
-pub const MAX_CALLS: usize = 100_000;
+const MAX_CALLS: usize = 100_000;
 
 /// The keys that name an inline block's component, in order of preference.
 /// `!` is how a YAML tag appears in a JSON tree.
-const DISPATCH: [&str; 3] = ["!", "type", "name"];
+const COMPONENT_KEYS: [&str; 3] = ["!", "type", "name"];
+
+/// Who wins when a setting is given in two places.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precedence {
+    /// A shared top-level key beats the component's own value, even when null.
+    /// An inline block ignores the top-level block of its type.
+    #[default]
+    RtDetr,
+    /// The component's own value beats a shared one, unless it is null.
+    /// An inline block is laid over the top-level block of its type.
+    Paddle,
+}
 
 pub(crate) struct Resolver<'a> {
-    scope: &'a Scope<'a>,
+    registry: &'a Registry,
+    root: &'a Map<String, Value>,
+    precedence: Precedence,
     pub problems: Vec<Problem>,
     /// The top-level keys that were read.
     pub used: HashSet<String>,
@@ -45,9 +60,15 @@ impl From<Option<Call>> for Injected {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(scope: &'a Scope<'a>) -> Self {
+    pub fn new(
+        registry: &'a Registry,
+        root: &'a Map<String, Value>,
+        precedence: Precedence,
+    ) -> Self {
         Self {
-            scope,
+            registry,
+            root,
+            precedence,
             problems: Vec::new(),
             used: HashSet::new(),
             reported: HashSet::new(),
@@ -71,7 +92,7 @@ impl<'a> Resolver<'a> {
 
     fn top_level(&mut self, key: &str) -> Option<&'a Value> {
         self.used.insert(key.to_owned());
-        self.scope.root.get(key)
+        self.root.get(key)
     }
 
     pub fn target(&mut self, target: &Target) -> Option<Call> {
@@ -79,7 +100,7 @@ impl<'a> Resolver<'a> {
         let path = [key.clone()];
         match self.top_level(key) {
             Some(Value::String(name)) => match self.top_level(name) {
-                Some(Value::Object(alias)) if self.scope.registry.component(name).is_none() => {
+                Some(Value::Object(alias)) if self.registry.component(name).is_none() => {
                     self.inline(alias, kind, std::slice::from_ref(name), values)
                 }
                 _ => self.named(name, kind, &path, values),
@@ -87,7 +108,7 @@ impl<'a> Resolver<'a> {
             Some(Value::Object(block)) => self.inline(block, kind, &path, values),
             None | Some(Value::Null) => {
                 let problem = Problem::new(&path, format!("the config has no `{key}`"));
-                self.fail(problem.suggest("", self.scope.registry.names_of(kind)))
+                self.fail(problem.suggest("", self.registry.names_of(kind)))
             }
             Some(other) => self.fail(Problem::new(
                 &path,
@@ -100,7 +121,7 @@ impl<'a> Resolver<'a> {
     fn inject(&mut self, value: &Value, kind: &str, path: &[String], takes_data: bool) -> Injected {
         let none = Map::new();
         match value {
-            Value::String(name) if self.scope.registry.component(name).is_some() => {
+            Value::String(name) if self.registry.component(name).is_some() => {
                 self.named(name, kind, path, &none).into()
             }
             Value::String(name) => match self.top_level(name) {
@@ -126,7 +147,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn lookup(&mut self, name: &str, kind: &str, path: &[String]) -> Option<&'a Component> {
-        let registry = self.scope.registry;
+        let registry = self.registry;
         let wanted = registry.kind_label(kind);
         let message = match registry.component(name) {
             Some(component) if component.kind == kind => return Some(component),
@@ -172,11 +193,12 @@ impl<'a> Resolver<'a> {
 
     /// The key that names the block's component, and the name.
     fn dispatch<'b>(&self, block: &'b Map<String, Value>) -> Option<(&'b str, &'b str)> {
-        let by_key = DISPATCH.into_iter().find_map(|key| Some((key, block.get(key)?.as_str()?)));
+        let by_key =
+            COMPONENT_KEYS.into_iter().find_map(|key| Some((key, block.get(key)?.as_str()?)));
         by_key.or_else(|| {
             // PaddleDetection writes its transforms as `- Resize: {...}`.
             let (name, _) = block.iter().next().filter(|_| block.len() == 1)?;
-            self.scope.registry.component(name).map(|_| (name.as_str(), name.as_str()))
+            self.registry.component(name).map(|_| (name.as_str(), name.as_str()))
         })
     }
 
@@ -188,22 +210,22 @@ impl<'a> Resolver<'a> {
         given: &Map<String, Value>,
     ) -> Option<Call> {
         let Some((key, name)) = self.dispatch(written) else {
-            let label = self.scope.registry.kind_label(kind);
+            let label = self.registry.kind_label(kind);
             let problem = Problem::new(path, format!("this {label} block needs a `type`"));
             let first = written.keys().next().map_or("", String::as_str);
-            return self.fail(problem.suggest(first, self.scope.registry.names_of(kind)));
+            return self.fail(problem.suggest(first, self.registry.names_of(kind)));
         };
         let inner = child(path, key);
         let component = self.lookup(name, kind, &inner)?;
         let mut block = Block::default();
-        let inherits = self.scope.precedence == Precedence::Paddle && !self.chain.contains(&name);
+        let inherits = self.precedence == Precedence::Paddle && !self.chain.contains(&name);
         if inherits && let Some(Value::Object(named)) = self.top_level(name) {
             block.lay(named, &[name.to_owned()]);
         }
         match &written[key] {
             Value::Object(settings) => block.lay(settings, &inner),
             Value::Null => {}
-            _ if DISPATCH.contains(&key) => {
+            _ if COMPONENT_KEYS.contains(&key) => {
                 block.lay(written.iter().filter(|(other, _)| *other != key), path);
             }
             other => {

@@ -1,6 +1,6 @@
 //! What a wrong config is told.
 
-use railkit_registry::{Error, MAX_CALLS, MAX_DEPTH, Problem};
+use railkit_registry::{Error, Problem};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -64,12 +64,11 @@ fn cycles_show_their_chain() {
 
 #[test]
 fn limits_stop_deep_and_wide_configs() {
-    let deep =
-        (0..=MAX_DEPTH).fold(json!(null), |inner, _| json!({"type": "Wrap", "inner": inner}));
+    let deep = (0..=128).fold(json!(null), |inner, _| json!({"type": "Wrap", "inner": inner}));
     assert!(problems(json!({"model": deep}))[0].contains("nest more than"));
     let wide = json!({"type": "Stack", "layers": vec!["Stack"; 400]});
     let config = json!({"model": wide, "Stack": {"layers": vec!["Identity"; 400]}});
-    assert_eq!(problems(config), [format!("the config builds more than {MAX_CALLS} components")]);
+    assert_eq!(problems(config), ["the config builds more than 100000 components"]);
 }
 
 #[test]

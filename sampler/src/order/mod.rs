@@ -157,16 +157,16 @@ impl Sampler {
     pub(crate) fn epoch_of(&self, number: u64, used: usize) -> Epoch {
         let key = self.key.at(number);
         let draw = match &self.rule {
-            Rule::Sequential => Draw::Sequential,
-            Rule::Shuffled => Draw::Shuffled(Shuffle::new(self.len, key)),
-            Rule::Weighted(weights) => Draw::Weighted(weights.clone(), key),
+            Rule::Sequential => EpochOrder::Sequential,
+            Rule::Shuffled => EpochOrder::Shuffled(Shuffle::new(self.len, key)),
+            Rule::Weighted(weights) => EpochOrder::Weighted(weights.clone(), key),
             Rule::Mixed(mixture, run) => {
                 let first_turn = u128::from(number) * used.div_ceil(*run) as u128;
-                Draw::Mixed { mixture: mixture.clone(), run: *run, first_turn }
+                EpochOrder::Mixed { mixture: mixture.clone(), run: *run, first_turn }
             }
             Rule::Listed { permute, seed_offset } => {
                 let seed = self.seed.wrapping_add(number).wrapping_add(*seed_offset);
-                Draw::Listed(permute(self.len, seed).into())
+                EpochOrder::Listed(permute(self.len, seed).into())
             }
         };
         Epoch { sampler: self.clone(), number, draw }
@@ -199,11 +199,11 @@ impl Sampler {
 pub struct Epoch {
     sampler: Sampler,
     number: u64,
-    draw: Draw,
+    draw: EpochOrder,
 }
 
 #[derive(Clone, Debug)]
-enum Draw {
+enum EpochOrder {
     Sequential,
     Shuffled(Shuffle),
     Weighted(Arc<Weights>, Key),
@@ -222,13 +222,13 @@ impl Epoch {
     pub fn get(&self, position: usize) -> Option<usize> {
         let wrapped = position.checked_rem(self.sampler.len)?;
         let sample = match &self.draw {
-            Draw::Sequential => wrapped,
-            Draw::Shuffled(shuffle) => shuffle.get(wrapped),
-            Draw::Weighted(weights, key) => weights.draw(key.at(wrapped as u64).unit()),
-            Draw::Mixed { mixture, run, first_turn } => {
+            EpochOrder::Sequential => wrapped,
+            EpochOrder::Shuffled(shuffle) => shuffle.get(wrapped),
+            EpochOrder::Weighted(weights, key) => weights.draw(key.at(wrapped as u64).unit()),
+            EpochOrder::Mixed { mixture, run, first_turn } => {
                 mixture.get(first_turn + (position / run) as u128, *run, position % run)
             }
-            Draw::Listed(order) => order[wrapped] as usize,
+            EpochOrder::Listed(order) => order[wrapped] as usize,
         };
         Some(self.sampler.index_of(sample))
     }

@@ -6,16 +6,16 @@ use std::sync::{Mutex, PoisonError};
 
 use rand_chacha::rand_core::Rng as _;
 
-use super::context::{Moment, Slot};
+use super::context::{EpochAndStep, Slot};
+use super::fetcher::Fetcher;
 use super::guard;
-use super::store::Store;
 use crate::{Batch, BatchContext, Context, Epoch, Error, Key, Pipeline, Tail};
 
 /// How many samples an error about a whole batch names.
 const NAMES_SHOWN: usize = 8;
 
 pub(super) struct Assembler<S, B> {
-    pub(super) store: Store<S>,
+    pub(super) fetcher: Fetcher<S>,
     pub(super) pipeline: Pipeline<S, B>,
     sample_key: Key,
     batch_key: Key,
@@ -26,8 +26,8 @@ pub(super) struct Assembler<S, B> {
 }
 
 impl<S, B> Assembler<S, B> {
-    pub(super) fn new(store: Store<S>, pipeline: Pipeline<S, B>) -> Self {
-        let key = Key::new(store.settings.seed);
+    pub(super) fn new(fetcher: Fetcher<S>, pipeline: Pipeline<S, B>) -> Self {
+        let key = Key::new(fetcher.settings.seed);
         let names = pipeline.transforms.iter().map(|transform| transform.name());
         let names = names.chain(pipeline.batch_transforms.iter().map(|transform| transform.name()));
         // Keyed by name and not by place, so that adding a transform leaves the others' draws alone.
@@ -39,15 +39,15 @@ impl<S, B> Assembler<S, B> {
             })
             .collect();
         let (sample_key, batch_key) = (key.named("sample"), key.named("batch"));
-        Self { store, pipeline, sample_key, batch_key, streams, recent_epochs: Mutex::default() }
+        Self { fetcher, pipeline, sample_key, batch_key, streams, recent_epochs: Mutex::default() }
     }
 
     /// `None` if this rank has no sample at `step`, or once `stop` is set.
     pub(super) fn batch(&self, step: u64, stop: &AtomicBool) -> Result<Option<Batch<B>>, Error> {
-        let plan = &self.store.plan;
-        let moment = Moment { epoch: step / plan.steps_per_epoch(), step };
-        let order = self.order(moment.epoch);
-        let epoch_key = self.sample_key.at(moment.epoch);
+        let plan = &self.fetcher.plan;
+        let when = EpochAndStep { epoch: step / plan.steps_per_epoch(), step };
+        let order = self.order(when.epoch);
+        let epoch_key = self.sample_key.at(when.epoch);
         let (mut slots, mut samples, mut rejected) = (Vec::new(), Vec::new(), 0);
         for position in plan.positions(step % plan.steps_per_epoch()) {
             if stop.load(Ordering::Relaxed) {
@@ -55,7 +55,7 @@ impl<S, B> Assembler<S, B> {
             }
             let Some(index) = order.get(position) else { continue };
             let planned = Slot { index, key: epoch_key.at(position as u64) };
-            if let Some((slot, sample)) = self.fill(planned, moment, &mut rejected)? {
+            if let Some((slot, sample)) = self.fill(planned, when, &mut rejected)? {
                 slots.push(slot);
                 samples.push(sample);
             }
@@ -63,31 +63,31 @@ impl<S, B> Assembler<S, B> {
         if samples.is_empty() {
             return Ok(None);
         }
-        let data = self.join(samples, &slots, moment)?;
+        let data = self.join(samples, &slots, when)?;
         let indices = slots.iter().map(|slot| slot.index).collect();
-        Ok(Some(Batch { data, step, epoch: moment.epoch, indices, rejected }))
+        Ok(Some(Batch { data, step, epoch: when.epoch, indices, rejected }))
     }
 
     fn order(&self, epoch: u64) -> Epoch {
         let mut recent = self.recent_epochs.lock().unwrap_or_else(PoisonError::into_inner);
         let cached = &mut recent[(epoch % 2) as usize];
         cached.take_if(|order| order.number() != epoch);
-        cached.get_or_insert_with(|| self.store.plan.epoch(epoch)).clone()
+        cached.get_or_insert_with(|| self.fetcher.plan.epoch(epoch)).clone()
     }
 
     /// The planned sample, or the first usable one of its keyed stand-ins.
     fn fill(
         &self,
         planned: Slot,
-        moment: Moment,
+        when: EpochAndStep,
         rejected: &mut usize,
     ) -> Result<Option<(Slot, S)>, Error> {
-        let Store { source, plan, settings, .. } = &self.store;
+        let Fetcher { source, plan, settings, .. } = &self.fetcher;
         let (mut slot, mut attempts) = (planned, 0);
         loop {
-            let last = match self.store.load(slot.index)? {
+            let last = match self.fetcher.load(slot.index)? {
                 Err(unreadable) => unreadable.to_string(),
-                Ok(mut sample) => match self.transform(&mut sample, slot, moment)? {
+                Ok(mut sample) => match self.transform(&mut sample, slot, when)? {
                     Some(by) => format!("{by} left {} without labels", source.name(slot.index)),
                     None => return Ok(Some((slot, sample))),
                 },
@@ -99,7 +99,7 @@ impl<S, B> Assembler<S, B> {
                 return Ok(None);
             }
             if attempts > settings.max_redraws {
-                return Err(Error::Redraws { step: moment.step, attempts, last });
+                return Err(Error::Redraws { step: when.step, attempts, last });
             }
             let key = planned.key.named("redraw").at(attempts as u64);
             slot = Slot {
@@ -110,13 +110,18 @@ impl<S, B> Assembler<S, B> {
     }
 
     /// Under `drop_empty`, returns the name of what left the sample without labels, if it has none.
-    fn transform(&self, sample: &mut S, slot: Slot, moment: Moment) -> Result<Option<&str>, Error> {
-        let Store { source, settings, .. } = &self.store;
+    fn transform(
+        &self,
+        sample: &mut S,
+        slot: Slot,
+        when: EpochAndStep,
+    ) -> Result<Option<&str>, Error> {
+        let Fetcher { source, settings, .. } = &self.fetcher;
         let is_empty = |sample: &S| settings.drop_empty && !source.has_labels(sample);
         let mut emptied_by = is_empty(sample).then_some("loading");
         for (transform, &stream) in self.pipeline.transforms.iter().zip(&self.streams) {
             let mut context =
-                Context::new(Some(&self.store), moment, slot.index, slot.key.at(stream));
+                Context::new(Some(&self.fetcher), when, slot.index, slot.key.at(stream));
             guard(|| transform.apply(sample, &mut context)).map_err(|cause| Error::Transform {
                 transform: transform.name().to_owned(),
                 sample: source.name(slot.index),
@@ -128,17 +133,17 @@ impl<S, B> Assembler<S, B> {
         Ok(emptied_by)
     }
 
-    fn join(&self, mut samples: Vec<S>, slots: &[Slot], moment: Moment) -> Result<B, Error> {
+    fn join(&self, mut samples: Vec<S>, slots: &[Slot], when: EpochAndStep) -> Result<B, Error> {
         let failed = |transform: &str, cause| Error::BatchTransform {
             transform: transform.to_owned(),
-            step: moment.step,
+            step: when.step,
             samples: self.names(slots),
             cause,
         };
-        let key = self.batch_key.at(moment.step);
+        let key = self.batch_key.at(when.step);
         let streams = &self.streams[self.pipeline.transforms.len()..];
         for (transform, &stream) in self.pipeline.batch_transforms.iter().zip(streams) {
-            let mut context = BatchContext::new(&self.store, moment, slots, key, stream);
+            let mut context = BatchContext::new(&self.fetcher, when, slots, key, stream);
             guard(|| transform.apply(&mut samples, &mut context))
                 .map_err(|cause| failed(transform.name(), cause))?;
         }
@@ -146,7 +151,7 @@ impl<S, B> Assembler<S, B> {
     }
 
     fn names(&self, slots: &[Slot]) -> String {
-        let shown = slots.iter().take(NAMES_SHOWN).map(|slot| self.store.source.name(slot.index));
+        let shown = slots.iter().take(NAMES_SHOWN).map(|slot| self.fetcher.source.name(slot.index));
         let more =
             (slots.len() > NAMES_SHOWN).then(|| format!("{} more", slots.len() - NAMES_SHOWN));
         shown.chain(more).collect::<Vec<_>>().join(", ")

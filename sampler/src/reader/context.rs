@@ -1,20 +1,10 @@
-//! What a transform may know of the moment at which it runs.
+//! What a transform may know of the epoch, step and sample that it runs on.
 
-use super::store::Store;
-use crate::{BoxError, Key, Rng};
-
-/// A way of blending two samples that ends at a set epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mix {
-    /// Until [`Settings::mixup_epoch`](crate::Settings::mixup_epoch).
-    Mixup,
-    /// Until [`Settings::cutmix_epoch`](crate::Settings::cutmix_epoch).
-    Cutmix,
-}
+use super::fetcher::Fetcher;
+use crate::{BoxError, Key, Mix, Rng};
 
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct EpochAndStep {
     pub(super) epoch: u64,
     pub(super) step: u64,
 }
@@ -29,8 +19,8 @@ pub(super) struct Slot {
 
 /// One transform's view of one sample.
 pub struct Context<'a, S> {
-    store: Option<&'a Store<S>>,
-    moment: Moment,
+    fetcher: Option<&'a Fetcher<S>>,
+    when: EpochAndStep,
     index: usize,
     key: Key,
     rng: Rng,
@@ -38,13 +28,18 @@ pub struct Context<'a, S> {
 }
 
 impl<'a, S> Context<'a, S> {
-    pub(super) fn new(store: Option<&'a Store<S>>, moment: Moment, index: usize, key: Key) -> Self {
-        Self { store, moment, index, key, rng: key.rng(), others_drawn: 0 }
+    pub(super) fn new(
+        fetcher: Option<&'a Fetcher<S>>,
+        when: EpochAndStep,
+        index: usize,
+        key: Key,
+    ) -> Self {
+        Self { fetcher, when, index, key, rng: key.rng(), others_drawn: 0 }
     }
 
     /// For running a transform outside a reader: epoch 0, step 0, and no other samples.
     pub fn detached(key: Key) -> Self {
-        Self::new(None, Moment { epoch: 0, step: 0 }, 0, key)
+        Self::new(None, EpochAndStep { epoch: 0, step: 0 }, 0, key)
     }
 
     /// The stream of this transform at this position.
@@ -54,12 +49,12 @@ impl<'a, S> Context<'a, S> {
 
     /// The epoch, from 0.
     pub fn epoch(&self) -> u64 {
-        self.moment.epoch
+        self.when.epoch
     }
 
     /// The global batch, from 0 and across epochs: PaddleDetection's `curr_iter`.
     pub fn step(&self) -> u64 {
-        self.moment.step
+        self.when.step
     }
 
     /// The sample's index in the source.
@@ -69,24 +64,24 @@ impl<'a, S> Context<'a, S> {
 
     /// Like [`other`](Self::other), but `None` from the epoch at which `mix` ends.
     pub fn partner(&mut self, mix: Mix) -> Result<Option<S>, BoxError> {
-        let active = self.store.is_some_and(|store| self.moment.epoch < store.end_of(mix));
+        let active = self.fetcher.is_some_and(|fetcher| self.when.epoch < fetcher.end_of(mix));
         if active { self.other() } else { Ok(None) }
     }
 
     /// Loads a random sample that is not this one, untransformed. Each call draws anew.
     /// `None` if the data set has no other.
     pub fn other(&mut self) -> Result<Option<S>, BoxError> {
-        let Some(store) = self.store else { return Ok(None) };
+        let Some(fetcher) = self.fetcher else { return Ok(None) };
         self.others_drawn += 1;
         let key = self.key.named("other").at(self.others_drawn);
-        Ok(store.load_other(self.index, key, self.moment.step)?)
+        Ok(fetcher.load_other(self.index, key, self.when.step)?)
     }
 }
 
 /// One batch transform's view of one batch.
 pub struct BatchContext<'a, S> {
-    store: Option<&'a Store<S>>,
-    moment: Moment,
+    fetcher: Option<&'a Fetcher<S>>,
+    when: EpochAndStep,
     slots: &'a [Slot],
     /// Tells this transform's streams from those of the others.
     stream: u64,
@@ -96,20 +91,20 @@ pub struct BatchContext<'a, S> {
 
 impl<'a, S> BatchContext<'a, S> {
     pub(super) fn new(
-        store: &'a Store<S>,
-        moment: Moment,
+        fetcher: &'a Fetcher<S>,
+        when: EpochAndStep,
         slots: &'a [Slot],
         key: Key,
         stream: u64,
     ) -> Self {
         let key = key.at(stream);
-        Self { store: Some(store), moment, slots, stream, key, rng: key.rng() }
+        Self { fetcher: Some(fetcher), when, slots, stream, key, rng: key.rng() }
     }
 
     /// For running a transform outside a reader: epoch 0, step 0, and no other samples.
     pub fn detached(key: Key) -> Self {
-        let moment = Moment { epoch: 0, step: 0 };
-        Self { store: None, moment, slots: &[], stream: 0, key, rng: key.rng() }
+        let when = EpochAndStep { epoch: 0, step: 0 };
+        Self { fetcher: None, when, slots: &[], stream: 0, key, rng: key.rng() }
     }
 
     /// The stream of this transform at this step. **All ranks see the same numbers**, so use it
@@ -120,21 +115,21 @@ impl<'a, S> BatchContext<'a, S> {
 
     /// The epoch, from 0.
     pub fn epoch(&self) -> u64 {
-        self.moment.epoch
+        self.when.epoch
     }
 
     /// The global batch, from 0 and across epochs: PaddleDetection's `curr_iter`.
     pub fn step(&self) -> u64 {
-        self.moment.step
+        self.when.step
     }
 
     /// The context for choices about `samples[n]`, which is the same whichever rank holds it.
     pub fn sample(&self, n: usize) -> Context<'a, S> {
         match self.slots.get(n) {
             Some(slot) => {
-                Context::new(self.store, self.moment, slot.index, slot.key.at(self.stream))
+                Context::new(self.fetcher, self.when, slot.index, slot.key.at(self.stream))
             }
-            None => Context::new(None, self.moment, n, self.key.at(n as u64)),
+            None => Context::new(None, self.when, n, self.key.at(n as u64)),
         }
     }
 }

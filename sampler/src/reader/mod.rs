@@ -2,11 +2,11 @@
 
 mod assemble;
 mod context;
+mod fetcher;
 mod pipeline;
 mod prefetch;
 mod settings;
 mod source;
-mod store;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,12 +14,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use self::assemble::Assembler;
-pub use self::context::{BatchContext, Context, Mix};
+pub use self::context::{BatchContext, Context};
+use self::fetcher::Fetcher;
 pub use self::pipeline::{BatchTransform, Collate, Collect, Pipeline, Transform};
 pub use self::prefetch::Batches;
-pub use self::settings::{OnUnreadable, Settings, parse_memsize};
+pub use self::settings::{Mix, OnUnreadable, Settings, parse_memsize};
 pub use self::source::Source;
-use self::store::Store;
 use crate::{BoxError, Error, Plan, Sampler, Tail};
 
 /// One rank's part of a global batch.
@@ -66,13 +66,13 @@ impl<S: 'static, B: Send + 'static> Reader<S, B> {
         if dropped > 0 {
             tracing::info!("`drop_empty` leaves out {dropped} of {} samples", source.len());
         }
-        let store = Store::new(source, plan, settings.clone());
-        Ok(Self { assembler: Arc::new(Assembler::new(store, pipeline)) })
+        let fetcher = Fetcher::new(source, plan, settings.clone());
+        Ok(Self { assembler: Arc::new(Assembler::new(fetcher, pipeline)) })
     }
 
     /// Which samples are read at which step, after filtering.
     pub fn plan(&self) -> &Plan {
-        &self.assembler.store.plan
+        &self.assembler.fetcher.plan
     }
 
     /// The same on every rank.
@@ -82,7 +82,7 @@ impl<S: 'static, B: Send + 'static> Reader<S, B> {
 
     /// The samples that have been skipped as unreadable so far, in the source's order.
     pub fn unreadable(&self) -> Vec<usize> {
-        self.assembler.store.unreadable()
+        self.assembler.fetcher.unreadable()
     }
 
     /// The batches of one epoch.
@@ -107,7 +107,7 @@ impl<S: 'static, B: Send + 'static> Reader<S, B> {
         Batches::start(
             Box::new(job),
             if idle { 0..0 } else { steps },
-            &self.assembler.store.settings,
+            &self.assembler.fetcher.settings,
         )
     }
 }

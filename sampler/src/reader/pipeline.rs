@@ -61,6 +61,13 @@ impl<S, B> Pipeline<S, B> {
         Self { transforms: Vec::new(), batch_transforms: Vec::new(), collate: Box::new(collate) }
     }
 
+    /// Appends one sample transform.
+    #[must_use]
+    pub fn transform(mut self, transform: impl Transform<S> + 'static) -> Self {
+        self.transforms.push(Box::new(transform));
+        self
+    }
+
     /// Appends sample transforms.
     #[must_use]
     pub fn transforms(mut self, more: impl IntoIterator<Item = Box<dyn Transform<S>>>) -> Self {

@@ -14,9 +14,9 @@ use crate::{Batch, Error, Settings};
 
 const WORKER_LIMIT: usize = 256;
 
-pub(super) type Outcome<B> = Result<Option<Batch<B>>, Error>;
+pub(super) type BatchResult<B> = Result<Option<Batch<B>>, Error>;
 /// Builds a step unless told to stop, and tells the bytes that the result holds.
-pub(super) type Job<B> = dyn Fn(u64, &AtomicBool) -> (Outcome<B>, u64) + Send + Sync;
+pub(super) type Job<B> = dyn Fn(u64, &AtomicBool) -> (BatchResult<B>, u64) + Send + Sync;
 
 /// The batches of a range of steps, in order. It ends after the first error.
 ///
@@ -40,7 +40,7 @@ struct State<B> {
     unclaimed: Range<u64>,
     /// Steps that are claimed and not yet handed to the caller.
     outstanding: u64,
-    ready: BTreeMap<u64, Outcome<B>>,
+    ready: BTreeMap<u64, BatchResult<B>>,
     largest_batch: Option<u64>,
 }
 
@@ -119,7 +119,7 @@ impl<B> Queue<B> {
         }
     }
 
-    fn run(&self, step: u64) -> (Outcome<B>, u64) {
+    fn run(&self, step: u64) -> (BatchResult<B>, u64) {
         guard(|| Ok((self.job)(step, &self.stop)))
             .unwrap_or_else(|cause| (Err(Error::Worker { step, cause }), 0))
     }
@@ -139,7 +139,7 @@ impl<B> Queue<B> {
         wanted == 1 || (wanted <= self.bufsize && self.memsize.is_none_or(fits))
     }
 
-    fn take(&self, step: u64) -> Outcome<B> {
+    fn take(&self, step: u64) -> BatchResult<B> {
         let mut state = self.wait_until(|state| state.ready.contains_key(&step));
         state.outstanding -= 1;
         self.changed.notify_all();

@@ -70,3 +70,13 @@ pub fn parse_memsize(text: &str) -> Result<u64, Error> {
     let size = parse_size::Config::new().with_binary().parse_size(text.trim());
     size.map_err(|cause| Error::Memsize { text: text.to_owned(), cause: cause.to_string() })
 }
+
+/// A way of blending two samples that ends at a set epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mix {
+    /// Until [`Settings::mixup_epoch`](crate::Settings::mixup_epoch).
+    Mixup,
+    /// Until [`Settings::cutmix_epoch`](crate::Settings::cutmix_epoch).
+    Cutmix,
+}

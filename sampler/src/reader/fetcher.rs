@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::guard;
 use crate::{Error, Key, Mix, OnUnreadable, Plan, Settings, Source};
 
-pub(super) struct Store<S> {
+pub(super) struct Fetcher<S> {
     pub(super) source: Arc<dyn Source<Sample = S>>,
     pub(super) plan: Plan,
     pub(super) settings: Settings,
     unreadable: Mutex<BTreeSet<usize>>,
 }
 
-impl<S> Store<S> {
+impl<S> Fetcher<S> {
     pub(super) fn new(source: Arc<dyn Source<Sample = S>>, plan: Plan, settings: Settings) -> Self {
         Self { source, plan, settings, unreadable: Mutex::default() }
     }

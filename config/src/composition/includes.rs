@@ -87,14 +87,14 @@ impl Composition<'_> {
     }
 
     pub(super) fn derive_batch_size(&mut self) -> Result<()> {
-        const DERIVED: &str = "train_batch_size";
+        const DERIVED_KEY: &str = "train_batch_size";
         match self.batch_size() {
             Some(size)
                 if self.dialect == Dialect::PpDetStatic
-                    && self.root.child(DERIVED) != Some(size) =>
+                    && self.root.child(DERIVED_KEY) != Some(size) =>
             {
                 let size = Node { history: Vec::new(), ..size.clone() };
-                overrides::put(&mut self.root, &[DERIVED.to_owned()], size)
+                overrides::put(&mut self.root, &[DERIVED_KEY.to_owned()], size)
             }
             _ => Ok(()),
         }
