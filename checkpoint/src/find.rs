@@ -92,8 +92,11 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
         store::refuse_newer(run)?;
         return Ok(vec![Found { path, rank: 0, model: () }]);
     }
-    let mut files: Vec<_> =
-        children(run)?.into_iter().filter(|path| path.is_file()).filter_map(Named::parse).collect();
+    let mut files: Vec<_> = children(run)?
+        .into_iter()
+        .filter(|path| path.is_file())
+        .filter_map(FileName::parse)
+        .collect();
     files.sort_by(|a, b| a.order().cmp(&b.order()));
     let states = run.join(STATES);
     let states: Vec<_> = store::states(&states).reading(&states)?.into_values().collect();
@@ -164,14 +167,14 @@ pub fn load_models<M, E: From<Error>>(
 }
 
 /// A checkpoint file named `NAME[NUMBER][-vVERSION]`. Lightning adds the version when a name is taken.
-struct Named {
+struct FileName {
     name: String,
     number: Option<u64>,
     version: u64,
     path: PathBuf,
 }
 
-impl Named {
+impl FileName {
     fn parse(path: PathBuf) -> Option<Self> {
         let extension = path.extension()?.to_str()?.to_lowercase();
         let stem = path.file_stem()?.to_str()?;

@@ -11,11 +11,11 @@ use crate::Fault;
 /// A range of bytes in a file or in memory. Clones share the file.
 #[derive(Clone)]
 pub(crate) struct Source {
-    medium: Arc<Medium>,
+    medium: Arc<Backing>,
     range: Range<u64>,
 }
 
-enum Medium {
+enum Backing {
     File(File),
     Memory(Vec<u8>),
     Text(Arc<str>),
@@ -28,15 +28,15 @@ impl Source {
             return Err(io::Error::other("it is not a regular file"));
         }
         let file = File::open(path)?;
-        Ok(Self { range: 0..file.metadata()?.len(), medium: Arc::new(Medium::File(file)) })
+        Ok(Self { range: 0..file.metadata()?.len(), medium: Arc::new(Backing::File(file)) })
     }
 
     pub fn memory(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len() as u64, medium: Arc::new(Medium::Memory(bytes)) }
+        Self { range: 0..bytes.len() as u64, medium: Arc::new(Backing::Memory(bytes)) }
     }
 
     pub fn text(text: Arc<str>) -> Self {
-        Self { range: 0..text.len() as u64, medium: Arc::new(Medium::Text(text)) }
+        Self { range: 0..text.len() as u64, medium: Arc::new(Backing::Text(text)) }
     }
 
     pub fn len(&self) -> u64 {
@@ -58,9 +58,9 @@ impl Source {
         }
         let start = self.range.start + offset;
         match &*self.medium {
-            Medium::File(file) => read_exact_at(file, out, start)?,
-            Medium::Memory(bytes) => out.copy_from_slice(&bytes[start as usize..][..out.len()]),
-            Medium::Text(text) => {
+            Backing::File(file) => read_exact_at(file, out, start)?,
+            Backing::Memory(bytes) => out.copy_from_slice(&bytes[start as usize..][..out.len()]),
+            Backing::Text(text) => {
                 out.copy_from_slice(&text.as_bytes()[start as usize..][..out.len()])
             }
         }

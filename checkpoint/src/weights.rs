@@ -11,3 +11,10 @@ pub struct Weights {
     /// Unless it is given, `format` is written as `pt`; that value is not read back from a file that we wrote.
     pub metadata: BTreeMap<String, String>,
 }
+
+impl Weights {
+    /// Each tensor's name and shape, as [`transfer`](crate::transfer) takes those of a model.
+    pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
+        self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.shape()))
+    }
+}

@@ -71,7 +71,7 @@ fn unknown_field() -> Fault {
 }
 
 #[derive(PartialEq)]
-struct Description {
+struct TensorHeader {
     name: String,
     dims: Vec<usize>,
     kind: String,
@@ -89,7 +89,7 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
     }
 
     let mut records = Fields(body);
-    let mut tensors: Vec<(Description, Vec<Storage>)> = Vec::new();
+    let mut tensors: Vec<(TensorHeader, Vec<Storage>)> = Vec::new();
     let (mut count, mut text_bytes) = (0, 0);
     while records.0.len() > 0 {
         count += 1;
@@ -104,7 +104,7 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
             _ => tensors.push((description, vec![Storage::Plain(data)])),
         }
     }
-    for (Description { name, mut dims, kind }, slices) in tensors {
+    for (TensorHeader { name, mut dims, kind }, slices) in tensors {
         let storage = Storage::Slices(slices);
         if kind == "str" {
             text_bytes += storage.len();
@@ -139,7 +139,7 @@ fn cut_trailer(fault: Fault, source: &Source) -> Fault {
     }
 }
 
-fn record(record: Source, text_bytes: &mut u64) -> Result<(Description, Source), Fault> {
+fn record(record: Source, text_bytes: &mut u64) -> Result<(TensorHeader, Source), Fault> {
     let mut text = |source: Source| {
         *text_bytes += source.len();
         limits::HEADER_BYTES.check(*text_bytes)?;
@@ -153,7 +153,7 @@ fn record(record: Source, text_bytes: &mut u64) -> Result<(Description, Source),
         match tensor.next()? {
             Some((1, Field::Number(length))) => dims.push(length as usize),
             Some((2, Field::Bytes(kind))) => {
-                return Ok((Description { name, dims, kind: text(kind)? }, tensor.expect(3)?));
+                return Ok((TensorHeader { name, dims, kind: text(kind)? }, tensor.expect(3)?));
             }
             _ => return Err(unknown_field()),
         }

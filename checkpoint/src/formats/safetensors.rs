@@ -30,11 +30,11 @@ struct Header {
     #[serde(rename = "__metadata__")]
     metadata: BTreeMap<String, String>,
     #[serde(flatten)]
-    tensors: BTreeMap<String, Placed>,
+    tensors: BTreeMap<String, HeaderEntry>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Placed {
+struct HeaderEntry {
     dtype: String,
     shape: Vec<usize>,
     data_offsets: [u64; 2],
@@ -123,7 +123,7 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
     contents.metadata =
         header.metadata.into_iter().map(|(key, value)| (key, Value::String(value))).collect();
     let mut checksums = checksums.into_iter();
-    for (name, Placed { dtype, shape, data_offsets: [start, end] }) in header.tensors {
+    for (name, HeaderEntry { dtype, shape, data_offsets: [start, end] }) in header.tensors {
         let dtype = DType::from_safetensors_name(&dtype)
             .ok_or_else(|| Fault::Unsupported(format!("the type {dtype} of tensor `{name}`")))?;
         let mut entry = Entry::dense(
@@ -180,7 +180,7 @@ pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
         limits::DIMENSIONS.check(tensor.shape().len() as u64).map_err(io::Error::other)?;
         let start = end;
         end += tensor.bytes().len() as u64;
-        let placed = Placed {
+        let placed = HeaderEntry {
             dtype: dtype.into(),
             shape: tensor.shape().to_vec(),
             data_offsets: [start, end],

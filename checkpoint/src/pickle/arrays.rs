@@ -35,7 +35,7 @@ pub(crate) struct Embedded {
     pub count: usize,
 }
 
-type Described = Option<Result<Entry, Fault>>;
+type MaybeTensor = Option<Result<Entry, Fault>>;
 
 impl Pickle {
     /// The bytes from which PyTorch would load a storage.
@@ -74,7 +74,7 @@ impl Pickle {
         })
     }
 
-    pub(super) fn tensor(&self, id: Id, storages: &Storages) -> Described {
+    pub(super) fn tensor(&self, id: Id, storages: &Storages) -> MaybeTensor {
         if let Some(storage) = self.storage_id(id) {
             let info = TensorInfo { dtype: storage.dtype, shape: vec![storage.count] };
             return Some(view(&storage, info, 0, &[1], storages));
@@ -178,7 +178,7 @@ impl Pickle {
         dtype: Option<DType>,
         flags: Option<&Id>,
         storages: &Storages,
-    ) -> Described {
+    ) -> MaybeTensor {
         let &[storage, offset, shape, strides, ..] = args else { return None };
         let storage = self.storage_id(storage)?;
         let info = TensorInfo { dtype: dtype.unwrap_or(storage.dtype), shape: self.sizes(shape)? };
@@ -200,7 +200,7 @@ impl Pickle {
         shape: Vec<usize>,
         fortran: bool,
         axes: Option<Vec<usize>>,
-    ) -> Described {
+    ) -> MaybeTensor {
         let ("numpy.dtype", dtype) = self.object(dtype)? else { return None };
         let big_endian = self.text(*self.sequence(dtype.state?)?.get(1)?) == Some(">");
         let dtype = numpy_dtype(self.text(*dtype.args.first()?)?)?;

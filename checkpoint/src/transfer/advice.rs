@@ -7,9 +7,9 @@ use super::{Matched, Origin, Preset, Report, Rule, Rules, Shapes, match_up, shap
 use crate::Checkpoint;
 
 /// Enough tensors to find a common prefix, and few enough to answer at once for any file.
-const SAMPLE: usize = 2000;
+const MAX_SAMPLED: usize = 2000;
 /// A tail that many layers share, such as `weight`, says nothing about which layer is meant.
-const MAX_NAMESAKES: usize = 16;
+const MAX_WITH_SAME_TAIL: usize = 16;
 const MAX_PREFIX_PARTS: usize = 8;
 const MAX_SUGGESTED: usize = 8;
 
@@ -25,7 +25,7 @@ pub fn suggest_rules<N: Into<String>, S: AsRef<[usize]>>(
     let improve = |rules: &Rules| {
         let Matched { unused, report, .. } = match_up(checkpoint, rules, &model).ok()?;
         let missing = report.missing.iter().map(|name| (name.clone(), model[name].clone()));
-        let Change { preset, from, to, .. } = best_change(&unused, &missing.collect())?;
+        let PrefixChange { preset, from, to, .. } = best_change(&unused, &missing.collect())?;
         let mut longer = rules.clone();
         longer.rename.extend(preset.map(Rule::preset));
         longer.rename.extend((from != to).then(|| Rule::prefix(from, to)));
@@ -37,14 +37,14 @@ pub fn suggest_rules<N: Into<String>, S: AsRef<[usize]>>(
 }
 
 /// A preset and a change of prefix, with the number of tensors that they make fit.
-struct Change {
+struct PrefixChange {
     count: usize,
     preset: Option<Preset>,
     from: String,
     to: String,
 }
 
-fn best_change(stored: &BTreeMap<String, Origin<'_>>, model: &Shapes) -> Option<Change> {
+fn best_change(stored: &BTreeMap<String, Origin<'_>>, model: &Shapes) -> Option<PrefixChange> {
     let presets = [None, Some(Preset::MindSpore), Some(Preset::Paddle)];
     let changes = presets.into_iter().filter_map(|preset| best_prefix(stored, model, preset));
     changes.min_by_key(|change| Reverse(change.count))
@@ -62,7 +62,7 @@ pub(super) fn on_no_match(
         return format!("it offers {} tensors, and the model has {}", stored.len(), model.len());
     };
     let names = format!("it has names like `{example}`, the model like `{wanted}`");
-    let Some(Change { count, preset, from, to }) = best_change(stored, model) else {
+    let Some(PrefixChange { count, preset, from, to }) = best_change(stored, model) else {
         return format!(
             "{names}, and no change of prefix makes a name and shape agree; is it of another network?"
         );
@@ -86,7 +86,7 @@ fn best_prefix(
     stored: &BTreeMap<String, Origin<'_>>,
     model: &Shapes,
     preset: Option<Preset>,
-) -> Option<Change> {
+) -> Option<PrefixChange> {
     let mut by_tail = HashMap::<_, Vec<_>>::new();
     for (name, shape) in model {
         splits(name)
@@ -96,11 +96,11 @@ fn best_prefix(
     let stored: Vec<_> =
         stored.iter().map(|(name, origin)| (rename(name), &origin.shape)).collect();
     let mut votes = HashMap::<_, usize>::new();
-    for (name, shape) in stored.iter().step_by(stored.len().div_ceil(SAMPLE).max(1)) {
+    for (name, shape) in stored.iter().step_by(stored.len().div_ceil(MAX_SAMPLED).max(1)) {
         for (from, tail) in splits(name) {
             for &to in by_tail
                 .get(&(tail, *shape))
-                .filter(|found| found.len() <= MAX_NAMESAKES)
+                .filter(|found| found.len() <= MAX_WITH_SAME_TAIL)
                 .into_iter()
                 .flatten()
             {
@@ -116,7 +116,7 @@ fn best_prefix(
             .is_some_and(|tail| model.get(&format!("{to}{tail}")) == Some(*shape))
     };
     let count = stored.iter().filter(fits).count();
-    Some(Change { count, preset, from: from.to_owned(), to: to.to_owned() })
+    Some(PrefixChange { count, preset, from: from.to_owned(), to: to.to_owned() })
 }
 
 /// `a.b.c` gives `("", "a.b.c")`, `("a.", "b.c")` and `("a.b.", "c")`.

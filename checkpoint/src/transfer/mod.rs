@@ -22,19 +22,19 @@ type Shapes = BTreeMap<String, Vec<usize>>;
 /// A checkpoint's tensors under their new names.
 #[derive(Default)]
 struct Renamed<'a> {
-    tensors: BTreeMap<String, Origin<'a>>,
+    tensors: BTreeMap<String, SourceTensor<'a>>,
     dropped: Vec<String>,
     outside: usize,
 }
 
 /// Those tensors, divided by whether a model takes them.
 struct Matched<'a> {
-    fitting: BTreeMap<String, Origin<'a>>,
-    unused: BTreeMap<String, Origin<'a>>,
+    fitting: BTreeMap<String, SourceTensor<'a>>,
+    unused: BTreeMap<String, SourceTensor<'a>>,
     report: Report,
 }
 
-struct Origin<'a> {
+struct SourceTensor<'a> {
     name: &'a str,
     shape: Vec<usize>,
     transpose: bool,
@@ -135,7 +135,7 @@ fn rename<'a>(
             shape.reverse();
         }
         if let Some(first) =
-            renamed.tensors.insert(name.clone(), Origin { name: stored, shape, transpose })
+            renamed.tensors.insert(name.clone(), SourceTensor { name: stored, shape, transpose })
         {
             return Err(Error::Collision {
                 path: path(),
@@ -172,7 +172,7 @@ fn transposes(name: &str, entry: &Entry, layout: Layout, wanted: Option<&Vec<usi
     }
 }
 
-fn read(checkpoint: &Checkpoint, origins: BTreeMap<String, Origin<'_>>) -> Result<Weights> {
+fn read(checkpoint: &Checkpoint, origins: BTreeMap<String, SourceTensor<'_>>) -> Result<Weights> {
     checkpoint.verify_whole_file()?;
     let stored =
         checkpoint.read_all(&origins.values().map(|origin| origin.name).collect::<Vec<_>>())?;
