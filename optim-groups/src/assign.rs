@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
 
 use crate::pattern::{Pattern, with_grouped_alternatives};
-use crate::{Error, Grouping, NoDecay, Overlap, Overrides, Parameter};
+use crate::{Error, Grouping, NoDecay, Overlap, Overrides, Parameter, Schedule, Warning};
 
 /// Every parameter in exactly one group, or frozen.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,46 +27,18 @@ pub struct Group {
     pub parameters: Vec<usize>,
     /// The index of its rule; `None` for the remaining parameters.
     pub rule: Option<usize>,
+    /// Its rule's name. The parts into which `no_decay` and `layer_decay` split a group share it.
+    pub name: Option<String>,
     /// The rule's settings, with the weight decay at 0 where a [`NoDecay`] applies.
     pub overrides: Overrides,
     /// The layer decay's factor on the *scheduled* rate; 1 without one.
     pub lr_scale: f64,
 }
 
-/// A pattern that had no effect.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Warning {
-    /// It matches no name.
-    NoMatch {
-        /// As it was written.
-        pattern: String,
-        /// A likely correction, which does match.
-        meant: Option<String>,
-    },
-    /// All that it matches is frozen, or taken by earlier rules.
-    NothingLeft {
-        /// As it was written.
-        pattern: String,
-    },
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoMatch { pattern, meant } => {
-                write!(f, "the pattern `{pattern}` matches no parameter")?;
-                meant.iter().try_for_each(|meant| {
-                    write!(
-                        f,
-                        "; `.*` applies only to the first alternative, so did you mean `{meant}`?"
-                    )
-                })
-            }
-            Self::NothingLeft { pattern } => {
-                write!(f, "all that `{pattern}` matches is frozen or in an earlier group")
-            }
-        }
+impl Group {
+    /// Its learning rate at optimiser step `step`, from 0. `lr` is the optimiser's, for a group without its own.
+    pub fn rate(&self, schedule: &Schedule, lr: f64, step: u64, steps_per_epoch: u64) -> f64 {
+        schedule.rate(self.overrides.lr.unwrap_or(lr), step, steps_per_epoch) * self.lr_scale
     }
 }
 
@@ -103,8 +74,9 @@ impl Grouping {
             if !decays {
                 overrides.weight_decay = Some(0.0);
             }
+            let name = self.rules.get(rule).and_then(|rule| rule.name.clone());
             let rule = (rule < self.rules.len()).then_some(rule);
-            Group { parameters, rule, overrides, lr_scale: factor.powf(depth as f64) }
+            Group { parameters, rule, name, overrides, lr_scale: factor.powf(depth as f64) }
         });
         Ok(Assignment {
             groups: groups.collect(),
@@ -122,6 +94,12 @@ impl Grouping {
         let mut claimed_twice = BTreeMap::new();
         for (number, rule) in self.rules.iter().enumerate() {
             rule.check()?;
+            let is_taken = |name: &&String| {
+                self.rules[..number].iter().any(|earlier| earlier.name.as_ref() == Some(name))
+            };
+            if let Some(name) = rule.name.as_ref().filter(is_taken) {
+                return Err(Error::DuplicateName { name: name.clone() });
+            }
             let matches = matcher.matches(&rule.pattern)?;
             let mut took_any = false;
             for &index in matches.iter().filter(|&&index| trained[index]) {

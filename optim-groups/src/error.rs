@@ -10,6 +10,8 @@ pub enum Error {
          claimed twice); make the patterns exclusive, or let the first match win"
     )]
     Overlap { parameter: String, first: String, second: String, count: usize },
+    #[error("two groups are named {name:?}")]
+    DuplicateName { name: String },
     #[error("{setting} is {value}, but must be {expected}")]
     Value { setting: String, value: f64, expected: &'static str },
 }
@@ -20,6 +22,7 @@ pub(crate) enum Bound {
     NotNegative,
     Positive,
     BelowOne,
+    Share,
 }
 
 impl Bound {
@@ -27,6 +30,7 @@ impl Bound {
         let (holds, expected) = match self {
             Self::NotNegative => (value >= 0.0, "finite and not negative"),
             Self::Positive => (value > 0.0, "finite and above 0"),
+            Self::Share => ((0.0..=1.0).contains(&value), "from 0 to 1"),
             Self::BelowOne => ((0.0..1.0).contains(&value), "at least 0 and below 1"),
         };
         if holds && value.is_finite() {

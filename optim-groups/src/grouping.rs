@@ -1,101 +1,45 @@
-//! What the caller says about its parameters and their groups.
+//! What the caller says about its parameters' groups.
 
-use crate::error::Bound;
-use crate::{Error, LayerDecay};
-
-/// What grouping needs to know of a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Parameter<'a> {
-    /// Its full, dotted name.
-    pub name: &'a str,
-    /// Its dimensions.
-    pub shape: &'a [usize],
-    /// Whether the model lets it be trained.
-    pub trainable: bool,
-}
-
-impl<'a> Parameter<'a> {
-    /// A trainable parameter.
-    pub fn new(name: &'a str, shape: &'a [usize]) -> Self {
-        Self { name, shape, trainable: true }
-    }
-
-    /// Sets torch's `requires_grad`.
-    #[must_use]
-    pub fn trainable(self, trainable: bool) -> Self {
-        Self { trainable, ..self }
-    }
-}
-
-/// The optimiser settings in which a group differs. `None` leaves the optimiser's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Overrides {
-    /// The base learning rate.
-    pub lr: Option<f64>,
-    /// The weight decay.
-    pub weight_decay: Option<f64>,
-    /// Adam's two decay rates.
-    pub betas: Option<[f64; 2]>,
-    /// Adam's term in the denominator.
-    pub eps: Option<f64>,
-    /// SGD's momentum.
-    pub momentum: Option<f64>,
-    /// SGD's dampening.
-    pub dampening: Option<f64>,
-    /// Whether SGD uses Nesterov's momentum.
-    pub nesterov: Option<bool>,
-}
-
-/// A pattern, and the settings of the parameters that it matches.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Rule {
-    /// A regular expression, with look-around, that is searched anywhere in each name.
-    pub pattern: String,
-    /// The group's own settings.
-    pub overrides: Overrides,
-}
-
-impl Rule {
-    /// A rule that overrides nothing yet.
-    pub fn new(pattern: impl Into<String>) -> Self {
-        Self { pattern: pattern.into(), overrides: Overrides::default() }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let Overrides { lr, weight_decay, betas, eps, momentum, dampening, .. } = self.overrides;
-        let numbers = [
-            ("lr", lr, Bound::NotNegative),
-            ("weight_decay", weight_decay, Bound::NotNegative),
-            ("betas[0]", betas.map(|betas| betas[0]), Bound::BelowOne),
-            ("betas[1]", betas.map(|betas| betas[1]), Bound::BelowOne),
-            ("eps", eps, Bound::NotNegative),
-            ("momentum", momentum, Bound::NotNegative),
-            ("dampening", dampening, Bound::NotNegative),
-        ];
-        numbers.into_iter().try_for_each(|(name, value, bound)| {
-            value.map_or(Ok(()), |value| {
-                bound.check(&format!("`{name}` of the group `{}`", self.pattern), value)
-            })
-        })
-    }
-}
+use crate::{LayerDecay, Rule};
 
 /// What happens when two rules match one parameter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(from = "bool", into = "bool")
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Overlap {
-    /// [`Error::Overlap`].
+    /// [`Error::Overlap`](crate::Error::Overlap).
     #[default]
     Refuse,
     /// The earlier rule takes it.
     FirstMatch,
 }
 
-/// Parameters that get no weight decay, whatever their rule says.
+/// Whether the first match wins.
+impl From<bool> for Overlap {
+    fn from(first_match: bool) -> Self {
+        if first_match { Self::FirstMatch } else { Self::Refuse }
+    }
+}
+
+impl From<Overlap> for bool {
+    fn from(overlap: Overlap) -> Self {
+        overlap == Overlap::FirstMatch
+    }
+}
+
+/// Parameters that get no weight decay, whatever their rule says: `one_dimensional`, `bias_gamma_beta`, or a pattern.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(from = "String", into = "String")
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum NoDecay {
     /// Names whose last part is `bias`, `gamma` or `beta`, as in CenterFace.
@@ -106,13 +50,41 @@ pub enum NoDecay {
     Matching(String),
 }
 
+impl From<String> for NoDecay {
+    fn from(word: String) -> Self {
+        match word.as_str() {
+            "bias_gamma_beta" => Self::BiasGammaBeta,
+            "one_dimensional" => Self::OneDimensional,
+            _ => Self::Matching(word),
+        }
+    }
+}
+
+impl From<NoDecay> for String {
+    fn from(rule: NoDecay) -> Self {
+        match rule {
+            NoDecay::BiasGammaBeta => "bias_gamma_beta".into(),
+            NoDecay::OneDimensional => "one_dimensional".into(),
+            NoDecay::Matching(pattern) => pattern,
+        }
+    }
+}
+
 /// How parameters are divided. The default puts all trainable ones in a single group.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(default, deny_unknown_fields)
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Grouping {
     /// One group for each, in this order. The remaining parameters form a last group.
+    #[cfg_attr(feature = "serde", serde(rename = "params", alias = "rules"))]
     pub rules: Vec<Rule>,
     /// What happens when two rules match one parameter.
+    #[cfg_attr(feature = "serde", serde(rename = "first_match"))]
     pub overlap: Overlap,
     /// Splits each group into a part without weight decay, which comes first, and the rest.
     pub no_decay: Vec<NoDecay>,

@@ -8,6 +8,12 @@ use crate::{Error, Parameter, Warning};
 
 /// Lowers the rate by a factor for each layer between a parameter and the head.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct LayerDecay {
     /// The last layer's rate is scaled by this, the one before by its square, and so on.
     pub factor: f64,

@@ -1,16 +1,21 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod assign;
 mod error;
 mod grouping;
 mod layers;
+mod parameter;
 mod pattern;
+mod rule;
 mod schedule;
-mod warmup;
+mod warning;
 
-pub use assign::{Assignment, Group, Warning};
+pub use assign::{Assignment, Group};
 pub use error::Error;
-pub use grouping::{Grouping, NoDecay, Overlap, Overrides, Parameter, Rule};
+pub use grouping::{Grouping, NoDecay, Overlap};
 pub use layers::LayerDecay;
-pub use schedule::{Decay, Rate, Schedule, Time};
-pub use warmup::Warmup;
+pub use parameter::Parameter;
+pub use rule::{Overrides, Rule};
+pub use schedule::{Anneal, CustomCurve, Decay, OneCycle, Rate, Schedule, Time, Warmup};
+pub use warning::Warning;

@@ -10,7 +10,7 @@ enum Algorithm : u32 { ADAM, PLAIN_SGD, MOMENTUM, NESTEROV };
 struct Tensor {
     float* value;
     const float* gradient;
-    float *first_moment, *second_moment, *average, *backup;
+    float *first_moment, *second_moment, *max_second_moment, *average, *backup;
     u64 length;
     u32 first_chunk;
     // Whether all the addresses are multiples of 16.
@@ -116,7 +116,7 @@ KERNEL(decide_update, BLOCK, Decide, op.run())
 
 DEVICE float flush_subnormal(float value) { return fabsf(value) < SMALLEST_NORMAL ? 0 : value; }
 
-struct Step {
+template <bool AMSGRAD> struct Step {
     Tensor tensor;
     bool moves, skipped, is_first;
     float factor, average_rate, step_size, inverse_correction;
@@ -126,30 +126,33 @@ struct Step {
         const bool has_first = moves && tensor.algorithm != PLAIN_SGD, has_second = moves && tensor.algorithm == ADAM;
         const bool restores = skipped && tensor.backup;
         Floats<V> value = load<float, V>(restores ? tensor.backup : tensor.value, index);
-        Floats<V> gradient{}, first{}, second{}, average{};
+        Floats<V> gradient{}, first{}, second{}, max_second{}, average{};
         if (moves) gradient = load<float, V>(tensor.gradient, index);
         if (has_first) first = load<float, V>(tensor.first_moment, index);
         if (has_second) second = load<float, V>(tensor.second_moment, index);
+        if (AMSGRAD) max_second = load<float, V>(tensor.max_second_moment, index);
         if (tensor.average) average = load<float, V>(tensor.average, index);
 
-        if (moves) EACH(i) value[i] = advance(value[i], gradient[i], first[i], second[i]);
+        if (moves) EACH(i) value[i] = advance(value[i], gradient[i], first[i], second[i], max_second[i]);
         EACH(i) average[i] = fmaf(average_rate, value[i] - average[i], average[i]);
 
         if (moves || restores) store<float, V>(tensor.value, index, value);
         if (has_first) store<float, V>(tensor.first_moment, index, first);
         if (has_second) store<float, V>(tensor.second_moment, index, second);
+        if (AMSGRAD) store<float, V>(tensor.max_second_moment, index, max_second);
         if (tensor.average) store<float, V>(tensor.average, index, average);
         if (tensor.backup && !skipped) store<float, V>(tensor.backup, index, value);
     }
 
-    DEVICE float advance(float value, float gradient, float& first, float& second) const {
+    DEVICE float advance(float value, float gradient, float& first, float& second, float& max_second) const {
         const float g = fmaf(tensor.decay, value, gradient * factor);
         const bool starts = is_first && tensor.algorithm != ADAM;
         first = flush_subnormal(starts ? g : fmaf(tensor.keep[0], first, tensor.take[0] * g));
         float direction = g;
         if (tensor.algorithm == ADAM) {
             second = flush_subnormal(fmaf(tensor.keep[1], second, tensor.take[1] * g * g));
-            direction = first / fmaf(sqrtf(second), inverse_correction, tensor.eps);
+            if (AMSGRAD) max_second = fmaxf(max_second, second);
+            direction = first / fmaf(sqrtf(AMSGRAD ? max_second : second), inverse_correction, tensor.eps);
         } else if (tensor.algorithm != PLAIN_SGD) {
             direction = tensor.algorithm == NESTEROV ? fmaf(tensor.keep[0], first, g) : first;
         }
@@ -169,7 +172,12 @@ struct Apply {
         const Tensor tensor = tensors.all[index];
         const bool skipped = status->skipped != 0, moves = !skipped && tensors.has_gradient(index);
         if (!moves && !tensor.average && !tensor.backup) return;
-        Step step{tensor, moves, skipped, steps[index] == 1, *factor, average_rate, tensor.lr, 1};
+        if (moves && tensor.algorithm == ADAM && tensor.max_second_moment) apply<true>(tensor, index, chunk, moves, skipped);
+        else apply<false>(tensor, index, chunk, moves, skipped);
+    }
+
+    template <bool AMSGRAD> DEVICE void apply(const Tensor& tensor, u32 index, u32 chunk, bool moves, bool skipped) const {
+        Step<AMSGRAD> step{tensor, moves, skipped, steps[index] == 1, *factor, average_rate, tensor.lr, 1};
         if (moves && tensor.algorithm == ADAM) {
             // 1 - keep^step, without the cancellation of that form.
             step.step_size /= -expm1f(steps[index] * tensor.log_keep[0]);

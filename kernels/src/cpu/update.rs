@@ -32,6 +32,7 @@ impl UpdateKernels for Cpu {
             let mut gradient = gradient.chunks(BLOCK);
             let mut first = blocks_of(tensor.first_moment)?;
             let mut second = blocks_of(tensor.second_moment)?;
+            let mut max_second = blocks_of(tensor.max_second_moment)?;
             let mut average = blocks_of(tensor.average)?;
             blocks.extend(blocks_of(Some(tensor.value))?.map(|value| Block {
                 formula,
@@ -39,6 +40,7 @@ impl UpdateKernels for Cpu {
                 gradient: gradient.next().unwrap_or_default(),
                 first: first.next().unwrap_or_default(),
                 second: second.next().unwrap_or_default(),
+                max_second: max_second.next().unwrap_or_default(),
                 average: average.next().unwrap_or_default(),
             }));
         }
@@ -133,8 +135,15 @@ impl Formula {
 
     /// Advances the moments, and returns the new value.
     #[inline(always)]
-    fn step<S: Simd>(&self, simd: S, value: S::V, gradient: S::V, moments: &mut [S::V; 2]) -> S::V {
-        let [first, second] = moments;
+    fn step<S: Simd>(
+        &self,
+        simd: S,
+        value: S::V,
+        gradient: S::V,
+        moments: &mut [S::V; 3],
+        amsgrad: bool,
+    ) -> S::V {
+        let [first, second, max_second] = moments;
         let g = blend(simd, [self.unscale, self.l2], gradient, value);
         let direction = match self.direction {
             Direction::Gradient => g,
@@ -144,7 +153,11 @@ impl Formula {
             }
             Direction::Adam { variance, debias, eps } => {
                 let first = advance(simd, first, self.momentum, g);
-                let second = advance(simd, second, variance, simd.mul(g, g));
+                let mut second = advance(simd, second, variance, simd.mul(g, g));
+                if amsgrad {
+                    second = simd.clamp(second, *max_second, simd.splat(f32::INFINITY));
+                    *max_second = second;
+                }
                 let deviation = simd.mul(simd.sqrt(second), simd.splat(debias));
                 simd.div(first, simd.add(deviation, simd.splat(eps)))
             }
@@ -160,6 +173,7 @@ struct Block<'a> {
     gradient: &'a [f32],
     first: &'a mut [f32],
     second: &'a mut [f32],
+    max_second: &'a mut [f32],
     average: &'a mut [f32],
 }
 
@@ -169,6 +183,9 @@ impl Block<'_> {
         // A loop that asks about each span in each turn cannot keep up with memory.
         let present = [self.gradient, self.first, self.second].map(|span| !span.is_empty());
         match (present, self.formula.direction) {
+            ([true, true, true], Direction::Adam { .. }) if !self.max_second.is_empty() => {
+                self.sweep::<S, 4>(simd, pull)
+            }
             ([true, true, true], Direction::Adam { .. }) => self.sweep::<S, 3>(simd, pull),
             ([true, true, _], _) => self.sweep::<S, 2>(simd, pull),
             ([true, ..], _) => self.sweep::<S, 1>(simd, pull),
@@ -176,13 +193,14 @@ impl Block<'_> {
         }
     }
 
-    /// Uses the first `SPANS` of the gradient and its two moments.
+    /// Uses the first `SPANS` of the gradient, its two moments and the second's maximum.
     #[inline(always)]
     fn sweep<S: Simd, const SPANS: usize>(self, simd: S, pull: f32) {
-        let Self { formula, value: values, gradient, first, second, average } = self;
+        let Self { formula, value: values, gradient, first, second, max_second, average } = self;
         let len = |span: usize| if span < SPANS { values.len() } else { 0 };
         let (gradient, first, second) =
             (&gradient[..len(0)], &mut first[..len(1)], &mut second[..len(2)]);
+        let max_second = &mut max_second[..len(3)];
         let mut average = average.get_mut(..values.len());
         let zero = simd.splat(0.0);
         for_vectors!(S, values.len(), |at| {
@@ -192,10 +210,12 @@ impl Block<'_> {
             let mut moments = [
                 if SPANS > 1 { load(simd, first, at) } else { zero },
                 if SPANS > 2 { load(simd, second, at) } else { zero },
+                if SPANS > 3 { load(simd, max_second, at) } else { zero },
             ];
             let old = if let Some(average) = &average { load(simd, average, at) } else { zero };
             if SPANS > 0 {
-                value = formula.step(simd, value, load(simd, gradient, at), &mut moments);
+                value =
+                    formula.step(simd, value, load(simd, gradient, at), &mut moments, SPANS > 3);
                 simd.store(&mut values[at..], value);
             }
             if SPANS > 1 {
@@ -203,6 +223,9 @@ impl Block<'_> {
             }
             if SPANS > 2 {
                 simd.store(&mut second[at..], moments[1]);
+            }
+            if SPANS > 3 {
+                simd.store(&mut max_second[at..], moments[2]);
             }
             if let Some(average) = &mut average {
                 let change = simd.mul(simd.splat(pull), simd.sub(value, old));

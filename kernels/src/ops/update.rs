@@ -70,6 +70,8 @@ pub struct UpdateTensor<'a> {
     pub first_moment: Option<SpanMut<'a>>,
     /// Adam's `exp_avg_sq`.
     pub second_moment: Option<SpanMut<'a>>,
+    /// Adam's `max_exp_avg_sq`. Giving it is PyTorch's `amsgrad=True`. SGD leaves it alone.
+    pub max_second_moment: Option<SpanMut<'a>>,
     /// The moving average of the value.
     pub average: Option<SpanMut<'a>>,
     /// For a value that the forward pass writes, such as a running mean: a good step copies the
@@ -186,6 +188,7 @@ impl<'a> UpdateTensor<'a> {
             gradient: None,
             first_moment: None,
             second_moment: None,
+            max_second_moment: None,
             average: None,
             backup: None,
         }
@@ -197,6 +200,7 @@ impl<'a> UpdateTensor<'a> {
         check.f32("gradient", self.gradient, len)?;
         check.f32("first_moment", &self.first_moment, len)?;
         check.f32("second_moment", &self.second_moment, len)?;
+        check.f32("max_second_moment", &self.max_second_moment, len)?;
         check.f32("average", &self.average, len)?;
         check.f32("backup", &self.backup, len)?;
         let needed = self.gradient.map_or(0, |_| self.rule.algorithm.moments());
@@ -218,6 +222,7 @@ impl<'a> UpdateTensor<'a> {
             None => Ok(vec![0.0; values.len()]),
         };
         let (mut first, mut second) = (read(&self.first_moment)?, read(&self.second_moment)?);
+        let mut max_second = read(&self.max_second_moment)?;
         for (i, gradient) in gradient.to_f64()?.into_iter().enumerate() {
             let (p, m, v) = (&mut values[i], &mut first[i], &mut second[i]);
             let mut g = gradient * factor;
@@ -230,7 +235,9 @@ impl<'a> UpdateTensor<'a> {
                 | Algorithm::Adam { betas: [b1, b2], eps } => {
                     *m = b1 * *m + (1.0 - b1) * g;
                     *v = b2 * *v + (1.0 - b2) * g * g;
-                    *m / (1.0 - b1.powf(step)) / ((*v / (1.0 - b2.powf(step))).sqrt() + eps)
+                    max_second[i] = max_second[i].max(*v);
+                    let v = if self.max_second_moment.is_some() { max_second[i] } else { *v };
+                    *m / (1.0 - b1.powf(step)) / ((v / (1.0 - b2.powf(step))).sqrt() + eps)
                 }
                 Algorithm::Sgd { momentum: 0.0, .. } => g,
                 Algorithm::Sgd { momentum, dampening, nesterov } => {
@@ -240,9 +247,11 @@ impl<'a> UpdateTensor<'a> {
             };
             *p -= lr * direction;
         }
-        for (span, mut moment) in
-            [(&mut self.first_moment, first), (&mut self.second_moment, second)]
-        {
+        for (span, mut moment) in [
+            (&mut self.first_moment, first),
+            (&mut self.second_moment, second),
+            (&mut self.max_second_moment, max_second),
+        ] {
             moment.iter_mut().filter(|m| m.abs() < f32::MIN_POSITIVE.into()).for_each(|m| *m = 0.0);
             span.iter_mut().try_for_each(|span| span.store_f64(&moment, false))?;
         }

@@ -8,6 +8,7 @@ const LENGTHS: [usize; 9] = [0, 1, 7, 8192, 0, 8193, 20_003, 40, 0];
 const UNALIGNED: usize = 5;
 const ABSENT: usize = 2;
 const STATISTIC: usize = 7;
+const AMSGRAD: [usize; 2] = [UNALIGNED, 6];
 
 const ALGORITHMS: [Algorithm; 6] = [
     Algorithm::AdamW { betas: [0.9, 0.999], eps: 1e-8 },
@@ -23,11 +24,11 @@ fn trajectory(device: &Device, algorithm: Algorithm, max_norm: Option<f32>) -> V
     let size = |index: usize| LENGTHS[index] + usize::from(index == UNALIGNED);
     let tensor = |index: usize| {
         let value = device.upload(&coarse(index as u64, size(index))).unwrap();
-        let [first, second, spare] =
-            [size(index); 3].map(|len| device.zeros(DType::F32, len).unwrap());
-        [value, first, second, spare]
+        let [first, second, max_second, spare] =
+            [size(index); 4].map(|len| device.zeros(DType::F32, len).unwrap());
+        [value, first, second, max_second, spare]
     };
-    let mut state: Vec<[Buffer; 4]> = (0..LENGTHS.len()).map(tensor).collect();
+    let mut state: Vec<[Buffer; 5]> = (0..LENGTHS.len()).map(tensor).collect();
     let mut steps = device.zeros(DType::F32, LENGTHS.len()).unwrap();
     let mut status = device.upload(&UpdateStatus::new(8.0).to_array()).unwrap();
     let mut history = Vec::new();
@@ -42,7 +43,7 @@ fn trajectory(device: &Device, algorithm: Algorithm, max_norm: Option<f32>) -> V
         let tensors =
             state.iter_mut().zip(&gradients).enumerate().map(|(index, (own, gradient))| {
                 let skip = usize::from(index == UNALIGNED);
-                let [value, first, second, spare] =
+                let [value, first, second, max_second, spare] =
                     own.each_mut().map(|buffer| buffer.span_mut().split_at(skip).unwrap().1);
                 let rule = UpdateRule::new(algorithm, 0.01 * (1 + index) as f64, 0.1);
                 let mut tensor = UpdateTensor::new(value, rule);
@@ -53,6 +54,7 @@ fn trajectory(device: &Device, algorithm: Algorithm, max_norm: Option<f32>) -> V
                     tensor.gradient = Some(gradient.span());
                     tensor.first_moment = (algorithm.moments() > 0).then_some(first);
                     tensor.second_moment = (algorithm.moments() > 1).then_some(second);
+                    tensor.max_second_moment = AMSGRAD.contains(&index).then_some(max_second);
                 }
                 tensor
             });

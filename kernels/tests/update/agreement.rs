@@ -15,11 +15,14 @@ const ALGORITHMS: [Algorithm; 4] = [
     Algorithm::Sgd { momentum: 0.9, dampening: 0.0, nesterov: true },
 ];
 
-fn three_steps(device: &Device, algorithm: Algorithm) -> (Vec<Tensor>, [f32; 4]) {
+fn three_steps(
+    device: &Device,
+    (algorithm, amsgrad): (Algorithm, bool),
+) -> (Vec<Tensor>, [f32; 4]) {
     let sizes = [0, 1, 7, 17, 63, 65, 32_768, 70_001];
     let mut rng = ChaCha8Rng::seed_from_u64(7);
     let mut random = |len| (0..len).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
-    let mut tensors = sizes.map(|len| Tensor::new(random(len)));
+    let mut tensors = sizes.map(|len| Tensor::new(random(len)).amsgrad(amsgrad));
     let (mut steps, mut status) = (sizes.map(|_| 0.0f32), UpdateStatus::new(4.0).to_array());
     let rule = UpdateRule::new(algorithm, 0.01, 0.1);
     for _ in 0..3 {
@@ -34,7 +37,7 @@ fn three_steps(device: &Device, algorithm: Algorithm) -> (Vec<Tensor>, [f32; 4])
 
 #[test]
 fn tuned_code_agrees_with_the_reference_and_has_the_same_bits_everywhere() {
-    for algorithm in ALGORITHMS {
+    for algorithm in ALGORITHMS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let (expected, expected_status) = three_steps(&Device::reference(), algorithm);
         let first = three_steps(&Device::cpu_at(Level::Portable, 1).unwrap(), algorithm);
         assert_close(&first.1, &expected_status, "status");
@@ -42,6 +45,11 @@ fn tuned_code_agrees_with_the_reference_and_has_the_same_bits_everywhere() {
             assert_close(&actual.value, &expected.value, "value");
             assert_close(&actual.first, &expected.first, "first");
             assert_close(&actual.second, &expected.second, "second");
+            if let Some((actual, expected)) =
+                actual.max_second.as_ref().zip(expected.max_second.as_ref())
+            {
+                assert_close(actual, expected, "max_second");
+            }
             assert_close(&actual.average, &expected.average, "average");
         }
         for level in Level::available() {

@@ -17,13 +17,25 @@ struct Tensor {
     value: Vec<f32>,
     first: Vec<f32>,
     second: Vec<f32>,
+    /// Only under amsgrad.
+    max_second: Option<Vec<f32>>,
     average: Vec<f32>,
 }
 
 impl Tensor {
     fn new(value: Vec<f32>) -> Self {
         let zeros = vec![0.0; value.len()];
-        Self { average: value.clone(), first: zeros.clone(), second: zeros, value }
+        Self {
+            average: value.clone(),
+            first: zeros.clone(),
+            second: zeros,
+            max_second: None,
+            value,
+        }
+    }
+
+    fn amsgrad(self, is_on: bool) -> Self {
+        Self { max_second: is_on.then(|| self.second.clone()), ..self }
     }
 
     fn lend<'a>(&'a mut self, rule: UpdateRule, gradient: Option<&'a [f32]>) -> UpdateTensor<'a> {
@@ -32,6 +44,7 @@ impl Tensor {
         tensor.gradient = gradient.map(Into::into);
         tensor.first_moment = (moments > 0).then_some((&mut self.first[..]).into());
         tensor.second_moment = (moments > 1).then_some((&mut self.second[..]).into());
+        tensor.max_second_moment = self.max_second.as_deref_mut().map(Into::into);
         tensor.average = Some((&mut self.average[..]).into());
         tensor
     }

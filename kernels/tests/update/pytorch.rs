@@ -12,11 +12,11 @@ use serde_json::Value;
 use crate::{Tensor, assert_close, devices};
 
 #[test]
-fn every_level_follows_all_thirteen_trajectories() {
+fn every_level_follows_all_fifteen_trajectories() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/update/trajectories");
     let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let cases: Vec<_> = files.filter(|path| path.extension().unwrap() == "json").collect();
-    assert_eq!(cases.len(), 13);
+    assert_eq!(cases.len(), 15);
     for device in devices() {
         cases.iter().for_each(|case| follow(&device, case));
     }
@@ -58,8 +58,10 @@ fn follow(device: &Device, path: &Path) {
     let check = |key: String, actual: &[f32]| {
         assert_close(actual, &torch[&key], &format!("{key} of {} on {device}", path.display()));
     };
+    let fresh =
+        |value: &[f32]| Tensor::new(value.to_vec()).amsgrad(case["groups"][0]["amsgrad"] == true);
     let mut tensors: BTreeMap<_, _> = (torch.iter())
-        .filter_map(|(key, value)| Some((key.strip_prefix("init.")?, Tensor::new(value.clone()))))
+        .filter_map(|(key, value)| Some((key.strip_prefix("init.")?, fresh(value))))
         .collect();
     let mut steps = vec![0.0f32; tensors.len()];
     let scaler = &case["grad_scaler"];
@@ -104,6 +106,7 @@ fn follow(device: &Device, path: &Path) {
         let actual = match state {
             "step" => &steps[index..=index],
             "exp_avg_sq" => &tensors[name].second,
+            "max_exp_avg_sq" => tensors[name].max_second.as_ref().unwrap(),
             _ => &tensors[name].first,
         };
         check(key.clone(), actual);

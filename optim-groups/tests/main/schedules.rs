@@ -93,3 +93,13 @@ fn a_warm_up_that_would_outlast_the_run_takes_a_twelfth_of_it() {
     assert_eq!(ramp.fitted(120, 10), Warmup::rtdetr(10));
     assert_eq!(ramp.fitted(5, 5), Warmup::rtdetr(1));
 }
+
+#[test]
+fn a_custom_curve_scales_the_base_rate_and_follows_a_warm_up() {
+    let halving =
+        Decay::custom(|step, steps_per_epoch| 0.5f64.powi((step / steps_per_epoch) as i32));
+    let schedule = Schedule::new(halving, Some(Warmup::rtdetr(2))).unwrap();
+    assert_eq!([0, 1, 3, 4, 8].map(|step| schedule.rate(8.0, step, 4)), [4.0, 8.0, 8.0, 4.0, 2.0]);
+    assert_eq!(schedule, schedule.clone());
+    assert_ne!(Decay::custom(|_, _| 1.0), Decay::custom(|_, _| 1.0));
+}

@@ -1,6 +1,6 @@
 //! Optimisers with their parameter groups, the weight average and the gradient scaler.
 
-use railkit_optim_groups::{Grouping, LayerDecay, NoDecay, Overlap, Rule};
+use railkit_optim_groups::{Grouping, LayerDecay, NoDecay, Rule};
 use railkit_registry::{Error, Registry};
 use railkit_trainer::{Algorithm, Ema, OptimizerSettings, Scaler};
 use schemars::JsonSchema;
@@ -41,22 +41,24 @@ struct Adam {
     eps: f64,
     /// 0.01 for AdamW and 0 for Adam if not given.
     weight_decay: Option<f64>,
+    /// Divide by the largest second moment so far.
+    amsgrad: bool,
     #[serde(flatten)]
     groups: Groups,
 }
 
 impl Default for Adam {
     fn default() -> Self {
-        let OptimizerSettings { lr, betas, eps, .. } =
+        let OptimizerSettings { lr, betas, eps, amsgrad, .. } =
             OptimizerSettings::new(Algorithm::Adam, 1e-3);
-        Self { lr, betas, eps, weight_decay: None, groups: Groups::default() }
+        Self { lr, betas, eps, weight_decay: None, amsgrad, groups: Groups::default() }
     }
 }
 
 impl Adam {
     fn settings(&self, algorithm: Algorithm) -> OptimizerSettings {
         let mut settings = OptimizerSettings::new(algorithm, self.lr);
-        (settings.betas, settings.eps) = (self.betas, self.eps);
+        (settings.betas, settings.eps, settings.amsgrad) = (self.betas, self.eps, self.amsgrad);
         settings.weight_decay = self.weight_decay.unwrap_or(settings.weight_decay);
         settings.grouping = self.groups.grouping();
         settings
@@ -99,7 +101,7 @@ impl Sgd {
 #[serde(default)]
 struct Groups {
     /// Groups with settings of their own. The remaining parameters form a last group.
-    params: Vec<Group>,
+    params: Vec<Rule>,
     /// Let the earlier group take a parameter that two match; otherwise that is an error.
     first_match: bool,
     /// Parameters without weight decay: `one_dimensional`, `bias_gamma_beta`, or a pattern.
@@ -108,19 +110,6 @@ struct Groups {
     layer_decay: Option<Layers>,
     /// Patterns of parameters that are not trained.
     freeze: Vec<String>,
-}
-
-#[derive(Deserialize, Serialize, JsonSchema)]
-struct Group {
-    /// A regular expression, with look-around, that is searched in each parameter's name.
-    params: String,
-    lr: Option<f64>,
-    weight_decay: Option<f64>,
-    betas: Option<[f64; 2]>,
-    eps: Option<f64>,
-    momentum: Option<f64>,
-    dampening: Option<f64>,
-    nesterov: Option<bool>,
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -141,31 +130,14 @@ fn backbone_blocks() -> Vec<String> {
 
 impl Groups {
     fn grouping(&self) -> Grouping {
-        let no_decay = |word: &String| match word.as_str() {
-            "one_dimensional" => NoDecay::OneDimensional,
-            "bias_gamma_beta" => NoDecay::BiasGammaBeta,
-            pattern => NoDecay::Matching(pattern.to_owned()),
-        };
         let layer_decay = |s: &Layers| LayerDecay { factor: s.factor, layers: s.layers.clone() };
         let mut grouping = Grouping::default();
-        grouping.rules = self.params.iter().map(Group::rule).collect();
-        grouping.overlap = if self.first_match { Overlap::FirstMatch } else { Overlap::Refuse };
-        grouping.no_decay = self.no_decay.iter().map(no_decay).collect();
+        grouping.rules.clone_from(&self.params);
+        grouping.overlap = self.first_match.into();
+        grouping.no_decay = self.no_decay.iter().cloned().map(NoDecay::from).collect();
         grouping.layer_decay = self.layer_decay.as_ref().map(layer_decay);
         grouping.freeze.clone_from(&self.freeze);
         grouping
-    }
-}
-
-impl Group {
-    fn rule(&self) -> Rule {
-        let mut rule = Rule::new(&self.params);
-        let own = &mut rule.overrides;
-        (own.lr, own.weight_decay) = (self.lr, self.weight_decay);
-        (own.betas, own.eps) = (self.betas, self.eps);
-        (own.momentum, own.dampening, own.nesterov) =
-            (self.momentum, self.dampening, self.nesterov);
-        rule
     }
 }
 

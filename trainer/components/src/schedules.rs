@@ -1,6 +1,6 @@
 //! Learning-rate schedules and warm-ups, under the names that torch and the originals give them.
 
-use railkit_optim_groups::{Decay, Rate, Schedule, Time, Warmup};
+use railkit_optim_groups::{Anneal, Decay, OneCycle, Rate, Schedule, Time, Warmup};
 use railkit_registry::{Error, Registry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -67,6 +67,7 @@ pub fn register(registry: &mut Registry) -> Result<(), Error> {
     add(registry, "PolynomialLR", |s: &Polynomial, run| {
         Decay::Polynomial { end: Time::Steps(run.steps), power: s.power }.into()
     })?;
+    add(registry, "OneCycleLR", |s: &Cycle, run| Decay::OneCycle(s.over(run.steps)).into())?;
     add(registry, "linear_warmup_cosine_lr", |s: &LavisCosine, run| {
         s.ramp
             .before(run, Decay::Cosine { period: Time::Epochs(run.epochs), floor: s.ramp.floor() })
@@ -165,6 +166,61 @@ struct Cosine {
 struct Polynomial {
     #[serde(default = "one")]
     power: f64,
+}
+
+/// The rate rises to a peak and falls far below its start, while the momentum moves the other way.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+struct Cycle {
+    /// The peak of all groups; each group's own rate if not given.
+    max_lr: Option<f64>,
+    /// In optimiser steps; the whole run if not given.
+    total_steps: Option<u64>,
+    /// The share of the cycle in which the rate rises.
+    pct_start: f64,
+    anneal_strategy: Anneal,
+    /// Replace SGD's momentum, or Adam's first beta, in all groups.
+    cycle_momentum: bool,
+    /// The momentum at the rate's peak.
+    base_momentum: f64,
+    /// The momentum at the start and at the end.
+    max_momentum: f64,
+    /// The first rate is the peak over this.
+    div_factor: f64,
+    /// The last rate is the first over this.
+    final_div_factor: f64,
+    /// Fall back to the first rate in as long as it rose, and only then on to the last.
+    three_phase: bool,
+}
+
+impl Default for Cycle {
+    fn default() -> Self {
+        let torch = OneCycle::new(Time::Steps(1));
+        Self {
+            max_lr: None,
+            total_steps: None,
+            pct_start: torch.pct_start,
+            anneal_strategy: torch.anneal_strategy,
+            cycle_momentum: torch.cycle_momentum,
+            base_momentum: torch.base_momentum,
+            max_momentum: torch.max_momentum,
+            div_factor: torch.div_factor,
+            final_div_factor: torch.final_div_factor,
+            three_phase: torch.three_phase,
+        }
+    }
+}
+
+impl Cycle {
+    fn over(&self, steps_of_run: u64) -> OneCycle {
+        let mut cycle = OneCycle::new(Time::Steps(self.total_steps.unwrap_or(steps_of_run)));
+        cycle.max_lr = self.max_lr.map_or(cycle.max_lr, Rate::Absolute);
+        (cycle.pct_start, cycle.anneal_strategy) = (self.pct_start, self.anneal_strategy);
+        (cycle.base_momentum, cycle.max_momentum) = (self.base_momentum, self.max_momentum);
+        (cycle.div_factor, cycle.final_div_factor) = (self.div_factor, self.final_div_factor);
+        (cycle.cycle_momentum, cycle.three_phase) = (self.cycle_momentum, self.three_phase);
+        cycle
+    }
 }
 
 /// LAVIS's warm-up, and then the optimiser's rate.

@@ -53,7 +53,7 @@ impl Optimizer {
         }
         let slot = |(layout, group): (&Layout, Option<usize>)| {
             let zeros = || device.zeros(DType::F32, layout.elements());
-            let moments = group.map_or(0, |g| settings.rule(&groups[g], 0, 1).algorithm.moments());
+            let moments = group.map_or(0, |g| settings.moments(&groups[g]));
             let is_statistic = layout.role == Role::Statistic;
             let is_averaged = run.ema.is_some() && (is_statistic || group.is_some());
             Ok(Slot {
@@ -141,6 +141,7 @@ impl Optimizer {
             };
             let mut moments = slot.moments.iter_mut().map(Buffer::span_mut);
             (tensor.first_moment, tensor.second_moment) = (moments.next(), moments.next());
+            tensor.max_second_moment = moments.next();
             tensor.average = slot.average.as_mut().map(Buffer::span_mut);
             tensor.backup = slot.backup.as_mut().map(Buffer::span_mut);
             tensors.push(tensor);

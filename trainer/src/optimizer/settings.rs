@@ -31,6 +31,8 @@ pub struct OptimizerSettings {
     pub betas: [f64; 2],
     /// Adam's term in the denominator.
     pub eps: f64,
+    /// Whether Adam divides by the largest second moment so far.
+    pub amsgrad: bool,
     /// SGD's momentum.
     pub momentum: f64,
     /// SGD's dampening.
@@ -52,6 +54,7 @@ impl OptimizerSettings {
             weight_decay: if algorithm == Algorithm::AdamW { 0.01 } else { 0.0 },
             betas: [0.9, 0.999],
             eps: 1e-8,
+            amsgrad: false,
             momentum: 0.0,
             dampening: 0.0,
             nesterov: false,
@@ -84,14 +87,17 @@ impl OptimizerSettings {
         if self.nesterov && (self.momentum == 0.0 || self.dampening != 0.0) {
             problems.push("`nesterov` needs a momentum and no dampening".into());
         }
+        if self.amsgrad && self.algorithm == Algorithm::Sgd {
+            problems.push("`amsgrad` is a setting of Adam and AdamW".into());
+        }
         for rule in &self.grouping.rules {
             let own = rule.overrides;
-            let for_adam = own.betas.is_some() || own.eps.is_some();
+            let for_adam = own.betas.is_some() || own.eps.is_some() || own.amsgrad.is_some();
             let for_sgd = own.momentum.or(own.dampening).is_some() || own.nesterov.is_some();
             if if self.algorithm == Algorithm::Sgd { for_adam } else { for_sgd } {
-                let (pattern, algorithm) = (&rule.pattern, self.algorithm);
+                let (group, algorithm) = (rule.label(), self.algorithm);
                 problems
-                    .push(format!("the group `{pattern}` has a setting that {algorithm:?} lacks"));
+                    .push(format!("the group `{group}` has a setting that {algorithm:?} lacks"));
             }
         }
         problems
@@ -114,7 +120,14 @@ impl OptimizerSettings {
 
     /// The settings, for logging and comparing.
     pub(crate) fn describe(&self) -> serde_json::Value {
-        serde_json::json!({
+        // Stored runs hold these texts, and would count as changed if an unused setting showed.
+        let grouping = format!("{:?}", self.grouping)
+            .replace(", name: None", "")
+            .replace(", amsgrad: None", "");
+        let schedule = format!("{:?}", self.schedule)
+            .replace("leading: true", "lead: 1")
+            .replace("leading: false", "lead: 0");
+        let mut described = serde_json::json!({
             "algorithm": format!("{:?}", self.algorithm),
             "lr": self.lr,
             "weight_decay": self.weight_decay,
@@ -123,37 +136,70 @@ impl OptimizerSettings {
             "momentum": self.momentum,
             "dampening": self.dampening,
             "nesterov": self.nesterov,
-            "grouping": format!("{:?}", self.grouping),
-            "schedule": format!("{:?}", self.schedule),
-        })
+            "grouping": grouping,
+            "schedule": schedule,
+        });
+        if self.amsgrad {
+            described["amsgrad"] = true.into();
+        }
+        described
     }
 
     /// The rule of `group` for the step with index `step`.
     pub(super) fn rule(&self, group: &Group, step: u64, steps_per_epoch: u64) -> UpdateRule {
         let own = group.overrides;
-        let (betas, eps) = (own.betas.unwrap_or(self.betas), own.eps.unwrap_or(self.eps));
+        let scheduled = self.schedule.momentum(step, steps_per_epoch);
+        let [beta1, beta2] = own.betas.unwrap_or(self.betas);
+        let (betas, eps) = ([scheduled.unwrap_or(beta1), beta2], own.eps.unwrap_or(self.eps));
         let algorithm = match self.algorithm {
             Algorithm::AdamW => ops::Algorithm::AdamW { betas, eps },
             Algorithm::Adam => ops::Algorithm::Adam { betas, eps },
             Algorithm::Sgd => ops::Algorithm::Sgd {
-                momentum: own.momentum.unwrap_or(self.momentum),
+                momentum: scheduled.or(own.momentum).unwrap_or(self.momentum),
                 dampening: own.dampening.unwrap_or(self.dampening),
                 nesterov: own.nesterov.unwrap_or(self.nesterov),
             },
         };
-        let lr = self.schedule.rate(own.lr.unwrap_or(self.lr), step, steps_per_epoch);
-        UpdateRule::new(
-            algorithm,
-            lr * group.lr_scale,
-            own.weight_decay.unwrap_or(self.weight_decay),
-        )
+        let lr = group.rate(&self.schedule, self.lr, step, steps_per_epoch);
+        UpdateRule::new(algorithm, lr, own.weight_decay.unwrap_or(self.weight_decay))
     }
 
-    /// PyTorch's names for the first and second moment.
+    /// How many buffers of a parameter's size the optimiser keeps for each one in `group`.
+    pub fn moments(&self, group: &Group) -> usize {
+        match self.algorithm {
+            // A scheduled momentum may start at 0.
+            Algorithm::Sgd if self.schedule.momentum(0, 1).is_some() => 1,
+            Algorithm::Sgd => self.rule(group, 0, 1).algorithm.moments(),
+            _ => 2 + usize::from(group.overrides.amsgrad.unwrap_or(self.amsgrad)),
+        }
+    }
+
+    /// PyTorch's names for those buffers.
     pub(super) fn moment_names(&self) -> &'static [&'static str] {
         match self.algorithm {
-            Algorithm::AdamW | Algorithm::Adam => &["exp_avg", "exp_avg_sq"],
+            Algorithm::AdamW | Algorithm::Adam => &["exp_avg", "exp_avg_sq", "max_exp_avg_sq"],
             Algorithm::Sgd => &["momentum_buffer"],
         }
     }
+}
+
+#[test]
+fn settings_of_the_first_release_are_described_as_it_stored_them() {
+    use railkit_optim_groups::{Decay, Rule, Warmup};
+    let mut settings = OptimizerSettings::new(Algorithm::AdamW, 0.1);
+    settings.grouping.rules.push(Rule::new("stem"));
+    settings.schedule = Schedule::new(Decay::Constant, Some(Warmup::rtdetr(4))).unwrap();
+    let described = settings.describe();
+    assert_eq!(
+        described["grouping"],
+        "Grouping { rules: [Rule { pattern: \"stem\", overrides: Overrides { lr: None, \
+         weight_decay: None, betas: None, eps: None, momentum: None, dampening: None, \
+         nesterov: None } }], overlap: Refuse, no_decay: [], layer_decay: None, freeze: [] }"
+    );
+    assert_eq!(
+        described["schedule"],
+        "Schedule { decay: Constant, warmup: Some(Warmup { length: Steps(4), \
+         start: Factor(0.0), lead: 1 }) }"
+    );
+    assert!(described.get("amsgrad").is_none());
 }

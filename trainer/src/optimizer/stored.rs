@@ -12,7 +12,7 @@ const GROWTH_TRACKER: &str = "scaler.growth_tracker";
 const AVERAGE_START: &str = "ema.first_step";
 
 impl Optimizer {
-    /// `exp_avg.NAME`, `exp_avg_sq.NAME` or `momentum_buffer.NAME`, `step.NAME`, and a few scalars.
+    /// `exp_avg.NAME`, `exp_avg_sq.NAME`, `max_exp_avg_sq.NAME` or `momentum_buffer.NAME`; `step.NAME`, and a few scalars.
     pub fn state(&self, layouts: &[Layout]) -> Result<Weights> {
         let moments = self.slots.iter().zip(layouts).flat_map(|(slot, layout)| {
             let kinds = self.settings.moment_names().iter().zip(&slot.moments);
@@ -74,7 +74,9 @@ impl Optimizer {
                 layout.write(&self.device, tensor, buffer.span_mut())?;
             }
             let kinds = self.settings.moment_names().iter().take(slot.moments.len());
-            let saved = kinds.map(|kind| state.tensors.get(&format!("{kind}.{}", layout.name)));
+            let get = |kind: &str| state.tensors.get(&format!("{kind}.{}", layout.name));
+            // If amsgrad has just been turned on, the largest known second moment is the latest.
+            let saved = kinds.map(|kind| get(kind).or_else(|| get(kind.strip_prefix("max_")?)));
             let Some(saved) = saved.collect::<Option<Vec<_>>>() else {
                 fresh += 1;
                 continue;

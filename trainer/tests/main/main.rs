@@ -3,6 +3,7 @@
 mod best;
 mod folders;
 mod killing;
+mod one_cycle;
 mod ranks;
 mod resuming;
 mod tensorboard;

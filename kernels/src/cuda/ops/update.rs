@@ -26,17 +26,18 @@ fn coefficients(UpdateRule { algorithm, lr, weight_decay }: UpdateRule) -> Argum
 }
 
 fn table_row(tensor: &UpdateTensor, first_chunk: usize) -> Option<Vec<u8>> {
-    let pointers: [Pointer; 6] = [
+    let pointers: [Pointer; 7] = [
         (&tensor.value).into(),
         (&tensor.gradient).into(),
         (&tensor.first_moment).into(),
         (&tensor.second_moment).into(),
+        (&tensor.max_second_moment).into(),
         (&tensor.average).into(),
         (&tensor.backup).into(),
     ];
     let aligned = pointers.iter().all(|pointer| pointer.is_aligned());
-    let [value, gradient, first, second, average, backup] = pointers;
-    let spans = arguments![value, gradient, first, second, average, backup];
+    let [value, gradient, first, second, max_second, average, backup] = pointers;
+    let spans = arguments![value, gradient, first, second, max_second, average, backup];
     let length = tensor.value.len() as u64;
     arguments![spans, length, first_chunk, aligned, coefficients(tensor.rule)].into_bytes()
 }

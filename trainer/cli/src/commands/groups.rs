@@ -73,6 +73,8 @@ struct Members<'a> {
 #[derive(Serialize)]
 struct Row<'a> {
     pattern: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
     lr: f64,
     weight_decay: f64,
     #[serde(flatten)]
@@ -179,9 +181,9 @@ impl<'a> Members<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(group: &Group, optimizer: &'a OptimizerSettings, tensors: &'a [Tensor]) -> Self {
+    fn new(group: &'a Group, optimizer: &'a OptimizerSettings, tensors: &'a [Tensor]) -> Self {
         let own = group.overrides;
-        let particular = match optimizer.algorithm {
+        let mut particular = match optimizer.algorithm {
             Algorithm::Sgd => json!({
                 "momentum": own.momentum.unwrap_or(optimizer.momentum),
                 "dampening": own.dampening.unwrap_or(optimizer.dampening),
@@ -191,8 +193,13 @@ impl<'a> Row<'a> {
                 json!({"betas": own.betas.unwrap_or(optimizer.betas), "eps": own.eps.unwrap_or(optimizer.eps)})
             }
         };
+        let rules = &optimizer.grouping.rules;
+        if optimizer.amsgrad || rules.iter().any(|rule| rule.overrides.amsgrad.is_some()) {
+            particular["amsgrad"] = own.amsgrad.unwrap_or(optimizer.amsgrad).into();
+        }
         Self {
-            pattern: group.rule.map(|rule| optimizer.grouping.rules[rule].pattern.as_str()),
+            name: group.name.as_deref(),
+            pattern: group.rule.map(|rule| rules[rule].pattern.as_str()),
             lr: own.lr.unwrap_or(optimizer.lr) * group.lr_scale,
             weight_decay: own.weight_decay.unwrap_or(optimizer.weight_decay),
             particular,
@@ -218,7 +225,7 @@ fn print(out: &mut impl Write, rows: &[Row<'_>], frozen: &Members<'_>, names: bo
         let settings =
             rates.into_iter().chain(keys.iter().map(|&key| row.particular[key].to_string()));
         groups.push((
-            format!("{number} {}", row.pattern.unwrap_or("(the rest)")),
+            format!("{number} {}", row.name.or(row.pattern).unwrap_or("(the rest)")),
             &row.members,
             settings.collect(),
         ));

@@ -88,6 +88,22 @@ fn a_recipes_model_is_grouped_and_frozen() {
 }
 
 #[test]
+fn a_group_is_shown_by_its_name_and_may_have_amsgrad() {
+    let groups = |rules| ["groups", "-c", "shapes", "-u", "optimizer.no_decay=[]", rules];
+    let named = groups("optimizer.params=[{params: '^backbone', name: trunk, amsgrad: true}]");
+    let table = succeeds(Path::new("."), &named);
+    let ends = table.lines().map(|line| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        (words[1], words[words.len() - 1])
+    });
+    assert!(ends.eq([("tensors", "amsgrad"), ("trunk", "true"), ("(the", "false")]), "{table}");
+
+    let twice = groups("optimizer.params=[{params: backbone, name: a}, {params: heat, name: a}]");
+    let error = fails(Path::new("."), &twice);
+    assert!(error.contains("two groups are named \"a\""), "{error}");
+}
+
+#[test]
 fn an_overlap_fails_with_both_patterns() {
     let words =
         ["groups", "-c", "shapes", "-u", "optimizer.params=[{params: backbone}, {params: bias}]"];

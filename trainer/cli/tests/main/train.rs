@@ -38,6 +38,23 @@ fn write_shapes(folder: &Path, images: usize) {
 }
 
 #[test]
+fn a_config_can_ask_for_one_cycle_and_amsgrad() {
+    let folder = tempfile::tempdir().unwrap();
+    let cycle = "lr_scheduler.type=OneCycleLR lr_scheduler.max_lr=0.5 lr_scheduler.pct_start=0.5";
+    let others = "lr_warmup_scheduler=null optimizer.amsgrad=true print_freq=1";
+    train(folder.path(), &format!("--epochs 1 --output-dir run -u {cycle} {others}"));
+
+    // torch's `OneCycleLR(max_lr=0.5, total_steps=4, pct_start=0.5)`.
+    let (run, torch) = (folder.path().join("run"), [0.02, 0.5, 0.250001, 2e-6]);
+    let rates = Vec::from_iter(rows(&run, "train").iter().map(|row| row["lr"].as_f64().unwrap()));
+    assert_eq!(rates.len(), torch.len());
+    assert!(rates.iter().zip(torch).all(|(ours, it)| (ours / it - 1.0).abs() < 1e-6), "{rates:?}");
+    let state = run.join("checkpoints/step-00000004/optimizer.safetensors");
+    let state = railkit_checkpoint::Checkpoint::open(state).unwrap();
+    assert!(state.tensors().any(|(name, _)| name.starts_with("max_exp_avg_sq.")));
+}
+
+#[test]
 fn a_run_fills_its_folder_and_is_never_overwritten() {
     let temporary = tempfile::tempdir().unwrap();
     let (here, run) = (temporary.path(), temporary.path().join("runs/shapes"));

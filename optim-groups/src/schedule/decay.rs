@@ -1,58 +1,19 @@
-//! The learning rate as a function of the step.
+//! The curves that a rate can follow.
 
 use std::f64::consts::PI;
 
+use super::{CustomCurve, OneCycle, Rate, Time};
+use crate::Error;
 use crate::error::Bound;
-use crate::{Error, Warmup};
-
-/// A moment or a length of training.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Time {
-    /// Optimiser steps.
-    Steps(u64),
-    /// Whole epochs.
-    Epochs(u64),
-}
-
-impl Time {
-    /// How many of its units, and the steps in each.
-    fn count_and_unit(self, steps_per_epoch: u64) -> (u64, u64) {
-        match self {
-            Self::Steps(count) => (count, 1),
-            Self::Epochs(count) => (count, steps_per_epoch),
-        }
-    }
-
-    pub(crate) fn steps(self, steps_per_epoch: u64) -> u64 {
-        let (count, unit) = self.count_and_unit(steps_per_epoch);
-        count.saturating_mul(unit)
-    }
-}
-
-/// A learning rate, by itself or relative to a group's base rate.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rate {
-    /// The same for every group.
-    Absolute(f64),
-    /// A multiple of the group's base rate.
-    Factor(f64),
-}
-
-impl Rate {
-    pub(crate) fn of(self, base: f64) -> f64 {
-        match self {
-            Self::Absolute(rate) => rate,
-            Self::Factor(factor) => base * factor,
-        }
-    }
-
-    fn check(self, setting: &str) -> Result<(), Error> {
-        Bound::NotNegative.check(setting, self.of(1.0))
-    }
-}
 
 /// The curve that the rate follows. Times count from the start of training, warm-up included.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case", deny_unknown_fields)
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Decay {
     /// The base rate throughout.
@@ -73,6 +34,7 @@ pub enum Decay {
         /// When the floor is reached. In epochs, the rate moves once an epoch.
         period: Time,
         /// The lowest rate.
+        #[cfg_attr(feature = "serde", serde(default))]
         floor: Rate,
     },
     /// Half a cosine that starts when the warm-up ends, moves at every step and stays at the
@@ -81,6 +43,7 @@ pub enum Decay {
         /// When the floor is reached.
         end: Time,
         /// The lowest rate.
+        #[cfg_attr(feature = "serde", serde(default))]
         floor: Rate,
     },
     /// `(1 - progress)^power` from the end of the warm-up, as in nnDetection. It stops one step
@@ -98,11 +61,30 @@ pub enum Decay {
         /// The factor of each drop.
         gamma: f64,
         /// The lowest rate.
+        #[cfg_attr(feature = "serde", serde(default))]
         floor: Rate,
     },
+    /// torch's `OneCycleLR`.
+    OneCycle(OneCycle),
+    /// A curve of your own, from [`Decay::custom`]. It can be neither read from a file nor written to one.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    Custom(CustomCurve),
 }
 
 impl Decay {
+    /// torch's `LambdaLR`: the base rate times `factor(step, steps_per_epoch)`, which must be finite and not negative.
+    ///
+    /// ```
+    /// use railkit_optim_groups::{Decay, Schedule};
+    ///
+    /// let inverse_root = Decay::custom(|step, _| (step as f64 + 1.0).sqrt().recip());
+    /// assert_eq!(Schedule::new(inverse_root, None)?.rate(0.1, 3, 100), 0.05);
+    /// # Ok::<(), railkit_optim_groups::Error>(())
+    /// ```
+    pub fn custom(factor: impl Fn(u64, u64) -> f64 + Send + Sync + 'static) -> Self {
+        Self::Custom(CustomCurve::new(factor))
+    }
+
     /// PaddleDetection's `PiecewiseDecay` with a single `gamma`: the factors are `gamma`,
     /// `gamma / 10`, `gamma / 100` and so on, and not powers of `gamma`.
     pub fn paddle_piecewise(milestones: impl IntoIterator<Item = Time>, gamma: f64) -> Self {
@@ -110,10 +92,11 @@ impl Decay {
         Self::Piecewise(milestones.into_iter().zip(factors).collect())
     }
 
-    fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         let positive = |setting, time: &Time| Bound::Positive.check(setting, time.steps(1) as f64);
         match self {
-            Self::Constant => Ok(()),
+            Self::Constant | Self::Custom(_) => Ok(()),
+            Self::OneCycle(cycle) => cycle.check(),
             Self::MultiStep { gamma, .. } => Bound::NotNegative.check("`gamma`", *gamma),
             Self::Piecewise(pieces) => {
                 pieces.iter().try_for_each(|(_, rate)| rate.check("a piece's rate"))
@@ -129,7 +112,7 @@ impl Decay {
         }
     }
 
-    fn rate(&self, base: f64, step: u64, per_epoch: u64, warmup: u64) -> f64 {
+    pub(super) fn rate(&self, base: f64, step: u64, per_epoch: u64, warmup: u64) -> f64 {
         // A floor above a group's base rate would make its "decay" climb.
         let floor_of = |floor: &Rate| floor.of(base).min(base);
         let cosine = |floor, progress: f64| {
@@ -138,6 +121,8 @@ impl Decay {
         let after_warmup = |end: &Time| end.steps(per_epoch).saturating_sub(warmup).max(1);
         match self {
             Self::Constant => base,
+            Self::OneCycle(cycle) => cycle.rate(base, step, per_epoch),
+            Self::Custom(curve) => base * curve.factor(step, per_epoch),
             Self::MultiStep { milestones, gamma } => {
                 let passed = milestones.iter().filter(|at| at.steps(per_epoch) <= step).count();
                 base * gamma.powf(passed as f64)
@@ -166,35 +151,5 @@ impl Decay {
                 (base * gamma.powf(drops as f64)).max(floor_of(floor))
             }
         }
-    }
-}
-
-/// A [`Decay`] with an optional [`Warmup`]. The default is constant.
-///
-/// A warm-up always runs to its end and never moves a milestone, even if it outlasts an epoch.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Schedule {
-    decay: Decay,
-    warmup: Option<Warmup>,
-}
-
-impl Schedule {
-    /// Refuses negative or non-finite rates and factors, and lengths of 0.
-    pub fn new(decay: Decay, warmup: Option<Warmup>) -> Result<Self, Error> {
-        decay.check()?;
-        warmup.iter().try_for_each(|warmup| warmup.start.check("the warm-up's first rate"))?;
-        Ok(Self { decay, warmup })
-    }
-
-    /// The rate of optimiser step `step`, from 0, for a group whose base rate is `base`.
-    pub fn rate(&self, base: f64, step: u64, steps_per_epoch: u64) -> f64 {
-        let length = self.warmup_steps(steps_per_epoch);
-        let curve = self.decay.rate(base, step, steps_per_epoch.max(1), length);
-        self.warmup.map_or(curve, |warmup| warmup.ramp(base, curve, step, length))
-    }
-
-    /// The length of the warm-up.
-    pub fn warmup_steps(&self, steps_per_epoch: u64) -> u64 {
-        self.warmup.map_or(0, |warmup| warmup.length.steps(steps_per_epoch.max(1)))
     }
 }

@@ -1,27 +1,36 @@
-use crate::{Rate, Time};
+use super::{Rate, Time};
 
 /// A straight ramp from a starting rate up to the schedule's curve, wherever that is by then.
 ///
-/// The frameworks differ in where the ramp starts, so each has a constructor.
+/// The frameworks differ in where the ramp starts, so each has a constructor. It is written as
+/// `{length: {steps: 500}, start: {factor: 0.1}, leading: false}`, where the start is 0 unless given.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Warmup {
     pub(crate) length: Time,
+    #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) start: Rate,
-    /// 1 if step 0 is already one increment above the start.
-    lead: u64,
+    /// Whether step 0 is already one increment above the start.
+    #[cfg_attr(feature = "serde", serde(default))]
+    leading: bool,
 }
 
 impl Warmup {
     /// Step 0 uses `start`, and the first step after `length` is on the curve.
     /// This is PaddleDetection's `LinearWarmup`, with `start_factor` as a [`Rate::Factor`].
     pub fn linear(length: Time, start: Rate) -> Self {
-        Self { length, start, lead: 0 }
+        Self { length, start, leading: false }
     }
 
     /// Step 0 is one increment above `start`, and the last step of `length` is on the curve.
     /// This is nnDetection's warm-up, with `warm_lr` as a [`Rate::Absolute`].
     pub fn leading(length: Time, start: Rate) -> Self {
-        Self { length, start, lead: 1 }
+        Self { length, start, leading: true }
     }
 
     /// RT-DETR's `LinearWarmup`.
@@ -46,7 +55,7 @@ impl Warmup {
 
     /// The rate at `step` of a ramp of `length` steps, given the curve's own rate there.
     pub(crate) fn ramp(&self, base: f64, curve: f64, step: u64, length: u64) -> f64 {
-        let done = step.saturating_add(self.lead);
+        let done = step.saturating_add(self.leading.into());
         if done >= length {
             return curve;
         }
