@@ -128,3 +128,19 @@ fn a_checkpoint_can_be_continued_in_another_folder() {
         assert!(last(&folder) == last(&expected), "from `{path}`");
     }
 }
+
+#[test]
+fn a_migrated_config_shows_only_its_real_changes() {
+    let (folder, settings) = (tempdir().unwrap(), every_feature().0);
+    let old = serde_json::json!({"epoches": 3, "note": "a"});
+    fit(trainer(&settings, folder.path()).config(old), Samples::new(8)).unwrap();
+
+    let mut run = RunFolder::open_alone(&folder, Start::Resume).unwrap();
+    run.migrate_config(|config| {
+        config["epochs"] = config.as_object_mut().unwrap().remove("epoches").unwrap();
+    });
+    let new = serde_json::json!({"epochs": 3, "note": "b"});
+    let log =
+        logged(|| drop(fit(Trainer::new(settings, run).config(new), Samples::new(8)).unwrap()));
+    assert!(log.contains(r#"note: "a" -> "b""#) && !log.contains("(absent)"), "{log}");
+}

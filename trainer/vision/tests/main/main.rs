@@ -17,6 +17,7 @@ mod images;
 mod label_files;
 mod layouts;
 mod preparation;
+mod random_streams;
 mod reading;
 mod sketch;
 mod tiff_files;
