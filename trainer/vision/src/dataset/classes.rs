@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Dataset, Problem, ProblemKind, Record};
 use crate::Category;
-use crate::category::keys_for;
+use crate::dataset::category::keys_for;
 
 /// A category of the files that is read as another, because their names differ in nothing that counts.
 #[derive(Clone, Debug)]

@@ -2,45 +2,42 @@
 //!
 //! Each format is a settings struct with an `open` method. [`DataFolder`] picks one by looking.
 
+pub(crate) mod category;
 mod classes;
-mod coco;
 mod data_folder;
 mod digest;
-mod exif;
 mod file_names;
 mod files;
 mod formats;
-mod frame;
-mod hold_out;
 mod image_index;
 mod inspect;
 mod label_format;
 mod layout;
+mod paint;
 mod problem;
 mod record;
+mod scan;
 mod shapes;
 mod split;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use coco::Coco;
-pub(crate) use coco::{BoxFormat, Id, Number, are_shares, read_json};
 pub use data_folder::DataFolder;
-pub use exif::Exif;
 pub use file_names::path_as_text;
 pub use files::image_files;
-pub use formats::{ClassFolders, Voc, Yolo};
-pub use hold_out::{HoldOut, Side};
+pub(crate) use formats::coco::{BoxFormat, Id, Number, are_shares, read_json};
+pub use formats::{ClassFolders, Coco, Voc, Yolo};
 pub use image_index::{ImageIndex, ImageMention, Lookup};
 pub use inspect::{Depth, inspect_together};
 pub use label_format::LabelFormat;
 pub use layout::Layout;
-pub use problem::{OnBadFile, Problem, ProblemKind};
-pub use record::{Annotation, Record};
+pub use problem::OnBadFile;
+pub use record::{Annotation, Exif, Record};
 pub use shapes::Shapes;
-pub use split::Split;
+pub use split::{HoldOut, Side, Split};
 
+pub use crate::error::{Problem, ProblemKind};
 use crate::{Category, Result};
 
 /// Images with their labels and classes. Pixels stay on disk.

@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{Exif, shapes};
-use crate::codec::{self, Header};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::paint::paint;
+use crate::image::codec::{self, Header};
 use crate::{BBox, Image, MAX_PIXELS, Mapping, Object, Result, Sample, Size, Target};
 
 /// An object exactly as its file gives it. Evaluation uses these; training gets cleaned [`Object`]s.
@@ -31,6 +34,32 @@ impl Annotation {
     pub fn new(bbox: [f64; 4], class: usize) -> Self {
         let (area, polygons) = (bbox[2] * bbox[3], Vec::new());
         Self { bbox, area, class, crowd: false, difficult: false, polygons, variant: None }
+    }
+}
+
+/// What becomes of the EXIF orientations of a data set's images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Exif {
+    /// The sizes in the labels decide, once for the whole data set.
+    #[default]
+    Auto,
+    /// Images are turned upright.
+    Apply,
+    /// Images stay as they are stored.
+    Ignore,
+}
+
+impl std::str::FromStr for Exif {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "apply" => Ok(Self::Apply),
+            "ignore" => Ok(Self::Ignore),
+            _ => Err("expected auto, apply or ignore".to_owned()),
+        }
     }
 }
 
@@ -91,7 +120,9 @@ impl Record {
 
     fn image_within(&self, max_pixels: usize) -> Result<Image> {
         match (self.painted_from, self.size) {
-            (Some(seed), Some(size)) => shapes::paint(seed, size, &self.annotations),
+            (Some(seed), Some(size)) => {
+                paint(seed, size, self.annotations.iter().map(|one| (one.bbox, one.class)))
+            }
             _ => codec::decode(&self.path, max_pixels, |header| self.is_upright(header)),
         }
     }

@@ -9,9 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Annotation, Dataset, Record};
-use crate::error::require;
-use crate::transform::require_side;
-use crate::{BBox, Error, Image, Result, Size};
+use crate::error::{require, require_side};
+use crate::{BBox, Error, Result, Size};
 
 const CLASSES: [&str; 3] = ["ellipse", "rectangle", "triangle"];
 const MAX_IMAGES: usize = 1_000_000;
@@ -104,30 +103,4 @@ impl Shapes {
             ..Record::new(id, format!("{id:06}.png").into())
         }
     }
-}
-
-pub(super) fn paint(seed: u64, size: Size, annotations: &[Annotation]) -> Result<Image> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut image = Image::filled(size, [(); 3].map(|()| rng.random_range(0..=80)))?;
-    for annotation in annotations {
-        let mut color = [(); 3].map(|()| rng.random_range(40..=224));
-        // One bright channel sets every object off from the dark ground.
-        color[rng.random_range(0..3usize)] = rng.random_range(170..=224);
-        let [left, top, width, height] = annotation.bbox;
-        let rows = image.rgb_mut().chunks_exact_mut(size.width as usize).skip(top as usize);
-        for (y, row) in rows.take(height as usize).enumerate() {
-            let down = (y as f64 + 0.5) / height;
-            let share = match annotation.class {
-                0 => (1.0 - (2.0 * down - 1.0).powi(2)).sqrt(),
-                1 => 1.0,
-                _ => down,
-            };
-            let inset = (width * (1.0 - share) / 2.0).round().min(((width - 1.0) / 2.0).floor());
-            row[(left + inset) as usize..(left + width - inset) as usize].fill(color);
-        }
-    }
-    let mut noise = vec![0u8; size.area() * 3];
-    rng.fill(noise.as_mut_slice());
-    image.pixels_mut().iter_mut().zip(noise).for_each(|(value, noise)| *value += noise % 32);
-    Ok(image)
 }

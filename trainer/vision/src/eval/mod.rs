@@ -2,13 +2,13 @@
 
 mod accuracy;
 mod boxes;
-mod joining;
+mod class_ids;
 mod matching;
 mod results;
 mod results_file;
 
 pub use accuracy::{Accuracy, ClassAccuracy, Guess};
 pub use boxes::{BoxScores, COCO_DETECTION_CAP, ClassScores, OperatingPoint, detection_cap};
-pub use joining::ClassIds;
+pub use class_ids::ClassIds;
 pub use results::{ResultRow, named_rows};
 pub use results_file::Results;

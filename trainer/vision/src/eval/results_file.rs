@@ -35,7 +35,7 @@ pub(super) struct Row {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a result with `image_id`, `category_id`, `bbox` and `score`")]
-struct Written<'a> {
+struct RawRow<'a> {
     #[serde(borrow)]
     image_id: Option<Id<'a>>,
     file_name: Option<String>,
@@ -50,15 +50,15 @@ struct Written<'a> {
 #[derive(Deserialize)]
 struct WholeFile<'a> {
     #[serde(borrow)]
-    annotations: Vec<Written<'a>>,
+    annotations: Vec<RawRow<'a>>,
     #[serde(borrow, default)]
-    images: Vec<Listed<'a>>,
+    images: Vec<ListEntry<'a>>,
     #[serde(borrow, default)]
-    categories: Vec<Listed<'a>>,
+    categories: Vec<ListEntry<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Listed<'a> {
+struct ListEntry<'a> {
     #[serde(borrow)]
     id: Id<'a>,
     file_name: Option<String>,
@@ -66,7 +66,7 @@ struct Listed<'a> {
 }
 
 impl<'a> WholeFile<'a> {
-    fn named_rows(mut self) -> Vec<Written<'a>> {
+    fn named_rows(mut self) -> Vec<RawRow<'a>> {
         let images: HashMap<_, _> =
             self.images.iter().map(|i| (i.id.number, &i.file_name)).collect();
         let classes: HashMap<_, _> =

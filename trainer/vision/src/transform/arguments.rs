@@ -5,11 +5,8 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::require;
+use crate::error::{require, require_side};
 use crate::{Interpolation, Result, Size};
-
-/// The longest side that a setting may ask for.
-const MAX_SIDE: u32 = 16_384;
 
 /// OpenCV's interpolation codes, in order.
 pub(super) const OPENCV_INTERPOLATIONS: [Interpolation; 5] = [
@@ -92,10 +89,6 @@ impl<T> OneOrMany<T> {
             Self::Many(values) => values,
         }
     }
-}
-
-pub(crate) fn require_side(key: &'static str, side: u32) -> Result<()> {
-    require((1..=MAX_SIDE).contains(&side), key, "1 to 16384 pixels", side)
 }
 
 pub(super) fn require_sides(key: &'static str, sides: &[u32]) -> Result<()> {

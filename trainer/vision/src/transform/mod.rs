@@ -10,26 +10,24 @@ mod flip;
 mod format;
 mod mix;
 mod multi_scale;
+mod paddle;
+pub(crate) mod preparation;
 mod resize;
-mod test_scales;
-mod yolo_target;
 mod zoom;
 
-pub(crate) use arguments::require_side;
 pub use arguments::{Extent, Fill, OneOrMany};
 pub use color::{ColorDistort, ColorJitter, RandomPhotometricDistort, Spread};
 pub use crop::{CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop, SanitizeBoundingBoxes};
 pub use flip::{RandomFlipImage, RandomHorizontalFlip, RandomVerticalFlip};
-pub use format::{
-    BboxXYXY2XYWH, ConvertBoxes, ConvertPILImage, DecodeImage, Dtype, Normalize, NormalizeBox,
-    NormalizeImage, PadBox, Permute,
-};
+pub use format::{ConvertBoxes, ConvertPILImage, Dtype, Normalize};
 pub use mix::{CutmixImage, MixupImage, Mosaic};
 pub use multi_scale::{BatchImageCollateFunction, PadBatch, RandomShape};
+pub use paddle::{
+    BboxXYXY2XYWH, DecodeImage, Gt2YoloTarget, MultiscaleTestResize, NormalizeBox, NormalizeImage,
+    PadBox, PadMultiScaleTest, Permute,
+};
 pub use railkit_sampler::BoxError;
 pub use resize::{Letterbox, Resize, ResizeImage};
-pub use test_scales::{MultiscaleTestResize, PadMultiScaleTest};
-pub use yolo_target::Gt2YoloTarget;
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
 
 use crate::{Preparation, Result, Sample};
@@ -70,7 +68,9 @@ pub trait Transform: Send + Sync {
         None
     }
 
-    /// What errors call it, and what keys its random stream; by default the type's own name.
+    /// What errors call it, and what keys its random stream; by default the type's name without
+    /// its module. When you rename a type, return the old name here, or resumed runs will draw other
+    /// numbers.
     fn name(&self) -> &str {
         let path = std::any::type_name::<Self>();
         path.rsplit("::").next().unwrap_or(path)

@@ -5,9 +5,9 @@ use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OPENCV_INTERPOLATIONS, require_side, require_sides};
+use super::arguments::{OPENCV_INTERPOLATIONS, require_sides};
 use super::{BatchContext, BoxError, Context, Extent, Transform};
-use crate::error::require;
+use crate::error::{require, require_side};
 use crate::{Interpolation, Result, Sample, Size};
 
 /// RT-DETR's and D-FINE's collation: resizes each batch to a size drawn for its step.

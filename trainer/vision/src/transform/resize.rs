@@ -4,9 +4,9 @@ use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OPENCV_INTERPOLATIONS, require_side, require_sides, scaled, spare};
+use super::arguments::{OPENCV_INTERPOLATIONS, require_sides, scaled, spare};
 use super::{BoxError, Context, Extent, Fill, OneOrMany, Transform};
-use crate::error::require;
+use crate::error::{require, require_side};
 use crate::{Interpolation, Preparation, Result, Sample, Size};
 
 /// Stretches to `[height, width]`, or scales the shorter side to one length, as in torchvision.

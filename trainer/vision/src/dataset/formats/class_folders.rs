@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::dataset::files::{self, name_of, parent_of};
-use crate::dataset::layout::data_images;
+use crate::dataset::scan::data_images;
 use crate::dataset::{Dataset, Problem, ProblemKind, Record};
 
 /// A folder whose subfolders are named after the class of the images in them.

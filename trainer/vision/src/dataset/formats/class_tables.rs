@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::table;
+use super::ParsedFolder;
 use crate::dataset::files::{self, has_extension, name_of, parent_of, written_path};
-use crate::dataset::layout::{Asker, FileKind, Found, Listing, Reading, Wanted, split_lists};
+use crate::dataset::scan::table_dialect;
+use crate::dataset::scan::{FileKind, FileQuery, Listing, Location, NamedBy, split_lists};
 use crate::{Error, Result};
 
 /// FiftyOne's `labels.json` for classification.
@@ -18,7 +19,7 @@ struct FiftyOne {
 }
 
 /// Refuses if a file puts one folder into several classes, or several folders into one.
-pub fn refuse_other_classes(listing: &Listing, reading: &Reading) -> Result<()> {
+pub fn refuse_other_classes(listing: &Listing, reading: &ParsedFolder) -> Result<()> {
     let tables = listing.labels.iter().filter_map(|(file, kind)| Some((file, rows(file, *kind)?)));
     let mut folder_of = HashMap::new();
     for (file, rows) in tables.filter(|(_, rows)| !rows.is_empty()) {
@@ -27,16 +28,17 @@ pub fn refuse_other_classes(listing: &Listing, reading: &Reading) -> Result<()> 
                 Some((&record.path, &dataset.categories()[record.class?].name))
             }));
         }
-        let wanted = |(name, _): &(PathBuf, _)| Wanted {
+        let wanted = |(name, _): &(PathBuf, _)| FileQuery {
             base: parent_of(file).to_owned(),
             hint: file.with_extension(""),
             name: name.clone(),
         };
         let wanted: Vec<_> = rows.iter().map(wanted).collect();
         let (mut classes, mut folders) = (HashMap::new(), HashMap::new());
-        for (found, (_, class)) in listing.images.find_all(&wanted, Asker::Table).iter().zip(&rows)
+        for (found, (_, class)) in
+            listing.images.find_all(&wanted, NamedBy::Table).iter().zip(&rows)
         {
-            let Found::At(image) = found else { continue };
+            let Location::At(image) = found else { continue };
             let Some(&folder) = folder_of.get(image) else { continue };
             if *classes.entry(folder).or_insert(class) != class
                 || *folders.entry(class).or_insert(folder) != folder
@@ -61,9 +63,9 @@ fn rows(file: &Path, kind: FileKind) -> Option<Vec<(PathBuf, String)>> {
             let lines = split_lists::lines(file).ok()?.into_iter();
             Some(lines.filter_map(|line| Some((line.image, line.class?))).collect())
         }
-        FileKind::Unknown if has_extension(file, &["csv", "tsv"]) => {
-            Some(table::classes(&files::read_text(file).ok()?)?.into_iter().map(named).collect())
-        }
+        FileKind::Unknown if has_extension(file, &["csv", "tsv"]) => Some(
+            table_dialect::classes(&files::read_text(file).ok()?)?.into_iter().map(named).collect(),
+        ),
         FileKind::Unknown if name_of(file) == "labels.json" => {
             let FiftyOne { labels } = serde_json::from_str(&files::read_text(file).ok()?).ok()?;
             let class = |value: Value| value.get("label").unwrap_or(&value).to_string();

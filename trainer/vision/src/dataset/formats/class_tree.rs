@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::class_folders::{classified, subfolder_of};
 use super::class_tables;
+use super::{ParsedFolder, Part};
 use crate::dataset::files::{folded, name_of, parent_of};
-use crate::dataset::layout::split_lists::{self, SplitList};
-use crate::dataset::layout::{
-    ILLUSTRATIONS, Listing, Part, Reading, expects_no_labels, is_image_folder,
-};
+use crate::dataset::scan::split_lists::{self, SplitList};
+use crate::dataset::scan::{ILLUSTRATIONS, Listing, expects_no_labels, is_image_folder};
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
 use crate::{Error, Result};
 
@@ -68,7 +67,7 @@ impl<'a> Tree<'a> {
 }
 
 /// `is_forced` says that the user named the format, which makes a class of every folder in doubt.
-pub fn read(listing: &Listing, is_forced: bool) -> Result<Reading> {
+pub fn read(listing: &Listing, is_forced: bool) -> Result<ParsedFolder> {
     let set_aside = if is_forced { HashSet::new() } else { unlabelled_folders(listing) };
     let (unlabelled, images): (Vec<_>, Vec<_>) = (listing.images.files().iter().cloned())
         .partition(|image| set_aside.contains(parent_of(image)));
@@ -96,7 +95,7 @@ pub fn read(listing: &Listing, is_forced: bool) -> Result<Reading> {
         Problem::new(folder.path, ProblemKind::Unexplained, detail)
     };
     let findings = unlabelled.iter().map(left_out).chain(doubtful.iter().map(in_doubt)).collect();
-    let mut reading = Reading::gather(listing, LabelFormat::Classes, parts, findings)?;
+    let mut reading = ParsedFolder::gather(listing, LabelFormat::Classes, parts, findings)?;
     reading.strays.extend(doubtful.iter().flat_map(|folder| folder.images).cloned());
     if !is_forced {
         class_tables::refuse_other_classes(listing, &reading)?;

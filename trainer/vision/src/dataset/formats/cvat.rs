@@ -3,7 +3,7 @@
 use roxmltree::{Document, Node};
 
 use super::labelled::{Labels, box_around, outlined};
-use super::whole_files::Table;
+use super::multi_image::Table;
 use crate::dataset::Annotation;
 use crate::dataset::files::{parse_number, quoted};
 

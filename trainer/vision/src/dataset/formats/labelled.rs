@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use super::ImageLabels;
 use crate::dataset::files::{self, MAX_PATH_BYTES, class_name, quoted};
-use crate::dataset::layout::Statement;
 use crate::dataset::{Annotation, Dataset, Problem, ProblemKind, Record};
 use crate::{Category, Result, Size};
 
@@ -52,8 +52,11 @@ impl Labels {
         self.remarks.push((ProblemKind::UnusedLabel, detail));
     }
 
-    pub fn statement(&self) -> Statement<'_> {
-        Statement::new(self.size, self.objects.iter().map(|(name, object)| (name.as_str(), object)))
+    pub fn statement(&self) -> ImageLabels<'_> {
+        ImageLabels::new(
+            self.size,
+            self.objects.iter().map(|(name, object)| (name.as_str(), object)),
+        )
     }
 }
 

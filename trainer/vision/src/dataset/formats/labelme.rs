@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::labelled::{Labels, box_around, outlined};
 use super::sidecars::SidecarFormat;
 use crate::dataset::files::quoted;
-use crate::dataset::layout::FileKind;
+use crate::dataset::scan::FileKind;
 use crate::dataset::{Annotation, LabelFormat, Number};
 
 pub const FORMAT: SidecarFormat = SidecarFormat {

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::labelled::{self, Labelled, Labels};
+use super::{ParsedFolder, Part, disagreement};
 use crate::dataset::files::{self, IMAGE_EXTENSIONS, folded, has_extension, name_of, parent_of};
-use crate::dataset::layout::split_lists::{self, SplitList};
-use crate::dataset::layout::{
-    Asker, FileKind, Found, Index, Listing, Part, Reading, Wanted, disagreement,
-};
+use crate::dataset::scan::split_lists::{self, SplitList};
+use crate::dataset::scan::{FileKind, FileQuery, Index, Listing, Location, NamedBy};
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
 use crate::{Error, Result};
 
@@ -25,7 +24,7 @@ pub struct SidecarFormat {
 /// A label file, and its image if a list gives that too.
 pub type Sidecar = (PathBuf, Option<PathBuf>);
 
-pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<Reading> {
+pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<ParsedFolder> {
     let index = Index::new(&listing.root, claimed(listing, format.kind, format.extension));
     let (mut parts, mut findings, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
     let lists = SplitList::find(listing, &index);
@@ -58,7 +57,7 @@ pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<Reading> {
             Problem::new(&entry.image, ProblemKind::UnusedLabel, "is in no list of ImageSets/Main")
         };
         findings.extend(entries.iter().flatten().map(unlisted));
-        return Reading::gather(listing, format.format, parts, findings);
+        return ParsedFolder::gather(listing, format.format, parts, findings);
     }
     let folders = |(file, entry): (&PathBuf, &Result<Labelled, Problem>)| {
         [file, entry.as_ref().map_or(file, |entry| &entry.image)].map(|f| parent_of(f).to_owned())
@@ -78,7 +77,7 @@ pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<Reading> {
         let dataset = labelled::dataset(&place, without_copies(listing, entries)?, None)?;
         parts.push(Part { split, place, dataset });
     }
-    Reading::gather(listing, format.format, parts, findings)
+    ParsedFolder::gather(listing, format.format, parts, findings)
 }
 
 fn is_datumaro(dir: &Path) -> bool {
@@ -154,13 +153,13 @@ fn without_copies(
 }
 
 /// Asks for the image that is named like `file`, by preference with this `extension`.
-pub fn namesake(file: &Path, extension: Option<&std::ffi::OsStr>) -> Wanted {
+pub fn namesake(file: &Path, extension: Option<&std::ffi::OsStr>) -> FileQuery {
     let (folder, stem) = (parent_of(file), Path::new(file.file_stem().unwrap_or_default()));
     let name = match files::is_image(stem) {
         true => stem.to_owned(),
         false => stem.with_added_extension(extension.unwrap_or("jpg".as_ref())),
     };
-    Wanted { base: folder.to_owned(), hint: folder.to_owned(), name }
+    FileQuery { base: folder.to_owned(), hint: folder.to_owned(), name }
 }
 
 impl SidecarFormat {
@@ -178,7 +177,7 @@ impl SidecarFormat {
         };
         let found = split_lists::locate(list, base, lines.iter().map(label_file).collect(), index);
         let mut finder = files::Finder::default();
-        let sidecar = |(found, line): (Found, split_lists::Line)| {
+        let sidecar = |(found, line): (Location, split_lists::Line)| {
             let image = line.labels.and_then(|_| finder.find_moved_path(base, &line.image));
             Ok((found.path(list)?, image))
         };
@@ -209,24 +208,25 @@ impl SidecarFormat {
             namesake(file, written(at).extension().filter(|_| files::is_image(written(at))))
         };
         let wanted: Vec<_> = sidecars.iter().enumerate().map(own_name).collect();
-        let mut found = images.find_all(&wanted, Asker::Sidecars);
+        let mut found = images.find_all(&wanted, NamedBy::Sidecars);
         let lost: Vec<_> =
-            (0..found.len()).filter(|&at| !matches!(found[at], Found::At(_))).collect();
+            (0..found.len()).filter(|&at| !matches!(found[at], Location::At(_))).collect();
         let taken: HashSet<PathBuf> = (found.iter().filter(|_| !lost.is_empty()))
             .filter_map(
-                |found| if let Found::At(image) = found { Some(image.clone()) } else { None },
+                |found| if let Location::At(image) = found { Some(image.clone()) } else { None },
             )
             .collect();
         let stated =
-            |&at: &usize| Wanted { name: written(at).into(), ..namesake(&sidecars[at].0, None) };
-        let second = images.find_all(&lost.iter().map(stated).collect::<Vec<_>>(), Asker::Sidecars);
+            |&at: &usize| FileQuery { name: written(at).into(), ..namesake(&sidecars[at].0, None) };
+        let second =
+            images.find_all(&lost.iter().map(stated).collect::<Vec<_>>(), NamedBy::Sidecars);
         for (at, second) in lost.into_iter().zip(second) {
-            if matches!(&second, Found::At(image) if !taken.contains(image)) {
+            if matches!(&second, Location::At(image) if !taken.contains(image)) {
                 found[at] = second;
             }
         }
 
-        let entry = |(((file, listed), labels), found): ((Sidecar, Result<Labels>), Found)| {
+        let entry = |(((file, listed), labels), found): ((Sidecar, Result<Labels>), Location)| {
             let problem = |kind, error| Problem::from_error(&file, kind, error);
             let mut labels = labels.map_err(|error| problem(ProblemKind::BadLabels, error))?;
             let image = listed.map_or_else(|| found.path(&file), Ok);

@@ -11,7 +11,7 @@ use super::labelled::{self, Labels};
 use super::sidecars::SidecarFormat;
 use crate::Result;
 use crate::dataset::files::{self, Finder, class_name, has_extension, parent_of};
-use crate::dataset::layout::{FileKind, Index, Listing};
+use crate::dataset::scan::{FileKind, Index, Listing};
 use crate::dataset::{Annotation, Dataset, LabelFormat, Problem, ProblemKind};
 
 pub(super) const FORMAT: SidecarFormat =

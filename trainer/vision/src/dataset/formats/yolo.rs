@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::labelled::outlined;
 use super::yolo_settings::Settings;
 use crate::dataset::files::{self, Finder, has_extension, name_of, parent_of};
-use crate::dataset::layout::{FileKind, Index, data_images, split_lists};
+use crate::dataset::scan::{FileKind, Index, data_images, split_lists};
 use crate::dataset::{Annotation, Dataset, Problem, ProblemKind, Record, Split};
-use crate::{Error, Result, Size, codec};
+use crate::image::codec;
+use crate::{Error, Result, Size};
 
 /// Coordinates are shares of the image; beyond this they are surely pixels.
 const MAX_SHARE: f64 = 2.0;

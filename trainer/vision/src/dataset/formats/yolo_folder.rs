@@ -7,9 +7,10 @@ use super::Yolo;
 use super::sidecars::{self, namesake};
 use super::yolo::{Pair, orphan, with_usual_labels};
 use super::yolo_settings::{MAX_CLASSES, Settings, class_names, numbered};
+use super::{ParsedFolder, Part};
 use crate::dataset::files::{self, has_extension, name_of, parent_of};
-use crate::dataset::layout::split_lists::{self, SplitList};
-use crate::dataset::layout::{Asker, FileKind, Found, Listing, Part, Reading, is_copy};
+use crate::dataset::scan::split_lists::{self, SplitList};
+use crate::dataset::scan::{FileKind, Listing, Location, NamedBy, is_copy};
 use crate::dataset::split::words;
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
 use crate::{Error, Result};
@@ -31,10 +32,10 @@ struct Reader<'a> {
     findings: Vec<Problem>,
 }
 
-pub fn read(listing: &Listing) -> Result<Reading> {
+pub fn read(listing: &Listing) -> Result<ParsedFolder> {
     let label_files = sidecars::claimed(listing, FileKind::YoloLabels, "txt");
     let wanted: Vec<_> = label_files.iter().map(|file| namesake(file, None)).collect();
-    let found = listing.images.find_all(&wanted, Asker::Sidecars);
+    let found = listing.images.find_all(&wanted, NamedBy::Sidecars);
     let mut reader = Reader {
         listing,
         nearest: HashMap::new(),
@@ -44,7 +45,7 @@ pub fn read(listing: &Listing) -> Result<Reading> {
         findings: Vec::new(),
     };
     for (file, found) in label_files.iter().zip(&found) {
-        if let Found::At(image) = found {
+        if let Location::At(image) = found {
             reader.nearest.entry(listing.identity(image)).or_insert_with(|| file.clone());
         }
     }
@@ -56,7 +57,7 @@ pub fn read(listing: &Listing) -> Result<Reading> {
                 vec![Problem::from_error(&listing.root, ProblemKind::BadLabels, error)];
         }
     }
-    Reading::gather(listing, LabelFormat::Yolo, reader.parts, reader.findings)
+    ParsedFolder::gather(listing, LabelFormat::Yolo, reader.parts, reader.findings)
 }
 
 impl Reader<'_> {
@@ -236,7 +237,7 @@ impl Reader<'_> {
     }
 
     /// Names the label files without an image, and those whose image has other labels.
-    fn report_unused<'f>(&mut self, label_files: impl Iterator<Item = (&'f PathBuf, Found)>) {
+    fn report_unused<'f>(&mut self, label_files: impl Iterator<Item = (&'f PathBuf, Location)>) {
         let listing = self.listing;
         let used =
             self.used.values().flatten().chain(self.findings.iter().map(|problem| &problem.path));
@@ -252,7 +253,7 @@ impl Reader<'_> {
             }
             let problem = |detail| Some(Problem::new(file, ProblemKind::Unexplained, detail));
             self.findings.extend(match found {
-                Found::At(image) => match self.used.get(&listing.identity(&image)) {
+                Location::At(image) => match self.used.get(&listing.identity(&image)) {
                     Some(Some(other)) if !is_copy(file, other) => problem(format!(
                         "labels {} otherwise than {}, which is used; move the wrong file away",
                         listing.quoted(&image),
@@ -261,7 +262,7 @@ impl Reader<'_> {
                     _ => None,
                 },
                 // Rows of numbers far from any label file are some other table.
-                Found::Missing(_) => {
+                Location::Missing(_) => {
                     let is_among_labels = used_folders.contains(parent_of(&identity))
                         || (has_classes && parent_of(file) != listing.root)
                         || words(&listing.relative(parent_of(file)).to_string_lossy())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
 use crate::dataset::files::{self, Finder, has_extension, parent_of, quoted};
-use crate::dataset::layout::{in_copy, original_folder};
+use crate::dataset::scan::{in_copy, original_folder};
 use crate::dataset::split::words;
 use crate::dataset::{Problem, ProblemKind, Split};
 use crate::{Error, Result};
@@ -29,7 +29,7 @@ pub struct Settings {
 
 /// What a settings file says, as it is written.
 #[derive(Default)]
-struct Written {
+struct RawSettings {
     path: Option<String>,
     places: Vec<(String, Vec<String>)>,
     names: Option<Vec<String>>,
@@ -127,7 +127,7 @@ pub fn numbered(classes: usize) -> Vec<String> {
     (0..classes).map(|class| class.to_string()).collect()
 }
 
-fn yaml(file: &Path) -> Result<Written> {
+fn yaml(file: &Path) -> Result<RawSettings> {
     // As PyYAML does.
     let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
     let written = serde_saphyr::from_str_with_options(&files::read_text(file)?, options);
@@ -135,8 +135,8 @@ fn yaml(file: &Path) -> Result<Written> {
 }
 
 /// Lines of `key = value`.
-fn darknet(file: &Path) -> Result<Written> {
-    let mut written = Written::default();
+fn darknet(file: &Path) -> Result<RawSettings> {
+    let mut written = RawSettings::default();
     for line in files::read_lines(file)? {
         let setting = line.split(" #").next().and_then(|setting| setting.split_once('='));
         match setting.map(|(key, value)| (key.trim(), value.trim())) {
@@ -156,16 +156,16 @@ fn darknet(file: &Path) -> Result<Written> {
     Ok(written)
 }
 
-impl<'de> Deserialize<'de> for Written {
+impl<'de> Deserialize<'de> for RawSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Keys;
         impl<'de> Visitor<'de> for Keys {
-            type Value = Written;
+            type Value = RawSettings;
             fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.write_str("a map with `train`, `val` and `names`")
             }
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Written, A::Error> {
-                let mut written = Written::default();
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawSettings, A::Error> {
+                let mut written = RawSettings::default();
                 while let Some(key) = map.next_key::<String>()? {
                     match key.as_str() {
                         "path" => written.path = map.next_value()?,

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::reading::{Gathered, is_labelled};
-use super::{FileKind, Listing, Originals, Reading, Statement};
 use crate::dataset::files::{has_extension, parent_of};
-use crate::dataset::{LabelFormat, Problem, ProblemKind, Split, formats};
-use crate::message::shown;
+use crate::dataset::formats::{self, ImageLabels, JoinedSplit, ParsedFolder, is_labelled};
+use crate::dataset::scan::{CopyFinder, FileKind, Listing};
+use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
+use crate::error::message::shown;
 use crate::{Error, Result};
 
 /// The reading that explains the most. Other formats' labels must agree with it.
-pub fn choose(listing: &Listing, wanted: Option<LabelFormat>) -> Result<Reading> {
+pub fn choose(listing: &Listing, wanted: Option<LabelFormat>) -> Result<ParsedFolder> {
     if let Some(format) = wanted {
         let reading = formats::read(listing, format, true)?;
         return match reading.splits.is_empty() {
@@ -53,7 +53,7 @@ pub fn choose(listing: &Listing, wanted: Option<LabelFormat>) -> Result<Reading>
 }
 
 /// A reading with the folder's own splits goes first, then the one that labels the most images.
-fn merit(listing: &Listing, reading: &Reading) -> (bool, usize, bool, usize) {
+fn merit(listing: &Listing, reading: &ParsedFolder) -> (bool, usize, bool, usize) {
     let labelled = reading.records().filter(|(.., r)| is_labelled(r) && r.path.is_file());
     let images: HashSet<_> = labelled.map(|(.., record)| listing.identity(&record.path)).collect();
     let splits = reading.splits.len();
@@ -64,7 +64,7 @@ fn merit(listing: &Listing, reading: &Reading) -> (bool, usize, bool, usize) {
 }
 
 /// Refuses where the readings disagree, and notes the labels that only `other` has.
-fn compare(listing: &Listing, chosen: &mut Reading, other: &Reading) -> Result<()> {
+fn compare(listing: &Listing, chosen: &mut ParsedFolder, other: &ParsedFolder) -> Result<()> {
     let (own_format, other_format) = (chosen.format, other.format);
     let flags = format!("--label-format {own_format} or --label-format {other_format}");
     if other.splits.is_empty() {
@@ -94,7 +94,8 @@ fn compare(listing: &Listing, chosen: &mut Reading, other: &Reading) -> Result<(
         let fault = if is_other_split {
             "put {} into different splits"
         } else if other_unlabelled.contains(record.path.as_path())
-            || Statement::of(dataset, record).agrees_with(&Statement::of(own_dataset, own_record))
+            || ImageLabels::of(dataset, record)
+                .agrees_with(&ImageLabels::of(own_dataset, own_record))
         {
             continue;
         } else {
@@ -112,10 +113,11 @@ fn compare(listing: &Listing, chosen: &mut Reading, other: &Reading) -> Result<(
     let reported: HashSet<_> = (chosen.problems().filter(|problem| problem.kind.is_fatal()))
         .map(|problem| listing.identity(&problem.path))
         .collect();
-    let originals = Originals::new(stated.values().map(|own| &own[0].2.path));
-    strays
-        .retain(|image| !reported.contains(&listing.identity(image)) && !originals.include(image));
-    let holds_first = |split: &&Gathered| {
+    let originals = CopyFinder::new(stated.values().map(|own| &own[0].2.path));
+    strays.retain(|image| {
+        !reported.contains(&listing.identity(image)) && !originals.has_original_of(image)
+    });
+    let holds_first = |split: &&JoinedSplit| {
         split.dataset.records().iter().any(|record| strays.first() == Some(&&record.path))
     };
     let Some(source) = other.splits.values().find(holds_first) else { return Ok(()) };
@@ -137,13 +139,13 @@ fn compare(listing: &Listing, chosen: &mut Reading, other: &Reading) -> Result<(
 }
 
 /// Whether a reading's `own` split may hold another's `other` split, for want of one of that name.
-fn may_hold(reading: &Reading, own: Split, other: Split) -> bool {
+fn may_hold(reading: &ParsedFolder, own: Split, other: Split) -> bool {
     // Darknet and Ultralytics often validate on what other tools call the test set.
     !reading.splits.contains_key(&other) && (own == Split::Train || other != Split::Train)
 }
 
 /// Why a format whose files are there could read none.
-fn failure(reading: &Reading) -> Option<Error> {
+fn failure(reading: &ParsedFolder) -> Option<Error> {
     let problem = reading.findings.iter().find(|problem| problem.kind.is_fatal())?;
     Some(Error::file(&problem.path, &problem.detail))
 }

@@ -3,29 +3,14 @@
 //! The folder is listed once. Each format reads the files that are its own, the reading that
 //! explains the most is chosen, and whatever it leaves out is reported.
 
-mod agreement;
 mod choice;
-mod copied;
-mod file_kind;
-mod index;
-mod leftovers;
-mod listing;
-mod lone_file;
-mod outputs;
-mod reading;
-pub(super) mod split_lists;
+mod single_file;
+mod unused;
 
 use std::path::{Path, PathBuf};
 
-pub(super) use agreement::Statement;
-pub(super) use copied::{in_copy, original_folder};
-pub(super) use file_kind::FileKind;
-pub(super) use index::{Asker, Found, Index, Wanted, is_image_folder};
-pub(super) use leftovers::expects_no_labels;
-pub(super) use listing::{ILLUSTRATIONS, Listing, Originals, is_copy};
-pub(super) use outputs::data_images;
-pub(super) use reading::{Part, Reading, disagreement};
-
+use super::formats::ParsedFolder;
+use super::scan::Listing;
 use super::{Dataset, LabelFormat, Split};
 use crate::{Error, Result};
 
@@ -33,7 +18,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Layout {
     dir: PathBuf,
-    reading: Reading,
+    reading: ParsedFolder,
 }
 
 impl Layout {
@@ -47,12 +32,12 @@ impl Layout {
     /// Like [`Layout::detect`], but looks only for labels in `format`, if one is given.
     pub fn detect_as(path: &Path, format: Option<LabelFormat>) -> Result<Self> {
         if !path.metadata().map_err(|cause| Error::file(path, cause))?.is_dir() {
-            return Ok(Self { dir: path.to_owned(), reading: lone_file::read(path, format)? });
+            return Ok(Self { dir: path.to_owned(), reading: single_file::read(path, format)? });
         }
         let listing = Listing::of(path, usize::MAX)?;
         let mut reading = choice::choose(&listing, format)?;
-        let leftovers = leftovers::account_for(&listing, &reading, format.is_some());
-        reading.findings.extend(leftovers);
+        let unused = unused::account_for(&listing, &reading, format.is_some());
+        reading.findings.extend(unused);
         Ok(Self { dir: listing.root, reading })
     }
 
@@ -75,7 +60,7 @@ impl Layout {
     ///
     /// Fatal problems of the folder as a whole come with every split, its others with the first.
     pub fn open(&self, split: Split) -> Result<Dataset> {
-        let Reading { splits, findings, .. } = &self.reading;
+        let ParsedFolder { splits, findings, .. } = &self.reading;
         let Some(gathered) = splits.get(&split) else {
             return Err(Error::file(&self.dir, format!("has no {split} split; it is {self}")));
         };
