@@ -6,6 +6,7 @@ use hotcoco::metrics::counts::average_precision_ranked;
 use rayon::prelude::*;
 
 use super::ResultRow;
+use super::matches::{ImageMatches, Match, MatchedDetection};
 use super::matching::{AREAS, COCO, Outcome, counts, outcomes};
 use crate::dataset::{Annotation, Record};
 use crate::{Category, Dataset, Error, Result};
@@ -25,6 +26,8 @@ pub struct BoxScores {
     pub stats: [(&'static str, f64); 12],
     /// The figures of each class, in the order of their indices.
     pub classes: Vec<ClassScores>,
+    /// The matches behind `AP50`, for each of the data set's records in their order.
+    pub images: Vec<ImageMatches>,
     /// The score threshold with the best F1 over all classes at IoU 0.5, if anything was found.
     pub suggested: Option<OperatingPoint>,
     /// The number of results that were left out because the data set lacks their category.
@@ -110,6 +113,7 @@ impl BoxScores {
         Ok(Self {
             stats,
             classes: classes.collect(),
+            images: by_image(truth, results, &tallies),
             suggested,
             unknown_categories: results.len() - scored,
             detection_cap: cap,
@@ -117,11 +121,12 @@ impl BoxScores {
     }
 }
 
-/// One class's labels and detections, each with the place of its image.
+/// One class's labels and detections, each with the place of its image. A detection also has its
+/// place among the results.
 #[derive(Clone, Default)]
 struct ClassBoxes<'a> {
     labels: Vec<(usize, &'a Annotation)>,
-    detections: Vec<(usize, &'a ResultRow)>,
+    detections: Vec<(usize, (usize, &'a ResultRow))>,
 }
 
 /// Images are placed in the order of their ids, which breaks ties of score.
@@ -129,22 +134,48 @@ fn by_class<'a>(truth: &'a Dataset, results: &'a [ResultRow]) -> Result<Vec<Clas
     let mut records: Vec<&Record> = truth.records().iter().collect();
     records.sort_by_key(|&record| (&record.text_id, record.id));
     let place_of: HashMap<i64, usize> = records.iter().map(|record| record.id).zip(0..).collect();
-    let class_of: HashMap<i64, usize> = truth.categories().iter().map(|c| c.id).zip(0..).collect();
+    let class_of = class_indices(truth);
 
     let mut classes = vec![ClassBoxes::default(); truth.categories().len()];
     for (image, record) in records.into_iter().enumerate() {
         record.annotations.iter().for_each(|one| classes[one.class].labels.push((image, one)));
     }
-    for row in results {
+    for (index, row) in results.iter().enumerate() {
         let Some(&image) = place_of.get(&row.image_id) else {
             let cause = format!("has no image {}, which the results speak of", row.image_id);
             return Err(Error::file(truth.source(), cause));
         };
         if let Some(&class) = class_of.get(&row.category_id) {
-            classes[class].detections.push((image, row));
+            classes[class].detections.push((image, (index, row)));
         }
     }
     Ok(classes)
+}
+
+/// Sorts the classes' matches by image. What is in no tally was ignored, or lies beyond the cap.
+fn by_image(truth: &Dataset, results: &[ResultRow], tallies: &[Tally]) -> Vec<ImageMatches> {
+    let mut matches = vec![Match::Ignored; results.len()];
+    for one in tallies.iter().flat_map(|tally| &tally.detections) {
+        matches[one.row] = if one.is_hit { Match::TruePositive } else { Match::FalsePositive };
+    }
+    let undetected = |record: &Record| ImageMatches {
+        boxes: record.annotations.iter().filter(|label| counts(label, 0)).count(),
+        detections: Vec::new(),
+    };
+    let mut images: Vec<_> = truth.records().iter().map(undetected).collect();
+    let image_of: HashMap<i64, usize> = truth.records().iter().map(|r| r.id).zip(0..).collect();
+    let class_of = class_indices(truth);
+    for (row, outcome) in results.iter().zip(matches) {
+        if let Some((&image, &class)) = image_of.get(&row.image_id).zip(class_of.get(&row.category_id)) {
+            let ResultRow { bbox, score, .. } = *row;
+            images[image].detections.push(MatchedDetection { bbox, class, score, outcome });
+        }
+    }
+    images
+}
+
+fn class_indices(truth: &Dataset) -> HashMap<i64, usize> {
+    truth.categories().iter().map(|category| category.id).zip(0..).collect()
 }
 
 impl ClassBoxes<'_> {
@@ -152,7 +183,7 @@ impl ClassBoxes<'_> {
     fn score(mut self, cap: usize) -> ([Option<Figures>; AREAS.len()], Tally) {
         // The sorts are stable, as pycocotools' are. Adding zero makes -0 tie with 0.
         let falling = |a: f64, b: f64| (b + 0.0).total_cmp(&(a + 0.0));
-        self.detections.sort_by(|a, b| a.0.cmp(&b.0).then(falling(a.1.score, b.1.score)));
+        self.detections.sort_by(|(a, (_, x)), (b, (_, y))| a.cmp(b).then(falling(x.score, y.score)));
         let mut ranked = Vec::new();
         for in_image in self.detections.chunk_by(|a, b| a.0 == b.0) {
             let image = in_image[0].0;
@@ -164,7 +195,7 @@ impl ClassBoxes<'_> {
 
         let boxes = |area| self.labels.iter().filter(|(_, label)| counts(label, area)).count();
         let counted = ranked.iter().filter(|one| !one.ignored.get(0, IOU_50));
-        let detections = counted.map(|one| (one.score, one.found.get(0, IOU_50))).collect();
+        let detections = counted.map(|one| Counted { row: one.row, score: one.score, is_hit: one.found.get(0, IOU_50) }).collect();
         let figures = std::array::from_fn(|area| Figures::new(&ranked, area, boxes(area)));
         (figures, Tally { boxes: boxes(0), detections })
     }
@@ -214,10 +245,18 @@ fn mean(values: impl Iterator<Item = f64>) -> f64 {
     if count > 0.0 { sum / count } else { -1.0 }
 }
 
-/// Boxes to find, and each detection's score with whether it found one at IoU 0.5.
+/// Boxes to find, and the detections that count at IoU 0.5.
 struct Tally {
     boxes: usize,
-    detections: Vec<(f64, bool)>,
+    detections: Vec<Counted>,
+}
+
+#[derive(Clone, Copy)]
+struct Counted {
+    /// Its place among the results.
+    row: usize,
+    score: f64,
+    is_hit: bool,
 }
 
 impl Tally {
@@ -227,22 +266,22 @@ impl Tally {
     }
 
     fn at(&self, threshold: f64) -> OperatingPoint {
-        let kept = || self.detections.iter().filter(|(score, _)| *score >= threshold);
-        let hits = kept().filter(|(_, hit)| *hit).count() as f64;
+        let kept = || self.detections.iter().filter(|one| one.score >= threshold);
+        let hits = kept().filter(|one| one.is_hit).count() as f64;
         let precision = hits / kept().count().max(1) as f64;
         OperatingPoint { threshold, precision, recall: hits / self.boxes.max(1) as f64 }
     }
 
     fn best(mut self) -> Option<OperatingPoint> {
-        self.detections.sort_by(|a, b| b.0.total_cmp(&a.0));
+        self.detections.sort_by(|a, b| b.score.total_cmp(&a.score));
         let (mut kept, mut hits, mut best) = (0, 0, (0.0, None));
         // A threshold cannot part equal scores.
-        for tied in self.detections.chunk_by(|a, b| a.0 == b.0) {
+        for tied in self.detections.chunk_by(|a, b| a.score == b.score) {
             kept += tied.len();
-            hits += tied.iter().filter(|(_, hit)| *hit).count();
+            hits += tied.iter().filter(|one| one.is_hit).count();
             let f1 = 2.0 * hits as f64 / (kept + self.boxes) as f64;
             if f1 > best.0 {
-                best = (f1, Some(tied[0].0));
+                best = (f1, Some(tied[0].score));
             }
         }
         best.1.map(|threshold| self.at(threshold))

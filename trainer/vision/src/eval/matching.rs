@@ -36,6 +36,8 @@ impl Flags {
 
 /// What became of one detection.
 pub(super) struct Outcome {
+    /// Its place among all results.
+    pub row: usize,
     pub score: f64,
     /// Its place among the detections of its class in its image.
     pub rank: usize,
@@ -51,13 +53,13 @@ pub(super) fn counts(label: &Annotation, area: usize) -> bool {
 /// The outcomes of the first `cap` of `detections`, which come with the most confident first.
 pub(super) fn outcomes<'a>(
     labels: &[&Annotation],
-    detections: impl Iterator<Item = &'a ResultRow>,
+    detections: impl Iterator<Item = (usize, &'a ResultRow)>,
     cap: usize,
 ) -> Vec<Outcome> {
     let neighbours = Neighbours::new(labels);
     let mut taken = vec![Flags::default(); labels.len()];
     let mut outcomes = Vec::new();
-    for row in detections {
+    for (index, row) in detections {
         if outcomes.len() == cap {
             break;
         }
@@ -90,7 +92,8 @@ pub(super) fn outcomes<'a>(
                 }
             }
         }
-        outcomes.push(Outcome { score: row.score, rank: outcomes.len(), found, ignored });
+        let rank = outcomes.len();
+        outcomes.push(Outcome { row: index, score: row.score, rank, found, ignored });
     }
     outcomes
 }

@@ -35,6 +35,9 @@ impl Pixels {
 pub struct Batch {
     /// The size of every image, padding included.
     pub size: Size,
+    /// The size of each image before the batch padded it at the right and bottom, for a padding
+    /// mask. A border that a transform drew, such as `Letterbox`'s, is part of the image.
+    pub unpadded_sizes: Vec<Size>,
     /// The images.
     pub pixels: Pixels,
     /// Each image's identity and geometry.
@@ -44,10 +47,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// A batch of images that were made elsewhere. They are numbered from zero.
+    /// A batch of images that were made elsewhere. They are numbered from zero, and unpadded.
     pub fn new(size: Size, pixels: Pixels, targets: Vec<Target>) -> Self {
         let images = (0..targets.len()).map(|i| ImageInfo::new(i as i64, i, size)).collect();
-        Self { size, pixels, images, targets }
+        Self { size, unpadded_sizes: vec![size; targets.len()], pixels, images, targets }
     }
 
     /// Stacks samples. Smaller ones are padded at the right and bottom with normalised zeros.
@@ -66,8 +69,9 @@ impl Batch {
                 s.normalization.extend(values, row)
             }))
         };
+        let unpadded_sizes = samples.iter().map(Sample::size).collect();
         let (images, targets) = samples.into_iter().map(|s| (s.info, s.target)).unzip();
-        Self { size, pixels, images, targets }
+        Self { size, unpadded_sizes, pixels, images, targets }
     }
 
     /// The picture that the network sees at `index`, or `None` past the end.

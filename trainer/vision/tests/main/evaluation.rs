@@ -1,7 +1,7 @@
 //! Scores of small cases that can be worked out on paper.
 
 use railkit_vision::dataset::{Annotation, Record};
-use railkit_vision::eval::{Accuracy, BoxScores, Guess, ResultRow};
+use railkit_vision::eval::{Accuracy, BoxScores, Guess, Match, MatchCounts, ResultRow};
 use railkit_vision::transform::Letterbox;
 use railkit_vision::{BBox, Category, Dataset, Detection, Image, Pipeline, Size};
 
@@ -50,6 +50,21 @@ fn a_difficult_box_is_neither_missed_nor_a_false_positive() {
     for results in [rows(&[(NEAR, 0.5)]), rows(&[(FAR, 0.9), (NEAR, 0.5)])] {
         let scores = BoxScores::new(&truth(true), &results).unwrap();
         assert!((scores.stats[0].1 - 1.0).abs() < 1e-12, "{scores:?}");
+    }
+}
+
+#[test]
+fn each_detection_keeps_the_match_that_ap_counted() {
+    let results = rows(&[(NEAR, 0.4), (FAR, 0.9), (NEAR, 0.6), (NOWHERE, 0.7)]);
+    let image = &BoxScores::new(&truth(true), &results).unwrap().images[0];
+    let outcomes: Vec<_> = image.detections.iter().map(|one| one.outcome).collect();
+    let (right, wrong) = (Match::TruePositive, Match::FalsePositive);
+    assert_eq!(outcomes, [wrong, Match::Ignored, right, wrong]);
+    for (threshold, [true_positives, false_positives, false_negatives]) in
+        [(0.0, [1, 2, 0]), (0.6, [1, 1, 0]), (0.8, [0, 0, 1])]
+    {
+        let wanted = MatchCounts { true_positives, false_positives, false_negatives };
+        assert_eq!(image.counts(threshold), wanted, "at {threshold}");
     }
 }
 

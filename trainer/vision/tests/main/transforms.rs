@@ -246,3 +246,20 @@ fn impossible_settings_are_refused_by_name() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+#[test]
+fn a_batch_knows_each_images_size_before_padding() {
+    let sizes = [Size::new(40, 10), Size::new(20, 33)];
+    let images = || sizes.map(|size| Image::filled(size, [255; 3]).unwrap());
+    let padding = Pipeline::default().then_batch(from::<PadBatch>(json!({"pad_to_stride": 32})));
+    for (pipeline, padded) in [(Pipeline::default(), [40, 33]), (padding, [64, 64])] {
+        let batch = pipeline.apply_to(images()).unwrap();
+        assert_eq!(batch.size, Size::new(padded[0], padded[1]));
+        assert_eq!(batch.unpadded_sizes, sizes);
+    }
+    let side = Size::new(16, 16);
+    let letterboxed = Pipeline::default().then(Letterbox::new(side)).apply_to(images()).unwrap();
+    assert_eq!(letterboxed.unpadded_sizes, [side; 2]);
+    let made = Batch::new(side, letterboxed.pixels, letterboxed.targets);
+    assert_eq!(made.unpadded_sizes, [side; 2]);
+}
