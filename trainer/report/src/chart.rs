@@ -1,0 +1,150 @@
+//! Where a line chart's ticks and points lie.
+
+/// The plot's edges in the 400 x 230 picture; the rest holds the axes' labels.
+const PLOT: Edges = Edges { left: 52.0, top: 10.0, right: 384.0, bottom: 194.0 };
+/// Longer series are averaged down to this many points, about one per pixel.
+const MAX_POINTS: usize = 400;
+/// Short series get a dot, with a tooltip, at each point.
+const MAX_DOTS: usize = 40;
+/// Okabe and Ito's, which readers with any colour vision can tell apart.
+const COLORS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"];
+
+pub(crate) struct Series<'a> {
+    pub name: &'a str,
+    /// Finite `[step, value]`.
+    pub points: Vec<[f64; 2]>,
+}
+
+pub(crate) struct Chart<'a> {
+    pub title: String,
+    pub plot: Edges,
+    pub x_ticks: Vec<Tick>,
+    pub y_ticks: Vec<Tick>,
+    pub lines: Vec<Line<'a>>,
+}
+
+pub(crate) struct Edges {
+    pub left: f64,
+    top: f64,
+    pub right: f64,
+    pub bottom: f64,
+}
+
+pub(crate) struct Tick {
+    pub at: f64,
+    pub label: String,
+}
+
+pub(crate) struct Line<'a> {
+    pub name: &'a str,
+    pub color: &'static str,
+    pub points: Vec<Point>,
+}
+
+pub(crate) struct Point {
+    pub x: f64,
+    pub y: f64,
+    pub step: f64,
+    pub value: f32,
+}
+
+impl<'a> Chart<'a> {
+    pub fn new(title: String, series: &[&Series<'a>]) -> Self {
+        let lines: Vec<_> = series.iter().map(|series| thinned(&series.points)).collect();
+        let along = |axis: usize| lines.iter().flatten().map(move |point| point[axis]);
+        let steps = Axis::around(along(0), 1.0);
+        let values = Axis::around(along(1), 1e-30).ending_on_ticks();
+        let x = |step| steps.place(step, PLOT.left, PLOT.right);
+        let y = |value| values.place(value, PLOT.bottom, PLOT.top);
+        let point = |&[step, value]: &[f64; 2]| Point { x: x(step), y: y(value), step, value: value as f32 };
+        let lines = series.iter().zip(&lines).zip(COLORS.into_iter().cycle());
+        let lines = lines.map(|((series, points), color)| Line {
+            name: series.name,
+            color,
+            points: points.iter().map(point).collect(),
+        });
+        Self {
+            title,
+            plot: PLOT,
+            x_ticks: steps.ticks().map(|at| Tick { at: x(at), label: steps.label(at) }).collect(),
+            y_ticks: values.ticks().map(|at| Tick { at: y(at), label: values.label(at) }).collect(),
+            lines: lines.collect(),
+        }
+    }
+}
+
+impl Line<'_> {
+    pub fn has_dots(&self) -> bool {
+        self.points.len() <= MAX_DOTS
+    }
+}
+
+/// From `low` to `high`, with a tick at each multiple of `step`.
+struct Axis {
+    low: f64,
+    high: f64,
+    step: f64,
+}
+
+impl Axis {
+    /// Holds zero and all of `values`, with about five round ticks that are at least `least_step` apart.
+    fn around(values: impl Iterator<Item = f64>, least_step: f64) -> Self {
+        let (low, high) =
+            values.fold((0f64, 0f64), |(low, high), value| (low.min(value), high.max(value)));
+        let high = if high > low { high } else { 1.0 };
+        let rough = ((high - low) / 5.0).max(least_step);
+        let decade = 10f64.powf(rough.log10().floor());
+        let step =
+            [1.0, 2.0, 5.0].map(|factor| factor * decade).into_iter().find(|&step| step >= rough);
+        Self { low, high, step: step.unwrap_or(10.0 * decade) }
+    }
+
+    fn ending_on_ticks(self) -> Self {
+        Self {
+            low: (self.low / self.step).floor() * self.step,
+            high: (self.high / self.step).ceil() * self.step,
+            ..self
+        }
+    }
+
+    fn ticks(&self) -> impl Iterator<Item = f64> {
+        let index = |value: f64| (value / self.step + 1e-6).floor() as i64;
+        (index(self.low)..=index(self.high)).map(|index| index as f64 * self.step)
+    }
+
+    fn place(&self, value: f64, from: f64, to: f64) -> f64 {
+        from + (value - self.low) / (self.high - self.low) * (to - from)
+    }
+
+    fn label(&self, tick: f64) -> String {
+        match self.step {
+            _ if tick == 0.0 => "0".into(),
+            step if !(1e-3..1e6).contains(&step) => format!("{tick:.1e}"),
+            step => format!("{tick:.*}", (-step.log10()).ceil().max(0.0) as usize),
+        }
+    }
+}
+
+fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
+    let mean = |run: &[[f64; 2]]| {
+        [0, 1].map(|axis| run.iter().map(|point| point[axis]).sum::<f64>() / run.len() as f64)
+    };
+    points.chunks(points.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_round_and_enclose_the_values() {
+        let labels = |values: &[f64]| {
+            let axis = Axis::around(values.iter().copied(), 1e-30).ending_on_ticks();
+            axis.ticks().map(|tick| axis.label(tick)).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(labels(&[0.1, 0.93]), "0 0.2 0.4 0.6 0.8 1.0");
+        assert_eq!(labels(&[-3.0, 12.0]), "-5 0 5 10 15");
+        assert_eq!(labels(&[3e-4]), "0 1.0e-4 2.0e-4 3.0e-4");
+        assert_eq!(labels(&[]), "0 0.2 0.4 0.6 0.8 1.0");
+    }
+}
