@@ -9,11 +9,11 @@ const MAX_LINES: usize = 40;
 pub(crate) fn differences(old: &Value, new: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     compare("", Some(old), Some(new), &mut lines);
-    abridged(lines)
+    truncated(lines)
 }
 
 /// The first of `lines`, and a count of the rest.
-pub(crate) fn abridged(mut lines: Vec<String>) -> Vec<String> {
+pub(crate) fn truncated(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MAX_LINES {
         let more = lines.len() - MAX_LINES;
         lines.truncate(MAX_LINES);

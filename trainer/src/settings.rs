@@ -170,7 +170,7 @@ impl Ema {
     }
 
     /// The decay of update number `update`, counted from 1.
-    pub fn decay_at(&self, update: u64) -> f64 {
+    pub(crate) fn decay_at(&self, update: u64) -> f64 {
         self.decay * (1.0 - (-(update as f64) / self.warmups as f64).exp())
     }
 }

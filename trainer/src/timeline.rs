@@ -48,7 +48,7 @@ impl Timeline {
     }
 
     /// The epoch of the step with index `step`; both count from 0.
-    pub fn epoch_of(&self, step: u64) -> u64 {
+    pub(crate) fn epoch_of(&self, step: u64) -> u64 {
         step / self.steps_per_epoch()
     }
 

@@ -16,7 +16,7 @@ pub(crate) struct StepMetrics {
     pub status: UpdateStatus,
 }
 
-enum Figure {
+enum PendingValue {
     Known(f32),
     /// An index into the fetched values, which the staged ones continue.
     At(usize),
@@ -27,9 +27,9 @@ pub(crate) struct PendingMetrics {
     staging: Buffer,
     staged: usize,
     fetched: Vec<f32>,
-    figures: Vec<(String, Figure)>,
+    figures: Vec<(String, PendingValue)>,
     /// The figures of each finished step, and the index of its status.
-    steps: Vec<(Vec<(String, Figure)>, usize)>,
+    steps: Vec<(Vec<(String, PendingValue)>, usize)>,
 }
 
 impl PendingMetrics {
@@ -45,12 +45,12 @@ impl PendingMetrics {
 
     pub fn record(&mut self, name: &str, value: Span<'_>) -> Result<()> {
         let index = self.stage(value, 1)?;
-        self.figures.push((name.to_owned(), Figure::At(index)));
+        self.figures.push((name.to_owned(), PendingValue::At(index)));
         Ok(())
     }
 
     pub fn record_value(&mut self, name: &str, value: f32) {
-        self.figures.push((name.to_owned(), Figure::Known(value)));
+        self.figures.push((name.to_owned(), PendingValue::Known(value)));
     }
 
     pub fn end_step(&mut self, status: Span<'_>) -> Result<()> {
@@ -64,9 +64,9 @@ impl PendingMetrics {
         self.fetch()?;
         let (values, steps) = (std::mem::take(&mut self.fetched), std::mem::take(&mut self.steps));
         // As bits, since JSON has no NaN.
-        let bits = |figure: &Figure| match *figure {
-            Figure::Known(value) => value.to_bits(),
-            Figure::At(index) => values[index].to_bits(),
+        let bits = |figure: &PendingValue| match *figure {
+            PendingValue::Known(value) => value.to_bits(),
+            PendingValue::At(index) => values[index].to_bits(),
         };
         let own: Vec<Vec<_>> = (steps.iter())
             .map(|(figures, _)| figures.iter().map(|(name, f)| (name.clone(), bits(f))).collect())

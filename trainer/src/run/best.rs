@@ -11,7 +11,7 @@ use crate::{Error, IMPORTANT, Result, Row, Task, export_weights, import_weights}
 impl<T: Task + ?Sized> Run<'_, '_, T> {
     /// Makes sure that a resumed run has the best weights that its checkpoint speaks of, and a
     /// score for them that later ones can be compared with.
-    pub fn review_best(&mut self) -> Result<()> {
+    pub fn check_resumed_best(&mut self) -> Result<()> {
         let Some(best) = self.state.selection.best.clone() else { return Ok(()) };
         let is_there = self.writer.is_some() && self.repair_best(best.step)?;
         if !gather(&*self.folder.collective, &is_there)?[0] {

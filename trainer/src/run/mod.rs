@@ -66,7 +66,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
     ) -> Result<Outcome> {
         let timeline = self.state.job.timeline;
         self.observers.notify(Event::Started { timeline: &timeline, step: self.state.step })?;
-        self.review_best()?;
+        self.check_resumed_best()?;
         if let Some(ending) = self.ending() {
             return self.finish(ending);
         }

@@ -20,7 +20,7 @@ static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
 
 struct Handlers {
     flags: Flags,
-    watch: Weak<Watch>,
+    watch: Weak<Subscription>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,14 +34,14 @@ struct Flags {
 
 /// Lives as long as any [`Signals`] does.
 #[derive(Debug)]
-struct Watch(Flags);
+struct Subscription(Flags);
 
 /// A hook that interrupts the run, with a checkpoint, after SIGINT, SIGTERM or SIGHUP.
 ///
 /// A further SIGINT, a second or more later, ends the process at once, as does any of them while
 /// there is no such hook. Under `nohup`, SIGHUP stays ignored.
 #[derive(Clone, Debug)]
-pub struct Signals(Arc<Watch>);
+pub struct Signals(Arc<Subscription>);
 
 impl Signals {
     /// Starts to catch the signals, for the whole process.
@@ -58,7 +58,7 @@ impl Signals {
         for flag in [received, exits_on_sigint, unwatched] {
             flag.store(false, Ordering::Relaxed);
         }
-        let watch = Arc::new(Watch(handlers.flags.clone()));
+        let watch = Arc::new(Subscription(handlers.flags.clone()));
         handlers.watch = Arc::downgrade(&watch);
         let weak = handlers.watch.clone();
         let thread = thread::Builder::new().name("signals".into());
@@ -85,7 +85,7 @@ impl Handlers {
 }
 
 /// Tells the user that the signal has arrived, and lets the next one end the process.
-fn acknowledge(watch: &Weak<Watch>) {
+fn acknowledge(watch: &Weak<Subscription>) {
     loop {
         match watch.upgrade().map(Signals) {
             None => return,
@@ -123,7 +123,7 @@ impl Hook for Signals {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Subscription {
     fn drop(&mut self) {
         self.0.unwatched.store(true, Ordering::Relaxed);
     }

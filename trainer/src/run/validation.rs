@@ -23,16 +23,16 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         let rows = self.evaluate(false, position)?;
         rows.iter().try_for_each(|row| self.observers.log(row))?;
         let warms_up = position.step <= self.warmup_steps;
-        let standing = self.state.selection.update(&rows[0], &self.settings, warms_up)?;
+        let watched = self.state.selection.update(&rows[0], &self.settings, warms_up)?;
         self.state.evaluators_metadata = self.evaluators_metadata();
-        if standing.as_ref().is_some_and(|standing| standing.is_best) {
+        if watched.as_ref().is_some_and(|watched| watched.is_best) {
             self.export(MODEL_BEST, position, self.evaluators_metadata())?;
             self.keep(&rows)?;
             self.best_rows.clone_from(&rows);
         }
         self.state.evaluations = rows;
         self.swap_averages()?;
-        Ok(standing.map(|standing| standing.score))
+        Ok(watched.map(|watched| watched.score))
     }
 
     /// Evaluates the test splits, or the others, on the weights that the task holds.

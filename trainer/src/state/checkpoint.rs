@@ -96,7 +96,7 @@ impl RunState {
             self.job.data.clone_from(&job.data);
         }
         if !self.job.falls_on_same_sample(&job, self.step) {
-            return Err(Error::PositionMoved(differences(&self.job.pacing(), &job.pacing())));
+            return Err(Error::PositionMoved(differences(&self.job.batch_settings(), &job.batch_settings())));
         }
         let per_epoch = job.timeline.steps_per_epoch();
         let has_epochs_left = job.timeline.epochs() > self.job.timeline.epoch_of(self.step);
@@ -107,7 +107,7 @@ impl RunState {
             return Err(Error::NoStepsLeft { taken: self.step, epochs: self.step / per_epoch + 1 });
         }
         let mut changes = differences(&self.job.config, &job.config);
-        changes.extend(differences(&self.job.pacing(), &job.pacing()));
+        changes.extend(differences(&self.job.batch_settings(), &job.batch_settings()));
         if !changes.is_empty() {
             tracing::warn!("resuming under a changed config:{}", indented(&changes));
         }
@@ -155,7 +155,7 @@ impl RunSpec {
         in_sequence(self) == in_sequence(other) || in_epoch(self) == in_epoch(other)
     }
 
-    fn pacing(&self) -> Value {
+    fn batch_settings(&self) -> Value {
         json!({
             "data": self.data,
             "total batch size": self.total_batch_size,

@@ -17,7 +17,7 @@ pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const MODEL_BEST: &str = "model_best.safetensors";
 pub(crate) const MODEL_LAST: &str = "model_last.safetensors";
 /// Marks a run that has no checkpoint yet. After a crash it may start again over its own weights.
-pub(crate) const UNSAVED: &str = ".unsaved";
+pub(crate) const UNSAVED_MARKER: &str = ".unsaved";
 
 /// What a run does with what its folder already holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,7 +149,7 @@ fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
         Start::Fresh if holds_run(folder) => Err(Error::Occupied(folder.to_owned())),
         Start::Fresh | Start::Evaluate => Ok(None),
         Start::Resume => match newest(&folder.join(CHECKPOINTS))? {
-            None if holds_weights(folder) && !folder.join(UNSAVED).exists() => {
+            None if holds_weights(folder) && !folder.join(UNSAVED_MARKER).exists() => {
                 Err(Error::NoCheckpoint(folder.to_owned()))
             }
             found => found.map(|(path, state)| Resumed::read(path, state, true)).transpose(),

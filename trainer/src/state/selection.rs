@@ -27,7 +27,7 @@ pub(crate) struct Selection {
 }
 
 /// What an evaluation says of the watched metric.
-pub(crate) struct Standing {
+pub(crate) struct WatchedScore {
     /// The value, negated if lower is better.
     pub score: f64,
     pub is_best: bool,
@@ -40,7 +40,7 @@ impl Selection {
         row: &Row,
         settings: &Settings,
         warms_up: bool,
-    ) -> Result<Option<Standing>> {
+    ) -> Result<Option<WatchedScore>> {
         let Some(metric) = settings.best_metric.as_ref().or(row.values.keys().next()) else {
             return Ok(None);
         };
@@ -75,7 +75,7 @@ impl Selection {
             let (step, epoch) = (row.step, row.epoch);
             self.best = Some(Best { metric: metric.clone(), value, step, epoch });
         }
-        Ok(Some(Standing { score: sign * value, is_best }))
+        Ok(Some(WatchedScore { score: sign * value, is_best }))
     }
 
     /// Forgets earlier scores if `row`, a new measurement of the best weights, contradicts them.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use railkit_checkpoint::{Tensor, Weights};
 use railkit_kernels::{DType, Device, Place, Span, SpanMut};
 
-use crate::difference::abridged;
+use crate::difference::truncated;
 use crate::{Error, Model, Parameter, Result, Role};
 
 /// Copies a model's tensors to the host, as a weights file holds them.
@@ -171,7 +171,7 @@ pub(crate) fn check_fit(layouts: &[Layout], weights: &Weights, complete: bool) -
         }
     }
     problems.extend(unused.iter().map(|name| format!("`{name}` is not in the model")));
-    if problems.is_empty() { Ok(()) } else { Err(Error::Tensors(abridged(problems))) }
+    if problems.is_empty() { Ok(()) } else { Err(Error::Tensors(truncated(problems))) }
 }
 
 /// Runs `borrower` on the model's tensors, which must still be those of `layouts`.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use railkit_checkpoint::{Goal, Retention, State, Store, Weights};
 
 use super::checkpoint::Position;
-use super::folder::{CHECKPOINTS, UNSAVED};
+use super::folder::{CHECKPOINTS, UNSAVED_MARKER};
 use crate::{Error, Result, Settings};
 
 /// Rank 0's writer of checkpoints and weights files.
@@ -25,7 +25,7 @@ impl CheckpointWriter {
         metadata: BTreeMap<String, String>,
         is_fresh: bool,
     ) -> Result<Self> {
-        let mark = folder.join(UNSAVED);
+        let mark = folder.join(UNSAVED_MARKER);
         if is_fresh {
             fs::write(&mark, "").map_err(Error::io("write", &mark))?;
         }

@@ -86,11 +86,11 @@ pub(super) fn walk(
     depth: usize,
     enter: fn(&Path) -> bool,
 ) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
-    const OF_THE_SYSTEM: [&str; 4] = ["__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"];
+    const SYSTEM_FOLDERS: [&str; 4] = ["__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"];
     let visible = move |entry: &DirEntry| {
         let name = entry.file_name();
         let hidden =
-            name.as_encoded_bytes().starts_with(b".") || OF_THE_SYSTEM.iter().any(|n| name == *n);
+            name.as_encoded_bytes().starts_with(b".") || SYSTEM_FOLDERS.iter().any(|n| name == *n);
         entry.depth() == 0 || (!hidden && (!entry.file_type().is_dir() || enter(entry.path())))
     };
     let walk = WalkDir::new(dir).follow_links(true).max_depth(depth).sort_by_file_name();

@@ -10,9 +10,9 @@ use crate::{Category, Dataset, Error, Result};
 
 /// Another reading of the results is the true one if its AP50 is at least this, and this many times
 /// that of the plain reading. Fewer results than this prove nothing.
-const CONVINCING_AP50: f64 = 0.1;
-const CONVINCING_FACTOR: f64 = 4.0;
-const CONVINCING_ROWS: usize = 5;
+const MIN_AP50: f64 = 0.1;
+const MIN_AP50_RATIO: f64 = 4.0;
+const MIN_ROWS: usize = 5;
 
 /// What a result's `category_id` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,8 +105,8 @@ impl Results {
         }
         let rows = join.rows(&classes, records);
         let mut scores = BoxScores::new(&join.truth, &rows)?;
-        if rows.len() >= CONVINCING_ROWS && ap50(&scores) * CONVINCING_FACTOR < 1.0 {
-            let bar = (ap50(&scores) * CONVINCING_FACTOR).max(CONVINCING_AP50);
+        if rows.len() >= MIN_ROWS && ap50(&scores) * MIN_AP50_RATIO < 1.0 {
+            let bar = (ap50(&scores) * MIN_AP50_RATIO).max(MIN_AP50);
             join.refuse_misreadings(&classes, &rows, ids.is_none(), bar)?;
         }
         scores.unknown_categories = self.rows.iter().filter(|r| classes[r.class].is_none()).count();

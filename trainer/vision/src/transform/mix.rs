@@ -35,7 +35,7 @@ fn merge(target: &mut Target, other: Target, share: f32) {
 }
 
 /// Lays `patch` over `image` at `at`, and returns its labels as they lie there.
-fn inlay(image: &mut Image, mut patch: Sample, at: [i64; 2]) -> Target {
+fn paste_sample(image: &mut Image, mut patch: Sample, at: [i64; 2]) -> Target {
     image.paste(&patch.image, at);
     patch.move_labels(Mapping { scale: [1.0; 2], offset: at.map(|at| at as f32) });
     patch.target
@@ -110,7 +110,7 @@ impl Transform for CutmixImage {
             visible >= MIN_VISIBLE
         });
         partner.window(at, size, [0; 3], MIN_VISIBLE)?;
-        let patch = inlay(&mut sample.image, partner, at);
+        let patch = paste_sample(&mut sample.image, partner, at);
         merge(&mut sample.target, patch, size.area() as f32 / whole.area() as f32);
         Ok(())
     }
@@ -166,7 +166,7 @@ impl Transform for Mosaic {
             let origin = random_origin(context.rng(), tile.size(), size);
             tile.window(origin, size, self.fill.bytes(), self.min_visible)?;
             covered += size.area();
-            let labels = inlay(&mut image, tile, at.map(i64::from));
+            let labels = paste_sample(&mut image, tile, at.map(i64::from));
             merge(&mut target, labels, size.area() as f32 / covered as f32);
         }
         (sample.image, sample.target) = (image, target);

@@ -35,7 +35,7 @@ fn find_images(listing: &Listing, file: &Path, dataset: &mut Dataset) -> Result<
         name: record.path.strip_prefix(here).unwrap_or(&record.path).to_owned(),
     });
     let found = listing.images.find_all(&wanted.collect::<Vec<_>>(), NamedBy::Table);
-    // Where some are in a usual folder, a namesake elsewhere is another picture.
+    // Where some are in a usual folder, one of the same name elsewhere is another picture.
     let is_placed = dataset.records.iter().any(|record| record.path.exists());
     for (record, found) in dataset.records.iter_mut().zip(found) {
         match found {

@@ -29,7 +29,7 @@ fn image(node: Node) -> Result<Labels, String> {
         match (object(shape).map_err(|cause| format!("a <{kind}> {cause}"))?, class) {
             (Some(object), Some(class)) => labels.add(class, object),
             (Some(_), None) => return Err(format!("a <{kind}> has no `label`")),
-            (None, class) => labels.pass_over(kind, class.unwrap_or_default()),
+            (None, class) => labels.skip_shape(kind, class.unwrap_or_default()),
         }
     }
     Ok(labels)

@@ -47,12 +47,12 @@ impl Labels {
     }
 
     /// Notes a point, line or tag.
-    pub fn pass_over(&mut self, shape: &str, class: &str) {
+    pub fn skip_shape(&mut self, shape: &str, class: &str) {
         let detail = format!("the {} of class {} has no box", quoted(shape), quoted(class));
         self.remarks.push((ProblemKind::UnusedLabel, detail));
     }
 
-    pub fn statement(&self) -> ImageLabels<'_> {
+    pub fn image_labels(&self) -> ImageLabels<'_> {
         ImageLabels::new(
             self.size,
             self.objects.iter().map(|(name, object)| (name.as_str(), object)),

@@ -49,7 +49,7 @@ fn parse(text: &str) -> Result<Labels, String> {
         }
         let mut object = match (kind, points.as_slice()) {
             ("point" | "points" | "line" | "linestrip", _) => {
-                labels.pass_over(kind, &shape.label);
+                labels.skip_shape(kind, &shape.label);
                 continue;
             }
             // LabelMe's own name for a region that is no object.

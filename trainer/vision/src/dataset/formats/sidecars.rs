@@ -25,7 +25,7 @@ pub struct SidecarFormat {
 pub type Sidecar = (PathBuf, Option<PathBuf>);
 
 pub fn read(listing: &Listing, format: &SidecarFormat) -> Result<ParsedFolder> {
-    let index = Index::new(&listing.root, claimed(listing, format.kind, format.extension));
+    let index = Index::new(&listing.root, label_files_of(listing, format.kind, format.extension));
     let (mut parts, mut findings, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
     let lists = SplitList::find(listing, &index);
     for list in &lists {
@@ -85,7 +85,7 @@ fn is_datumaro(dir: &Path) -> bool {
 }
 
 /// The files of `kind`, and the damaged ones among them, which show only by their image.
-pub fn claimed(listing: &Listing, kind: FileKind, extension: &str) -> Vec<PathBuf> {
+pub fn label_files_of(listing: &Listing, kind: FileKind, extension: &str) -> Vec<PathBuf> {
     let folders: HashSet<_> = listing.of_kind(kind).map(|file| parent_of(file)).collect();
     // YOLO's label files are all empty where a whole folder of images is background.
     let is_background = |file: &Path, own| {
@@ -99,7 +99,7 @@ pub fn claimed(listing: &Listing, kind: FileKind, extension: &str) -> Vec<PathBu
             || (matches!(own, FileKind::Unknown | FileKind::Blank | FileKind::Unread(_))
                 && has_extension(file, &[extension])
                 && (folders.contains(parent_of(file)) || is_background(file, *own))
-                && listing.images.has_namesake(file))
+                && listing.images.has_same_stem(file))
     };
     listing.labels.iter().filter(is_own).map(|(file, _)| file.clone()).collect()
 }
@@ -136,7 +136,7 @@ fn without_copies(
         match first.entry(listing.identity(&entry.image)) {
             Entry::Vacant(free) => _ = free.insert(entry),
             Entry::Occupied(taken) => {
-                if !entry.labels.statement().agrees_with(&taken.get().labels.statement()) {
+                if !entry.labels.image_labels().agrees_with(&taken.get().labels.image_labels()) {
                     return Err(disagreement(
                         listing,
                         &taken.get().file,
@@ -153,7 +153,7 @@ fn without_copies(
 }
 
 /// Asks for the image that is named like `file`, by preference with this `extension`.
-pub fn namesake(file: &Path, extension: Option<&std::ffi::OsStr>) -> FileQuery {
+pub fn image_query(file: &Path, extension: Option<&std::ffi::OsStr>) -> FileQuery {
     let (folder, stem) = (parent_of(file), Path::new(file.file_stem().unwrap_or_default()));
     let name = match files::is_image(stem) {
         true => stem.to_owned(),
@@ -205,7 +205,7 @@ impl SidecarFormat {
 
         // Renaming files leaves the name within them behind, so their own name is trusted first.
         let own_name = |(at, (file, _)): (usize, &Sidecar)| {
-            namesake(file, written(at).extension().filter(|_| files::is_image(written(at))))
+            image_query(file, written(at).extension().filter(|_| files::is_image(written(at))))
         };
         let wanted: Vec<_> = sidecars.iter().enumerate().map(own_name).collect();
         let mut found = images.find_all(&wanted, NamedBy::Sidecars);
@@ -217,7 +217,7 @@ impl SidecarFormat {
             )
             .collect();
         let stated =
-            |&at: &usize| FileQuery { name: written(at).into(), ..namesake(&sidecars[at].0, None) };
+            |&at: &usize| FileQuery { name: written(at).into(), ..image_query(&sidecars[at].0, None) };
         let second =
             images.find_all(&lost.iter().map(stated).collect::<Vec<_>>(), NamedBy::Sidecars);
         for (at, second) in lost.into_iter().zip(second) {

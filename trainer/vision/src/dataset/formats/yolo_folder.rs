@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Yolo;
-use super::sidecars::{self, namesake};
+use super::sidecars::{self, image_query};
 use super::yolo::{Pair, orphan, with_usual_labels};
 use super::yolo_settings::{MAX_CLASSES, Settings, class_names, numbered};
 use super::{ParsedFolder, Part};
@@ -33,8 +33,8 @@ struct Reader<'a> {
 }
 
 pub fn read(listing: &Listing) -> Result<ParsedFolder> {
-    let label_files = sidecars::claimed(listing, FileKind::YoloLabels, "txt");
-    let wanted: Vec<_> = label_files.iter().map(|file| namesake(file, None)).collect();
+    let label_files = sidecars::label_files_of(listing, FileKind::YoloLabels, "txt");
+    let wanted: Vec<_> = label_files.iter().map(|file| image_query(file, None)).collect();
     let found = listing.images.find_all(&wanted, NamedBy::Sidecars);
     let mut reader = Reader {
         listing,
@@ -65,7 +65,7 @@ impl Reader<'_> {
     fn read_all(&mut self) -> Result<()> {
         let mut absences = Vec::new();
         for (file, settings) in settings(self.listing)? {
-            absences.extend(settings.absence(file));
+            absences.extend(settings.missing_val_problem(file));
             let Settings { names, kpt_shape, splits, .. } = settings;
             let classes = Yolo { images: Vec::new(), names, kpt_shape };
             for (split, images) in splits {

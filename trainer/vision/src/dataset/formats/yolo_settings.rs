@@ -96,7 +96,7 @@ impl Settings {
     }
 
     /// The remark that the validation split of `file` is not there.
-    pub fn absence(&self, file: &Path) -> Option<Problem> {
+    pub fn missing_val_problem(&self, file: &Path) -> Option<Problem> {
         self.absent.as_ref().map(|cause| Problem::new(file, ProblemKind::UnusedLabel, cause))
     }
 }
@@ -195,8 +195,8 @@ struct Words(Vec<String>);
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Forms;
-        impl<'de> Visitor<'de> for Forms {
+        struct WordsVisitor;
+        impl<'de> Visitor<'de> for WordsVisitor {
             type Value = Vec<String>;
             fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.write_str("a text, a list, or a map from indices")
@@ -217,6 +217,6 @@ impl<'de> Deserialize<'de> for Words {
                 (0..count).map(word).collect()
             }
         }
-        deserializer.deserialize_any(Forms).map(Self)
+        deserializer.deserialize_any(WordsVisitor).map(Self)
     }
 }

@@ -5,7 +5,7 @@ use super::frame::is_shaped_like;
 use crate::dataset::{Exif, Problem, ProblemKind, Record};
 use crate::error::message::shown;
 
-const SETTLED_BY: &str = "Pass `--exif apply` if the boxes were drawn on the images as a photo viewer \
+const EXIF_HINT: &str = "Pass `--exif apply` if the boxes were drawn on the images as a photo viewer \
     shows them, or `--exif ignore` if on the stored pixels; in a config, set the loader's `exif`";
 
 /// Decides for the inspected `records` of one data set.
@@ -49,7 +49,7 @@ pub(super) fn decide(
         if let Some((doubt, header)) = doubt.zip(record.header) {
             let orientation = header.orientation.to_exif();
             let detail =
-                format!("has the EXIF orientation {orientation}, and {doubt}. {SETTLED_BY}");
+                format!("has the EXIF orientation {orientation}, and {doubt}. {EXIF_HINT}");
             problems.push((*place, Problem::new(&record.path, ProblemKind::UnclearFrame, detail)));
         }
     }

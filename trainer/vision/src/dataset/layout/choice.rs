@@ -33,7 +33,7 @@ pub fn choose(listing: &Listing, wanted: Option<LabelFormat>) -> Result<ParsedFo
     let usable: Vec<usize> = usable.collect();
     let best = match usable.as_slice() {
         &[only] => Some(only),
-        _ => usable.into_iter().max_by_key(|&at| merit(listing, &readings[at])),
+        _ => usable.into_iter().max_by_key(|&at| preference(listing, &readings[at])),
     };
     let Some(best) = best else {
         if let Some(error) = readings.iter().find_map(failure).or_else(|| unread(listing)) {
@@ -53,7 +53,7 @@ pub fn choose(listing: &Listing, wanted: Option<LabelFormat>) -> Result<ParsedFo
 }
 
 /// A reading with the folder's own splits goes first, then the one that labels the most images.
-fn merit(listing: &Listing, reading: &ParsedFolder) -> (bool, usize, bool, usize) {
+fn preference(listing: &Listing, reading: &ParsedFolder) -> (bool, usize, bool, usize) {
     let labelled = reading.records().filter(|(.., r)| is_labelled(r) && r.path.is_file());
     let images: HashSet<_> = labelled.map(|(.., record)| listing.identity(&record.path)).collect();
     let splits = reading.splits.len();
@@ -155,7 +155,7 @@ pub fn unread_files(listing: &Listing) -> impl Iterator<Item = (&PathBuf, &'stat
     listing.labels.iter().filter_map(|(file, kind)| match kind {
         // Notes and logs have rows of numbers too, but no image of their name.
         FileKind::Unread(format) if has_extension(file, &["txt"]) && !format.contains("Keras") => {
-            listing.images.has_namesake(file).then_some((file, *format))
+            listing.images.has_same_stem(file).then_some((file, *format))
         }
         FileKind::Unread(format) => Some((file, *format)),
         _ => None,

@@ -36,7 +36,7 @@ impl Layout {
         }
         let listing = Listing::of(path, usize::MAX)?;
         let mut reading = choice::choose(&listing, format)?;
-        let unused = unused::account_for(&listing, &reading, format.is_some());
+        let unused = unused::unused_file_problems(&listing, &reading, format.is_some());
         reading.findings.extend(unused);
         Ok(Self { dir: listing.root, reading })
     }

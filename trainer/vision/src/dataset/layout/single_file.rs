@@ -30,7 +30,7 @@ pub fn read(file: &Path, format: Option<LabelFormat>) -> Result<ParsedFolder> {
     let mut reading = read(here, Vec::new(), Vec::new());
     // A folder is listed only if the images are not where the file says: it may be a home folder.
     if !reading.as_ref().map_or(!is_yolo, finds_images)
-        && let Some((dir, listing)) = surroundings(here, !is_yolo)
+        && let Some((dir, listing)) = nearest_listing(here, !is_yolo)
     {
         let mut found = read(&dir, listing.images.files().to_vec(), listing.labels)?;
         found.findings.retain(|problem| !is_yolo || problem.kind != ProblemKind::Unexplained);
@@ -47,7 +47,7 @@ pub fn read(file: &Path, format: Option<LabelFormat>) -> Result<ParsedFolder> {
 }
 
 /// The listing of `here` if it has images, or else of the folder above.
-fn surroundings(here: &Path, may_ascend: bool) -> Option<(PathBuf, Listing)> {
+fn nearest_listing(here: &Path, may_ascend: bool) -> Option<(PathBuf, Listing)> {
     let above = if here.file_name().is_some() { parent_of(here).into() } else { here.join("..") };
     let listed = |dir: PathBuf| {
         let dir = if dir.as_os_str().is_empty() { ".".into() } else { dir };

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::choice::{not_read, unread_files};
 use crate::dataset::files::{self, name_key, parent_of};
 use crate::dataset::formats::ParsedFolder;
-use crate::dataset::scan::{CopyFinder, ILLUSTRATIONS, Listing, expects_no_labels, is_derived};
+use crate::dataset::scan::{CopyFinder, MAX_README_IMAGES, Listing, expects_no_labels, is_derived};
 use crate::dataset::{LabelFormat, Problem, ProblemKind};
 
 /// Reports what `reading` leaves out. `is_forced` says that the user named its format.
-pub fn account_for(listing: &Listing, reading: &ParsedFolder, is_forced: bool) -> Vec<Problem> {
+pub fn unused_file_problems(listing: &Listing, reading: &ParsedFolder, is_forced: bool) -> Vec<Problem> {
     let mut problems = listing.unlisted.clone();
     problems.extend(images(listing, reading, is_forced));
     if !is_forced {
@@ -62,7 +62,7 @@ fn images(listing: &Listing, reading: &ParsedFolder, is_forced: bool) -> Vec<Pro
         let left_out = |image: &Path| {
             Problem::new(image, ProblemKind::Unlabelled, "has no labels, so it is left out")
         };
-        let illustrates = (images.len() <= ILLUSTRATIONS && folder == listing.root)
+        let illustrates = (images.len() <= MAX_README_IMAGES && folder == listing.root)
             || !folder.starts_with(&listing.root);
         if is_used {
             // Labelling tools write nothing for an image without boxes, and cannot open these.

@@ -34,8 +34,8 @@ impl<'a> CopyFinder<'a> {
     pub fn has_original_of(&self, file: &Path) -> bool {
         // Frames of many videos share their names; comparing all would take quadratic time.
         const COMPARED: usize = 8;
-        let namesakes = self.0.get(&name_key(file.file_name().unwrap_or_default()));
-        namesakes.into_iter().flatten().take(COMPARED).any(|original| is_copy(original, file))
+        let same_named = self.0.get(&name_key(file.file_name().unwrap_or_default()));
+        same_named.into_iter().flatten().take(COMPARED).any(|original| is_copy(original, file))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding files by name in folders of any name: the nearest namesake of a label file is its image.
+//! Finding files by name in folders of any name: a label file's image is the nearest of its name.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -32,8 +32,8 @@ const DERIVED: [&str; 16] = [
     "overlays",
 ];
 
-/// Among more namesakes than this, only those in folders of a like name are ranked.
-const MANY_NAMESAKES: usize = 32;
+/// Among more files of one name than this, only those in folders of a like name are ranked.
+const MAX_RANKED_FILES: usize = 32;
 
 /// Whether `name` is one of the usual names for the folder of all images.
 pub fn is_image_folder(name: &OsStr) -> bool {
@@ -150,7 +150,7 @@ impl Index {
             let stem = name_key(file.file_stem().unwrap_or_default());
             by_stem.entry(stem).or_default().push((folder, number));
         }
-        by_stem.values_mut().for_each(|namesakes| namesakes.sort_unstable());
+        by_stem.values_mut().for_each(|same_named| same_named.sort_unstable());
         let mut folders_by_word = HashMap::<_, Vec<_>>::new();
         for (number, folder) in folders.iter().enumerate() {
             for word in &folder.words {
@@ -166,11 +166,11 @@ impl Index {
     }
 
     /// Whether any file has the name of `file`, but for the extension.
-    pub fn has_namesake(&self, file: &Path) -> bool {
-        !self.namesakes(Path::new(file.file_stem().unwrap_or_default())).is_empty()
+    pub fn has_same_stem(&self, file: &Path) -> bool {
+        !self.same_named(Path::new(file.file_stem().unwrap_or_default())).is_empty()
     }
 
-    /// Finds each file. A missing one is not replaced by a namesake that belongs to other labels.
+    /// Finds each file. A missing one is not replaced by a same-named one of other labels.
     pub fn find_all(&self, wanted: &[FileQuery], named_by: NamedBy) -> Vec<Location> {
         let group = |wanted: &FileQuery| (wanted.hint.clone(), parent_of(&wanted.name).to_owned());
         let mut hints = HashMap::new();
@@ -222,31 +222,31 @@ impl Index {
         wanted.iter().zip(matches).map(conclude).collect()
     }
 
-    fn namesakes(&self, name: &Path) -> &[(usize, usize)] {
+    fn same_named(&self, name: &Path) -> &[(usize, usize)] {
         let is_whole = files::is_image(name) || files::has_extension(name, &["xml", "json"]);
         let stems = [name.file_stem().filter(|_| is_whole), name.file_name()];
         let found = stems.into_iter().flatten().find_map(|stem| self.by_stem.get(&name_key(stem)));
         let uploaded = || {
             let stem = stems.into_iter().flatten().next()?.to_str()?;
-            self.by_stem.get(&name_key(before_upload(stem)?.as_ref()))
+            self.by_stem.get(&name_key(name_before_upload(stem)?.as_ref()))
         };
         found.or_else(uploaded).map_or(&[], Vec::as_slice)
     }
 
-    /// The namesakes worth ranking. Frames of many videos share names, and time must stay linear.
+    /// The files of that name to rank. Frames of many videos share names, and time must stay linear.
     fn candidates(&self, name: &Path, hint: &Folder) -> Vec<(usize, usize)> {
-        let namesakes = self.namesakes(name);
-        if namesakes.len() <= MANY_NAMESAKES {
-            return namesakes.to_vec();
+        let same_named = self.same_named(name);
+        if same_named.len() <= MAX_RANKED_FILES {
+            return same_named.to_vec();
         }
         let alike = || hint.words.iter().filter_map(|word| self.folders_by_word.get(word));
         let Some(fewest) = alike().map(Vec::len).min() else {
-            return namesakes[..MANY_NAMESAKES].to_vec();
+            return same_named[..MAX_RANKED_FILES].to_vec();
         };
-        let telling = alike().filter(|folders| folders.len() <= fewest.max(MANY_NAMESAKES));
+        let telling = alike().filter(|folders| folders.len() <= fewest.max(MAX_RANKED_FILES));
         let within = |&folder: &usize| {
-            let first = namesakes.partition_point(|&(own, _)| own < folder);
-            namesakes[first..].iter().copied().take_while(move |&(own, _)| own == folder)
+            let first = same_named.partition_point(|&(own, _)| own < folder);
+            same_named[first..].iter().copied().take_while(move |&(own, _)| own == folder)
         };
         telling.flatten().flat_map(within).collect()
     }
@@ -294,7 +294,7 @@ impl Index {
 }
 
 /// The name that a file had before Label Studio made `0a1b2c3d-my%20cat` or `0a1b2c3d__my%20cat` of it.
-fn before_upload(name: &str) -> Option<String> {
+fn name_before_upload(name: &str) -> Option<String> {
     let own = name.split_at_checked(8).and_then(|(hash, rest)| {
         let is_hash = hash.bytes().all(|byte| byte.is_ascii_hexdigit());
         rest.strip_prefix("__").or(rest.strip_prefix('-')).filter(|_| is_hash)

@@ -14,7 +14,7 @@ use crate::dataset::{Problem, ProblemKind, Split};
 use crate::{Error, Result};
 
 /// So many pictures at the top of a data folder may illustrate its README.
-pub const ILLUSTRATIONS: usize = 3;
+pub const MAX_README_IMAGES: usize = 3;
 
 /// Words in the names of folders whose pictures nobody expects to have labels.
 const WITHOUT_LABELS: [&str; 21] = [
@@ -143,7 +143,7 @@ impl Listing {
 /// Archives unpack into a folder of their own, as in `VOCdevkit/VOC2012`.
 fn unwrapped(dir: &Path, images: &[PathBuf], labels: &[(PathBuf, FileKind)]) -> PathBuf {
     let (loose, mut inner): (Vec<_>, Vec<_>) = images.iter().partition(|i| parent_of(i) == dir);
-    if loose.len() > ILLUSTRATIONS || inner.is_empty() {
+    if loose.len() > MAX_README_IMAGES || inner.is_empty() {
         inner.extend(loose);
     }
     inner.extend(labels.iter().filter(|(_, kind)| kind.is_informative()).map(|(file, _)| file));

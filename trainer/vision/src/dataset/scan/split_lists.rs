@@ -83,7 +83,7 @@ impl SplitList {
 
     fn names_any(&self, index: &Index) -> bool {
         let lines = lines(&self.path).unwrap_or_default();
-        lines.iter().any(|line| index.has_namesake(&line.image.with_added_extension("_")))
+        lines.iter().any(|line| index.has_same_stem(&line.image.with_added_extension("_")))
     }
 
     /// Whether it lies in Pascal VOC's `ImageSets`.

@@ -6,7 +6,7 @@
 use super::raster::{Alpha, Channels, Raster};
 
 /// An image keeps its scale if its values span this share of it.
-const WELL_USED: f64 = 0.25;
+const MIN_RANGE_SHARE: f64 = 0.25;
 /// Values outside the usual ones get this share of their span as room, which is 32 levels or more.
 const OUTLIER_ROOM: f64 = 1.0 / 6.0;
 /// The value that stands for missing data in many maps; others use their type's least value.
@@ -96,7 +96,7 @@ fn shown_range<T: WideSample>(raster: &Raster<T>) -> Range {
     }
     let white = white_for::<T>(usual.high);
     let is_usual_scale = usual.low >= 0.0 && T::WHITES.contains(&white);
-    if usual.span() <= 0.0 || (is_usual_scale && usual.span() >= WELL_USED * white) {
+    if usual.span() <= 0.0 || (is_usual_scale && usual.span() >= MIN_RANGE_SHARE * white) {
         return Range { low: 0.0, high: white };
     }
     let room = usual.span() * OUTLIER_ROOM;

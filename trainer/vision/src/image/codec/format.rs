@@ -9,7 +9,7 @@ use crate::Size;
 const READ: &str = "JPEG, PNG, WebP, TIFF, BMP, GIF or PNM";
 
 /// Formats that we cannot decode and the `image` crate does not know: name, offset and signature.
-const FOREIGN: [(&str, usize, &[u8]); 13] = [
+const UNSUPPORTED_FORMATS: [(&str, usize, &[u8]); 13] = [
     ("HEIC", 4, b"ftyphei"),
     ("HEIF", 4, b"ftypmif1"),
     ("AVIF", 4, b"ftypavi"),
@@ -88,7 +88,7 @@ fn name_of(format: ImageFormat) -> String {
 pub(super) fn format_of(start: &[u8]) -> Result<ImageFormat, String> {
     let unsupported = |name: &str| format!("{name} files are unsupported; save it as {READ}");
     let holds = |at: usize, signature| start.get(at..).is_some_and(|s| s.starts_with(signature));
-    if let Some((name, ..)) = FOREIGN.iter().find(|&&(_, at, signature)| holds(at, signature)) {
+    if let Some((name, ..)) = UNSUPPORTED_FORMATS.iter().find(|&&(_, at, signature)| holds(at, signature)) {
         return Err(unsupported(name));
     }
     match image::guess_format(start) {

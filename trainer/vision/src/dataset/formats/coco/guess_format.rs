@@ -12,7 +12,7 @@ const COMPARED: usize = 1000;
 /// By how many pixels a box may leave its image and still be taken to fit.
 const OVERSHOOT: f64 = 2.0;
 
-const ADVICE: &str = "say what they are at the top of the file, with \"bbox_format\": \"xywh\" (left, \
+const BBOX_FORMAT_HINT: &str = "say what they are at the top of the file, with \"bbox_format\": \"xywh\" (left, \
     top, width, height), \"xyxy\" (corners) or \"cxcywh\" (centre and size)";
 
 /// Takes boxes that are shares of their images to pixels, and says whether they were.
@@ -84,7 +84,7 @@ pub(super) fn guess(
             [only] => Ok(only),
             _ => Err(format!(
                 "the boxes look like shares of the image, and nothing tells whether they start at a \
-                 corner or at the centre; {ADVICE}"
+                 corner or at the centre; {BBOX_FORMAT_HINT}"
             )),
         };
     }
@@ -98,7 +98,7 @@ pub(super) fn guess(
         return Ok(Xywh);
     };
     Err(format!(
-        "{beyond} of {} boxes reach beyond their images, and would fit as {}; {ADVICE}",
+        "{beyond} of {} boxes reach beyond their images, and would fit as {}; {BBOX_FORMAT_HINT}",
         open.len(),
         kind.meaning()
     ))

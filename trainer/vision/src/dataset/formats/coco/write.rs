@@ -9,7 +9,7 @@ use crate::{Dataset, Error, Result, Size};
 
 impl Dataset {
     /// Writes the boxes as a COCO file. `file_name`s are relative to `img_folder` if they lie in it.
-    pub fn write_coco(&self, ann_file: &Path, img_folder: &Path) -> Result<()> {
+    pub(crate) fn write_coco(&self, ann_file: &Path, img_folder: &Path) -> Result<()> {
         let image = |record: &Record| {
             let name =
                 record.path.strip_prefix(img_folder).unwrap_or(&record.path).to_string_lossy();

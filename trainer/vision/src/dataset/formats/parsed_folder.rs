@@ -76,7 +76,7 @@ impl ParsedFolder {
         if !unnamed.is_empty() {
             let records = named.iter().flat_map(|part| part.dataset.records());
             let originals = CopyFinder::new(records.map(|record| &record.path));
-            findings.extend(unnamed.into_iter().flat_map(|part| stray(listing, part, &originals)));
+            findings.extend(unnamed.into_iter().flat_map(|part| problems_outside_splits(listing, part, &originals)));
         }
         let mut by_split = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for Part { split, place, dataset } in named {
@@ -140,7 +140,7 @@ fn drop_repeated(listing: &Listing, parts: &mut [Part]) -> Result<()> {
             let mut is_new = true;
             for &(other, its) in earlier.iter().filter(|(other, _)| !std::ptr::eq(*other, part)) {
                 let repeats = part.split.is_none() || part.split == other.split;
-                // The images of one split must not stand in for another's missing namesakes.
+                // The images of one split must not stand in for another's missing ones of the same names.
                 let is_borrowed = || listing.split_of(&record.path.with_file_name("_")).is_some();
                 let agree = || {
                     ImageLabels::of(&part.dataset, record)
@@ -173,7 +173,7 @@ pub fn disagreement(listing: &Listing, one: &Path, other: &Path, image: &Path) -
 }
 
 /// The problems of a part that belongs to no split.
-fn stray(listing: &Listing, part: Part, originals: &CopyFinder) -> Vec<Problem> {
+fn problems_outside_splits(listing: &Listing, part: Part, originals: &CopyFinder) -> Vec<Problem> {
     let Part { place, mut dataset, .. } = part;
     let mut problems = std::mem::take(&mut dataset.problems);
     problems.retain(|problem| problem.kind.is_fatal());
