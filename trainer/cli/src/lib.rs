@@ -5,7 +5,6 @@ mod console;
 pub mod data;
 mod digest;
 mod recipe;
-mod report;
 mod runs;
 mod training;
 

@@ -20,6 +20,7 @@ pub struct Scorer {
 }
 
 /// The result of one evaluation.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Scores {
     /// The figures over all classes.
@@ -30,6 +31,15 @@ pub struct Scores {
     pub threshold: Option<f32>,
     /// The predictions, as JSON.
     pub results: Vec<u8>,
+    pub(crate) by_image: ImageScores,
+}
+
+/// How the predictions for each image met its labels.
+#[derive(Clone)]
+pub(crate) enum ImageScores {
+    Boxes(Box<BoxScores>),
+    /// The most likely class, and its score.
+    Classes(Vec<Option<(usize, f32)>>),
 }
 
 /// What a classifier said about the image at `index`.
@@ -95,20 +105,23 @@ impl Scorer {
         if evaluation.collective.ranks().rank > 0 {
             return Ok(None);
         }
-        let (figures, table, threshold, results) = if self.classifies {
+        let (figures, table, threshold, results, by_image) = if self.classifies {
             let guesses: Vec<Guess> = class_rows.iter().filter_map(|row| row.guess).collect();
             let accuracy = Accuracy::new(dataset.categories(), &guesses);
             let figures = CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect();
             let results = serde_json::to_vec(&prediction_rows(dataset, &class_rows))?;
-            (figures, tables::accuracy(&accuracy), None, results)
+            let mut answers = vec![None; dataset.len()];
+            class_rows.iter().for_each(|row| answers[row.index] = row.best);
+            (figures, tables::accuracy(&accuracy), None, results, ImageScores::Classes(answers))
         } else {
             let scores = BoxScores::new(dataset, &rows)?;
             let threshold = scores.suggested.map(|point| point.threshold as f32);
             let results = serde_json::to_vec(&named_rows(dataset, &rows))?;
-            (scores.stats.to_vec(), tables::boxes(&scores), threshold, results)
+            let (figures, table) = (scores.stats.to_vec(), tables::boxes(&scores));
+            (figures, table, threshold, results, ImageScores::Boxes(scores.into()))
         };
         let metrics = figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Ok(Some(Scores { metrics, table, threshold, results }))
+        Ok(Some(Scores { metrics, table, threshold, results, by_image }))
     }
 
     /// The names of the figures that it will report on `dataset`.

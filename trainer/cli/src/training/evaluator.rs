@@ -18,8 +18,8 @@ pub struct SplitEvaluator<'a> {
     pub settings_hash: String,
     /// On rank 0 only.
     pub latest: Option<Scores>,
-    /// Gets the table of classes of the weights that are kept.
-    pub table: &'a RefCell<String>,
+    /// Gets the scores of the weights that are kept.
+    pub kept: &'a RefCell<Option<Scores>>,
 }
 
 impl Evaluator<Profiled> for SplitEvaluator<'_> {
@@ -55,7 +55,7 @@ impl Evaluator<Profiled> for SplitEvaluator<'_> {
 
     fn keep(&mut self, at: &Evaluation<'_>) -> Result<(), BoxError> {
         let Some((scores, folder)) = self.latest.as_ref().zip(at.folder) else { return Ok(()) };
-        self.table.replace(scores.table.clone());
+        self.kept.replace(Some(scores.clone()));
         let file = folder.join(results_file(self.loader.dataset(), at.split));
         Ok(railkit_checkpoint::write_atomically(file, &scores.results)?)
     }

@@ -11,6 +11,7 @@ mod optimizer;
 mod output_dir;
 mod previous_split;
 mod profile;
+mod report;
 mod run;
 mod sanity;
 mod session;

@@ -8,7 +8,7 @@ use railkit_trainer::Collective;
 use crate::console::shown;
 use crate::data::{SPLIT_RECORD, identity};
 use crate::recipe::{self, Plan, Resume, Settings, TRAIN_LOADER, fold_count};
-use crate::report::REPORT;
+use super::report::REPORT;
 use crate::runs::{CONFIG, FOLDS, folds_in, has_events, is_run, run_folder_of};
 
 pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];

@@ -20,9 +20,9 @@ use super::evaluator::SplitEvaluator;
 use super::inputs::{Inputs, SplitData, SplitLoader, Weights};
 use super::profile::Profiled;
 use super::session::Session;
-use super::{facts, gpu_check, memory, optimizer, output_dir, sanity};
+use super::{facts, gpu_check, memory, optimizer, output_dir, report, sanity};
 use crate::console::{self, Summary};
-use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, SplitRecord};
+use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, Scores, SplitRecord};
 use crate::recipe::{self, FinalConfig, Resume, TRAIN_LOADER};
 use crate::{components, runs};
 
@@ -72,7 +72,7 @@ impl Session<'_> {
         memory::check(&mut task, &workload)?;
         let training = optimizer.map(|optimizer| (splits.remove(0).loader, optimizer));
 
-        let tables = vec![RefCell::new(String::new()); splits.len()];
+        let kept = vec![RefCell::new(None); splits.len()];
         let mut trainer = Trainer::new(settings, folder)
             .config(shared.clone())
             .metadata(weights::CONFIG, shared.to_string())
@@ -80,14 +80,14 @@ impl Session<'_> {
             .metadata(weights::TRAINED_ON, inputs.record.to_metadata())
             .hook(console::Progress::new(ranks.owns_console()));
         if ranks.writes_run() {
-            let scored = splits.first().map(|s| (s.split.to_string(), s.loader.dataset().clone()));
+            let scored = splits.first().map(|split| &**split.loader.dataset()).zip(kept.first());
             let shown = recipe::from_value(&shared, "the run")?;
             trainer = trainer
                 .hook(self.saving(&config, &inputs.record, output)?)
-                .hook(crate::report::hook(scored, shown.to_yaml()));
+                .hook(report::hook(scored, shown.to_yaml()));
         }
-        for (loaded, table) in splits.iter().zip(&tables) {
-            let evaluator = self.evaluator(&scope, &shared, loaded, table)?;
+        for (loaded, kept) in splits.iter().zip(&kept) {
+            let evaluator = self.evaluator(&scope, &shared, loaded, kept)?;
             trainer = match loaded.split {
                 Split::Test => trainer.test(loaded.split.to_string(), evaluator),
                 split => trainer.valid(split.to_string(), evaluator),
@@ -106,7 +106,8 @@ impl Session<'_> {
         };
         task.finish();
         if ranks.writes_run() && outcome.ending != Ending::Interrupted {
-            let table = tables.first().map(RefCell::take).unwrap_or_default();
+            let scores = kept.first().and_then(RefCell::take);
+            let table = scores.map(|scores| scores.table).unwrap_or_default();
             console::print_outcome(&outcome, table, output, started.elapsed())?;
         }
         Ok(outcome.ending)
@@ -243,7 +244,7 @@ impl Session<'_> {
         scope: &Scope,
         config: &Value,
         SplitLoader { key, loader, .. }: &'a SplitLoader,
-        table: &'a RefCell<String>,
+        kept: &'a RefCell<Option<Scores>>,
     ) -> anyhow::Result<SplitEvaluator<'a>> {
         let scorer = Scorer::new(scope.build("evaluator", &Arguments::new())?);
         scorer.check(loader.dataset())?;
@@ -252,6 +253,6 @@ impl Session<'_> {
         let settings_hash =
             crate::digest::sha256(json!([task, config[key]]).to_string().as_bytes());
         let is_unshared = self.settings.use_dist_eval_sampler == Some(false);
-        Ok(SplitEvaluator { scorer, loader, is_unshared, settings_hash, latest: None, table })
+        Ok(SplitEvaluator { scorer, loader, is_unshared, settings_hash, latest: None, kept })
     }
 }

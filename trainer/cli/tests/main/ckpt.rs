@@ -7,6 +7,7 @@ use railkit_checkpoint::{DType, Tensor, Weights};
 use serde_json::{Value, json};
 
 use crate::binary::{fails, succeeds};
+use crate::stored_run::{fixtures, rows};
 
 /// `{"model.module.bn.gamma": [value, value], "optimizer.step": 3}`.
 pub fn save(path: &Path, value: f32) {
@@ -71,7 +72,42 @@ fn convert_selects_renames_and_casts_but_spares_its_input() {
         fails(folder, &["ckpt", "convert", "a.safetensors", "./a.safetensors"])
             .contains("would be lost")
     );
-    assert!(fails(folder, &["ckpt", "convert", "a.safetensors", "c.pth"]).contains(".safetensors"));
+    assert!(fails(folder, &["ckpt", "convert", "a.safetensors", "c.onnx"]).contains(".safetensors"));
+}
+
+#[test]
+fn a_run_goes_to_a_pth_and_still_predicts_alike() {
+    let folder = fixtures();
+    let folder = folder.path();
+    succeeds(folder, &["ckpt", "convert", "run-v1", "flat.pth"]);
+    // The second time, it replaces its own file.
+    for _ in 0..2 {
+        succeeds(folder, &["ckpt", "convert", "run-v1", "nested.PT", "--under", "ema.module"]);
+    }
+    let tensors = |name: &str| Weights::load(folder.join(name)).unwrap().tensors;
+    let best = tensors("run-v1/model_best.safetensors");
+    assert_eq!(tensors("flat.pth"), best);
+    let nested = best.into_iter().map(|(name, tensor)| (format!("ema.module.{name}"), tensor));
+    assert_eq!(tensors("nested.PT"), nested.collect());
+
+    let found = ["run-v1", "flat.pth", "nested.PT"].map(|model| {
+        succeeds(folder, &["predict", model, "shapes.png", "--output-dir", "found", "--threshold", "0"]);
+        rows(&folder.join("found/detections.json"))
+    });
+    assert!(!found[0].is_empty() && found[1] == found[0] && found[2] == found[0]);
+    assert!(fs::read(folder.join("flat.pth")).unwrap().starts_with(b"PK"));
+    assert!(fails(folder, &["ckpt", "convert", "run-v1", "a.pth", "--under", "a."]).contains("dots"));
+}
+
+#[test]
+fn the_checkpoints_of_an_ema_run_stand_for_their_averaged_weights() {
+    let folder = fixtures();
+    let folder = folder.path();
+    let step = "run-v1/checkpoints/step-00000608";
+    succeeds(folder, &["ckpt", "average", step, step, "-o", "mean.safetensors"]);
+    let tensors = |name: &str| Weights::load(folder.join(name)).unwrap().tensors;
+    assert_eq!(tensors("mean.safetensors"), tensors(&format!("{step}/ema.safetensors")));
+    assert_ne!(tensors("mean.safetensors"), tensors(&format!("{step}/model.safetensors")));
 }
 
 #[test]

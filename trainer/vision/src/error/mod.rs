@@ -18,6 +18,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// Bytes that were given as an image are none, for this cause.
+    #[error("cannot decode the image: {0}")]
+    Undecodable(String),
     /// A file or folder cannot be used.
     #[error("{}: {}", shown(path), one_line(cause))]
     File {

@@ -18,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   railkit ckpt inspect rtdetr_r18vd.pth
   railkit ckpt convert rtdetr_r18vd.pth ema.safetensors --subtree ema.module --dtype f16
+  railkit ckpt convert run weights.pth --under model
   railkit ckpt average run/model_best.safetensors run/model_last.safetensors -o mean.safetensors";
 
 #[derive(clap::Args)]
@@ -40,11 +41,11 @@ enum Action {
         #[arg(long)]
         verify: bool,
     },
-    /// Write any checkpoint as safetensors
+    /// Write any checkpoint as safetensors or as a PyTorch .pth
     Convert {
         /// A safetensors, PyTorch, MindSpore or Paddle file, or a run for its best weights
         input: PathBuf,
-        /// The safetensors file to write
+        /// The file to write: .safetensors, or .pth or .pt for torch.load
         output: PathBuf,
         #[command(flatten)]
         options: Options,
@@ -54,7 +55,7 @@ enum Action {
         /// The checkpoints, oldest first
         #[arg(required = true, num_args = 2..)]
         inputs: Vec<PathBuf>,
-        /// The safetensors file to write
+        /// The file to write: .safetensors, or .pth or .pt for torch.load
         #[arg(short, long)]
         output: PathBuf,
         #[command(flatten)]
@@ -73,6 +74,9 @@ struct Options {
     /// A YAML file with `rename` rules and perhaps a `subtree`
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
+    /// Put all tensors under this name, such as model or ema.module; in a .pth that makes nested dicts
+    #[arg(long, value_name = "NAME", value_parser = dotted_name)]
+    under: Option<String>,
     /// Store floats as f32, f16 or bf16
     #[arg(long, value_name = "TYPE", value_parser = float_type)]
     dtype: Option<DType>,
@@ -88,14 +92,15 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
         Action::Convert { input, output, options } => {
             let input = open(&input)?;
             let output = Output::new(&output, &[input.path()], options.force)?;
-            output.save(convert(&input, &options.rules()?)?, options.dtype)
+            output.save(convert(&input, &options.rules()?)?, options.dtype, options.under.as_deref())
         }
         Action::Average { inputs, output, options } => {
             let files = inputs.iter().map(WeightsFile::open);
             let files = files.collect::<Result<Vec<_>>>()?;
             let paths: Vec<_> = files.iter().map(|file| file.path.as_path()).collect();
             let output = Output::new(&output, &paths, options.force)?;
-            output.save(average::mean(files, &options.rules()?, registry)?, options.dtype)
+            let mean = average::mean(files, &options.rules()?, registry)?;
+            output.save(mean, options.dtype, options.under.as_deref())
         }
     }
 }
@@ -121,6 +126,13 @@ impl Options {
 
 fn preset(name: &str) -> Result<Preset, serde_json::Error> {
     serde_json::from_value(name.to_lowercase().into())
+}
+
+fn dotted_name(name: &str) -> Result<String, &'static str> {
+    if name.split('.').any(str::is_empty) {
+        return Err("give keys joined by dots, such as model or ema.module");
+    }
+    Ok(name.into())
 }
 
 fn float_type(name: &str) -> Result<DType, &'static str> {

@@ -11,17 +11,21 @@ use crate::weights::make_shareable;
 
 /// The metadata by which these commands know their own files.
 const MARK: (&str, &str) = ("written_by", "railkit ckpt");
-const FOREIGN_EXTENSIONS: [&str; 5] = ["pth", "pt", "ckpt", "pdparams", "onnx"];
+const PYTORCH_EXTENSIONS: [&str; 3] = ["pth", "pt", "bin"];
+const UNWRITTEN_EXTENSIONS: [&str; 3] = ["ckpt", "pdparams", "onnx"];
 
 /// A path that may be written.
-pub(super) struct Output<'a>(&'a Path);
+pub(super) struct Output<'a> {
+    path: &'a Path,
+    is_pytorch: bool,
+}
 
 impl<'a> Output<'a> {
     pub fn new(path: &'a Path, inputs: &[&Path], force: bool) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         ensure!(
-            !FOREIGN_EXTENSIONS.contains(&&*extension),
-            "railkit writes safetensors, so {} would mislead; end it in .safetensors",
+            !UNWRITTEN_EXTENSIONS.contains(&&*extension),
+            "railkit writes safetensors and PyTorch files, so {} would mislead; end it in .safetensors or .pth",
             shown(path)
         );
         ensure!(!path.is_dir(), "{} is a folder; name the file to write", shown(path));
@@ -31,10 +35,10 @@ impl<'a> Output<'a> {
                 shown(path)
             );
         }
-        Ok(Self(path))
+        Ok(Self { path, is_pytorch: PYTORCH_EXTENSIONS.contains(&&*extension) })
     }
 
-    pub fn save(self, mut weights: Weights, dtype: Option<DType>) -> Result<()> {
+    pub fn save(self, mut weights: Weights, dtype: Option<DType>, under: Option<&str>) -> Result<()> {
         if let Some(dtype) = dtype {
             // A counter soon outgrows what 16 bits can count.
             let tensors = weights.tensors.iter_mut().filter(|(name, _)| !is_batch_counter(name));
@@ -52,9 +56,17 @@ impl<'a> Output<'a> {
         // Another framework's name gives way to the one that Accelerate asks for.
         weights.metadata.remove("format");
         weights.metadata.insert(MARK.0.into(), MARK.1.into());
-        weights.save(self.0)?;
+        if let Some(prefix) = under {
+            let prefixed = |(name, tensor)| (format!("{prefix}.{name}"), tensor);
+            weights.tensors = weights.tensors.into_iter().map(prefixed).collect();
+        }
+        if self.is_pytorch {
+            weights.save_pth_nested(self.path, under.as_slice())?;
+        } else {
+            weights.save(self.path)?;
+        }
         let tensors = counted(weights.tensors.len(), "tensor");
-        Ok(writeln!(stdout(), "wrote {tensors} to {}", shown(self.0))?)
+        Ok(writeln!(stdout(), "wrote {tensors} to {}", shown(self.path))?)
     }
 }
 

@@ -26,6 +26,12 @@ impl Image {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         decode(path.as_ref(), MAX_PIXELS, |_| true)
     }
+
+    /// As [`Self::open`], for a file's content, such as an upload.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let job = |file: &mut _, format| to_image(read_pixels(file, format, MAX_PIXELS)?, |_| true);
+        with_format(Cursor::new(bytes), job).map_err(Error::Undecodable)
+    }
 }
 
 /// What a file says before its pixels.
@@ -99,17 +105,21 @@ pub(crate) fn decode(
     max_pixels: usize,
     upright: impl FnOnce(Header) -> bool,
 ) -> Result<Image> {
-    read(path, |file, format| {
-        let (pixels, header) = read_pixels(file, format, max_pixels)?;
-        let Size { width, height } = header.stored;
-        let pixels = RgbImage::from_raw(width, height, pixels).ok_or(Fault::Truncated)?;
-        let mut image = DynamicImage::from(pixels);
-        if upright(header) {
-            image.apply_orientation(header.orientation);
-        }
-        Image::from_rgb(Size::new(image.width(), image.height()), image.into_bytes())
-            .ok_or_else(|| Fault::Damaged("it has no pixels".into()))
-    })
+    read(path, |file, format| to_image(read_pixels(file, format, max_pixels)?, upright))
+}
+
+fn to_image(
+    (pixels, header): (Vec<u8>, Header),
+    upright: impl FnOnce(Header) -> bool,
+) -> Result<Image, Fault> {
+    let Size { width, height } = header.stored;
+    let pixels = RgbImage::from_raw(width, height, pixels).ok_or(Fault::Truncated)?;
+    let mut image = DynamicImage::from(pixels);
+    if upright(header) {
+        image.apply_orientation(header.orientation);
+    }
+    Image::from_rgb(Size::new(image.width(), image.height()), image.into_bytes())
+        .ok_or_else(|| Fault::Damaged("it has no pixels".into()))
 }
 
 /// Opens a file for `job`, and names the file and its format in any error.
@@ -122,9 +132,16 @@ fn read<T>(
     if !path.metadata().map_err(unreadable)?.is_file() {
         return Err(Error::file(path, "this is no regular file, but a pipe, device or folder"));
     }
-    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    let format = format_of(file.fill_buf().map_err(unreadable)?);
-    let format = format.map_err(|cause| Error::file(path, cause))?;
+    let file = BufReader::new(File::open(path).map_err(unreadable)?);
+    with_format(file, job).map_err(|cause| Error::file(path, cause))
+}
+
+/// Tells the format of `file` for `job`, and puts any fault into words.
+fn with_format<F: BufRead + Seek, T>(
+    mut file: F,
+    job: impl FnOnce(&mut F, ImageFormat) -> Result<T, Fault>,
+) -> Result<T, String> {
+    let format = format_of(file.fill_buf().map_err(|cause| cause.to_string())?)?;
     job(&mut file, format).map_err(|mut fault| {
         // These formats' decoders do not tell an early end from other damage.
         if matches!((&fault, format), (Fault::Damaged(_), ImageFormat::WebP | ImageFormat::Gif))
@@ -132,7 +149,7 @@ fn read<T>(
         {
             fault = Fault::Truncated;
         }
-        Error::file(path, fault.explain(format))
+        fault.explain(format)
     })
 }
 
@@ -146,7 +163,7 @@ fn read_header(file: &mut BufReader<File>, format: ImageFormat) -> Result<Header
 
 /// The RGB bytes, in the stored orientation.
 fn read_pixels(
-    file: &mut BufReader<File>,
+    file: &mut (impl Read + Seek),
     format: ImageFormat,
     max_pixels: usize,
 ) -> Result<(Vec<u8>, Header), Fault> {
