@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Matched, Origin, Preset, Report, Rule, Rules, Shapes, match_up, shapes};
+use super::{Matched, SourceTensor, Preset, Report, Rule, Rules, Shapes, match_up, shapes};
 use crate::Checkpoint;
 
 /// Enough tensors to find a common prefix, and few enough to answer at once for any file.
@@ -44,14 +44,14 @@ struct PrefixChange {
     to: String,
 }
 
-fn best_change(stored: &BTreeMap<String, Origin<'_>>, model: &Shapes) -> Option<PrefixChange> {
+fn best_change(stored: &BTreeMap<String, SourceTensor<'_>>, model: &Shapes) -> Option<PrefixChange> {
     let presets = [None, Some(Preset::MindSpore), Some(Preset::Paddle)];
     let changes = presets.into_iter().filter_map(|preset| best_prefix(stored, model, preset));
     changes.min_by_key(|change| Reverse(change.count))
 }
 
 pub(super) fn on_no_match(
-    stored: &BTreeMap<String, Origin<'_>>,
+    stored: &BTreeMap<String, SourceTensor<'_>>,
     model: &Shapes,
     report: &Report,
 ) -> String {
@@ -83,7 +83,7 @@ pub(super) fn on_no_match(
 
 /// The change of prefix that makes the most names and shapes agree.
 fn best_prefix(
-    stored: &BTreeMap<String, Origin<'_>>,
+    stored: &BTreeMap<String, SourceTensor<'_>>,
     model: &Shapes,
     preset: Option<Preset>,
 ) -> Option<PrefixChange> {

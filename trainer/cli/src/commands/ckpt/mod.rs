@@ -96,7 +96,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
         }
         Action::Average { inputs, output, options } => {
             let files = inputs.iter().map(WeightsFile::open);
-            let files = files.collect::<Result<Vec<_>>>()?;
+            let files = files.collect::<Result<Vec<_>, _>>()?;
             let paths: Vec<_> = files.iter().map(|file| file.path.as_path()).collect();
             let output = Output::new(&output, &paths, options.force)?;
             let mean = average::mean(files, &options.rules()?, registry)?;

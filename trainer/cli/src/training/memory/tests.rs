@@ -26,7 +26,7 @@ impl Run {
         let mut shapes = Shapes::default();
         shapes.images = 5000;
         Self {
-            task: components::task(&registry, &config, &runtime).unwrap(),
+            task: components::task(&registry, config.tree(), &runtime).unwrap(),
             dataset: shapes.open().unwrap(),
             optimizer: OptimizerSettings::new(Algorithm::AdamW, 0.1),
             ranks: Ranks::ALONE,
