@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::cpu::Cpu;
 use crate::memory::HostMemory;
-use crate::ops::{self, Check, ConvShape, Kernels};
+use crate::ops::{Check, ConvShape, Kernels, Reference};
 use crate::{Buffer, DType, Element, Level, Place, Result, Span, SpanMut};
 
 /// A unit of work for [`Device::run`]. They are all in [`ops`](crate::ops).
@@ -26,6 +26,14 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
     }
 
     fn has_bf16(&self) -> bool;
+
+    fn has_f64(&self) -> bool {
+        false
+    }
+
+    fn has_tensor_kernels(&self) -> bool {
+        true
+    }
 
     fn fuses_input(&self, _shape: &ConvShape) -> bool {
         true
@@ -52,19 +60,15 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
     }
 }
 
-struct Reference;
-
-impl ops::ConvKernels for Reference {}
-impl ops::ElementwiseKernels for Reference {}
-impl ops::LossKernels for Reference {}
-impl ops::NormKernels for Reference {}
-impl ops::PoolKernels for Reference {}
-impl ops::UpdateKernels for Reference {}
 impl Kernels for Reference {}
 
 impl Backend for Reference {
     fn describe(&self) -> String {
         "reference".into()
+    }
+
+    fn has_f64(&self) -> bool {
+        true
     }
 
     fn has_bf16(&self) -> bool {
@@ -113,6 +117,17 @@ impl Device {
     /// Whether the device has bf16 instructions. bf16 spans work either way, but gain little without.
     pub fn has_bf16(&self) -> bool {
         self.backend.has_bf16()
+    }
+
+    /// Whether operations take `f64`, which only the reference does.
+    pub fn has_f64(&self) -> bool {
+        self.backend.has_f64()
+    }
+
+    /// Whether the device runs the operations on tensors of any rank, from
+    /// [`Pointwise`](crate::ops::Pointwise) to [`Attention`](crate::ops::Attention). CUDA does not.
+    pub fn has_tensor_kernels(&self) -> bool {
+        self.backend.has_tensor_kernels()
     }
 
     /// Whether this convolution is faster on an [`Operand::Normalised`](crate::ops::Operand) input

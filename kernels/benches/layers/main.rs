@@ -9,7 +9,8 @@ mod machine;
 use std::time::Instant;
 
 use railkit_kernels::ops::{
-    Activation, ConvBackward, ConvForward, ConvShape, Convert, Dims, Gate, InputGradient, Operand,
+    Activation, ActivationBackward, ConvBackward, ConvForward, ConvShape, Convert, Dims,
+    InputGradient, Operand,
 };
 use railkit_kernels::{Buffer, DType, Device, Result};
 
@@ -91,8 +92,13 @@ impl Layer {
         let [affine, gate_sums, slopes, sums] = &mut self.tables;
         let (shape, is_first) = (self.shape, self.shape.input.c == 3);
         let (input, affine, activation) = (input.span(), affine.span(), Activation::Relu);
-        let gate =
-            Some(Gate { input, affine, activation, output: None, sums: gate_sums.span_mut() });
+        let activation_backward = Some(ActivationBackward {
+            input,
+            affine,
+            activation,
+            output: None,
+            sums: gate_sums.span_mut(),
+        });
         let input =
             if is_first { input.into() } else { Operand::Normalised { input, affine, activation } };
         let outcome = if backward {
@@ -100,8 +106,11 @@ impl Layer {
             let grad = Operand::NormGradient { grad, input: output.span(), slopes };
             let mut operation = ConvBackward::new(shape, input, &*weights, grad);
             let values = grad_input.span_mut();
-            operation.grad_input =
-                (!is_first).then_some(InputGradient { values, accumulate: false, gate });
+            operation.grad_input = (!is_first).then_some(InputGradient {
+                values,
+                accumulate: false,
+                activation_backward,
+            });
             operation.grad_weights = Some(grad_weights.span_mut());
             device.run(operation)
         } else {

@@ -10,7 +10,7 @@ use super::source::Source;
 use super::sums::add;
 use crate::Result;
 use crate::ops::{
-    ActivationBackward, Combine, Convert, Dims, ElementwiseKernels, NormalisePixels, Operand, Zero,
+    ClampBackward, Combine, Convert, Dims, ElementwiseKernels, NormalisePixels, Operand, Zero,
 };
 
 /// Elements per task: a multiple of three vectors, for whole colour pixels.
@@ -74,7 +74,7 @@ impl ElementwiseKernels for Cpu {
         })
     }
 
-    fn activation_backward(&self, operation: ActivationBackward) -> Result<()> {
+    fn clamp_backward(&self, operation: ClampBackward) -> Result<()> {
         let bounds = operation.activation.bounds();
         with_float!(operation.output.dtype(), |T| {
             let output = operation.output.host::<T>()?.chunks(CHUNK);

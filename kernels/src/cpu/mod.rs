@@ -18,6 +18,7 @@ mod pool;
 mod sink;
 mod source;
 mod sums;
+mod tensor;
 mod transfer;
 mod transpose;
 mod update;

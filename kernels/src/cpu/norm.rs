@@ -9,7 +9,8 @@ use super::sink::{Results, Sink};
 use super::source::Source;
 use super::sums::{ChannelSums, add_to_sums};
 use crate::ops::{
-    Convert, Dims, ElementwiseKernels, InputGradient, NormGate, NormKernels, NormSums, Operand,
+    Convert, Dims, ElementwiseKernels, InputGradient, NormAffine, NormGradientSums, NormKernels,
+    NormSlopes, NormSums, Operand,
 };
 use crate::{Result, SpanMut};
 
@@ -23,10 +24,22 @@ impl NormKernels for Cpu {
         ))
     }
 
-    fn norm_gate(&self, operation: NormGate) -> Result<()> {
+    // These two work on a few values per channel, for which their definitions are fast enough.
+    fn norm_affine(&self, operation: NormAffine) -> Result<()> {
+        operation.reference()
+    }
+
+    fn norm_slopes(&self, operation: NormSlopes) -> Result<()> {
+        operation.reference()
+    }
+
+    fn norm_gradient_sums(&self, operation: NormGradientSums) -> Result<()> {
         let stream = Stream::new(operation.dims);
-        let target =
-            InputGradient { values: operation.grad, accumulate: true, gate: Some(operation.gate) };
+        let target = InputGradient {
+            values: operation.grad,
+            accumulate: true,
+            activation_backward: Some(operation.activation_backward),
+        };
         let sink = Sink::backward(&self.workers, (stream.dims, stream.groups), target)?;
         let zeros = Results { values: &vec![0.0; stream.pitch], row: 0, pixel: 0 };
         with_simd!(self, |simd| {

@@ -1,5 +1,5 @@
 //! Writes a patch of results from a task's scratch memory to the output, and does on the way what
-//! follows the operation: bias, residual and activation, or accumulation and a norm's gate.
+//! follows the operation: bias, residual and activation, or accumulation and an activation's gradient.
 
 use std::ops::Range;
 
@@ -58,9 +58,18 @@ struct Target<'a, T> {
 #[derive(Clone, Copy)]
 enum Step<'a, T> {
     Store,
-    Finish { scale: Option<&'a [f32]>, bias: Option<&'a [f32]>, residual: Option<&'a [T]> },
+    Finish {
+        scale: Option<&'a [f32]>,
+        bias: Option<&'a [f32]>,
+        residual: Option<&'a [T]>,
+    },
     Add,
-    Gate { accumulate: bool, input: &'a [T], output: Option<&'a [T]>, affine: &'a [f32] },
+    ActivationBackward {
+        accumulate: bool,
+        input: &'a [T],
+        output: Option<&'a [T]>,
+        affine: &'a [f32],
+    },
 }
 
 impl<'a> Sink<'a> {
@@ -170,21 +179,25 @@ impl<'a, T: Float> Target<'a, T> {
 
     fn backward(gradient: InputGradient<'a>) -> Result<(Self, Option<SpanMut<'a>>)> {
         let (values, accumulate) = (Shared::new(gradient.values.host()?), gradient.accumulate);
-        let Some(gate) = gradient.gate else {
+        let Some(activation_backward) = gradient.activation_backward else {
             let step = if accumulate { Step::Add } else { Step::Store };
             return Ok((Self { values, step, bounds: Activation::Identity.bounds() }, None));
         };
-        let output = gate.output.map(Span::host).transpose()?;
-        let (input, affine) = (gate.input.host()?, gate.affine.host()?);
-        let step = Step::Gate { accumulate, input, output, affine };
-        Ok((Self { values, step, bounds: gate.activation.bounds() }, Some(gate.sums)))
+        let output = activation_backward.output.map(Span::host).transpose()?;
+        let (input, affine) =
+            (activation_backward.input.host()?, activation_backward.affine.host()?);
+        let step = Step::ActivationBackward { accumulate, input, output, affine };
+        Ok((
+            Self { values, step, bounds: activation_backward.activation.bounds() },
+            Some(activation_backward.sums),
+        ))
     }
 
     fn maps(&self) -> impl Iterator<Item = *const T> {
         let read = match self.step {
             Step::Store | Step::Add => [None, None],
             Step::Finish { residual, .. } => [residual, None],
-            Step::Gate { input, output, .. } => [Some(input), output],
+            Step::ActivationBackward { input, output, .. } => [Some(input), output],
         };
         read.into_iter().flatten().map(<[T]>::as_ptr).chain([self.values.as_ptr().cast_const()])
     }
@@ -231,7 +244,7 @@ impl<'a, T: Float> Target<'a, T> {
                         },
                     );
                 }
-                Step::Gate { accumulate, input, output, affine } => {
+                Step::ActivationBackward { accumulate, input, output, affine } => {
                     let (input, output) =
                         (transfer.maps(input), output.map(|maps| transfer.maps(maps)));
                     let rows = [0, 1, 2].map(|row| Row::Each(&affine[row * transfer.maps.pixel..]));

@@ -99,6 +99,10 @@ impl Backend for Cuda {
         true
     }
 
+    fn has_tensor_kernels(&self) -> bool {
+        false
+    }
+
     fn fuses_input(&self, _: &ConvShape) -> bool {
         false
     }

@@ -23,6 +23,9 @@ pub enum DType {
     U8,
     /// `u32`.
     U32,
+    /// `f64`, which only [`Device::reference`](crate::Device::reference) computes in. It is no
+    /// [`Element`], so that a float literal still stands for an `f32`: see [`Span::to_f64`].
+    F64,
 }
 
 impl DType {
@@ -30,6 +33,7 @@ impl DType {
     pub const fn size(self) -> usize {
         match self {
             Self::F32 | Self::U32 => 4,
+            Self::F64 => 8,
             Self::Bf16 => 2,
             Self::U8 => 1,
         }
@@ -43,6 +47,7 @@ impl fmt::Display for DType {
             Self::Bf16 => "bf16",
             Self::U8 => "u8",
             Self::U32 => "u32",
+            Self::F64 => "f64",
         })
     }
 }

@@ -78,15 +78,34 @@ impl<'a> Span<'a> {
         Ok(unsafe { std::slice::from_raw_parts(self.address as *const T, self.len) })
     }
 
+    /// The same memory as elements of another type, for which it must be aligned and sized.
+    pub fn reinterpret(self, dtype: DType) -> Result<Self> {
+        let (size, bytes) = (dtype.size(), self.byte_len());
+        if !self.address.is_multiple_of(size) || !bytes.is_multiple_of(size) {
+            let reason = format!("{bytes} bytes at {:#x} are no whole {dtype}s", self.address);
+            return Err(Error::Invalid { operation: "reinterpreting a span", reason });
+        }
+        Ok(Self { len: bytes / size, dtype, ..self })
+    }
+
     /// The same memory as `u8` elements.
     pub(crate) fn bytes(self) -> Self {
         Self { len: self.byte_len(), dtype: DType::U8, ..self }
     }
 
-    /// A copy of host `f32` or `bf16` elements, for the references.
-    pub(crate) fn to_f64(self) -> Result<Vec<f64>> {
+    /// A copy of host floats of any type.
+    pub fn to_f64(self) -> Result<Vec<f64>> {
         Ok(match self.dtype {
             DType::Bf16 => self.host::<bf16>()?.iter().map(|value| value.to_f64()).collect(),
+            DType::F64 => self
+                .bytes()
+                .host::<u8>()?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(f64::from_ne_bytes)
+                .collect(),
             _ => self.host::<f32>()?.iter().map(|&value| value.into()).collect(),
         })
     }
@@ -160,21 +179,29 @@ impl<'a> SpanMut<'a> {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.span.address as *mut T, self.span.len) })
     }
 
+    /// As [`Span::reinterpret`].
+    pub fn reinterpret(self, dtype: DType) -> Result<Self> {
+        Ok(Self { span: self.span.reinterpret(dtype)?, borrow: PhantomData })
+    }
+
     /// The same memory as `u8` elements.
     pub(crate) fn bytes(self) -> Self {
         Self { span: self.span.bytes(), borrow: PhantomData }
     }
 
-    /// Rounds a reference's result into host `f32` or `bf16` elements, adding to them if asked.
+    /// Rounds a reference's result into host floats of any type, adding to them if asked.
     pub(crate) fn store_f64(&mut self, values: &[f64], accumulate: bool) -> Result<()> {
         let old = if accumulate { self.span.to_f64()? } else { vec![0.0; self.len()] };
-        let new = old.iter().zip(values).map(|(old, value)| (old + value) as f32);
-        if self.dtype() == DType::Bf16 {
-            let target = self.reborrow().host::<bf16>()?;
-            target.iter_mut().zip(new).for_each(|(to, value)| *to = bf16::from_f32(value));
-        } else {
-            self.reborrow().host::<f32>()?.iter_mut().zip(new).for_each(|(to, value)| *to = value);
+        let new = old.iter().zip(values).map(|(old, value)| old + value);
+        match self.dtype() {
+            DType::Bf16 => self.fill(new.map(|value| bf16::from_f32(value as f32))),
+            DType::F64 => self.reborrow().bytes().fill(new.flat_map(f64::to_ne_bytes)),
+            _ => self.fill(new.map(|value| value as f32)),
         }
+    }
+
+    fn fill<T: Element>(&mut self, values: impl Iterator<Item = T>) -> Result<()> {
+        self.reborrow().host()?.iter_mut().zip(values).for_each(|(to, value)| *to = value);
         Ok(())
     }
 }

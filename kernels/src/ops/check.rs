@@ -5,6 +5,8 @@ use crate::{DType, Error, Place, Result, Span, SpanMut};
 pub(crate) struct Check {
     operation: &'static str,
     place: Place,
+    /// Whether `f64` may stand for the other float types.
+    allows_f64: bool,
 }
 
 /// An argument that may be absent, mutable or both.
@@ -38,7 +40,11 @@ impl Argument for &Option<SpanMut<'_>> {
 
 impl Check {
     pub(crate) fn new(operation: &'static str, place: Place) -> Self {
-        Self { operation, place }
+        Self { operation, place, allows_f64: false }
+    }
+
+    pub(crate) fn allowing_f64(self, allows_f64: bool) -> Self {
+        Self { allows_f64, ..self }
     }
 
     pub(crate) fn span(
@@ -61,13 +67,28 @@ impl Check {
     }
 
     pub(crate) fn f32(&self, name: &'static str, span: impl Argument, len: usize) -> Result<()> {
-        self.span(name, span, DType::F32, len)
+        let is_f64 = self.allows_f64 && span.view().is_some_and(|span| span.dtype() == DType::F64);
+        self.span(name, span, if is_f64 { DType::F64 } else { DType::F32 }, len)
+    }
+
+    /// An argument of any float type, whatever the others have.
+    pub(crate) fn floats(&self, name: &'static str, span: impl Argument, len: usize) -> Result<()> {
+        let Some(span) = span.view() else { return Ok(()) };
+        self.span(name, span, self.float(name, span.dtype())?, len)
+    }
+
+    /// The number of elements in `shape`, which may be zero but not absurd.
+    pub(crate) fn elements(&self, shape: &[usize]) -> Result<usize> {
+        let bound = shape.iter().map(|&len| len.max(1)).fold(1, usize::saturating_mul);
+        self.that(bound < usize::MAX >> 8, || format!("the shape {shape:?} is too large"))?;
+        Ok(shape.iter().product())
     }
 
     /// Passes on the type of an operation's activations, if it is one that they may have.
     pub(crate) fn float(&self, argument: &'static str, actual: DType) -> Result<DType> {
         match actual {
             DType::F32 | DType::Bf16 => Ok(actual),
+            DType::F64 if self.allows_f64 => Ok(actual),
             _ => {
                 let operation = self.operation;
                 Err(Error::Type { operation, argument, expected: DType::F32, actual })

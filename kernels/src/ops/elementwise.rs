@@ -5,7 +5,7 @@ use crate::{DType, Result, Span, SpanMut};
 
 operations!(ElementwiseKernels {
     combine: Combine<'_>,
-    activation_backward: ActivationBackward<'_>,
+    clamp_backward: ClampBackward<'_>,
     convert: Convert<'_>,
     zero: Zero<'_>,
     normalise_pixels: NormalisePixels<'_>,
@@ -44,9 +44,9 @@ impl Combine<'_> {
     }
 }
 
-/// Zeroes a gradient where an activation clamped. After a norm, a [`Gate`](super::Gate) does this.
+/// Zeroes a gradient where an activation clamped. After a norm, an [`ActivationBackward`](super::ActivationBackward) does this.
 #[derive(Debug)]
-pub struct ActivationBackward<'a> {
+pub struct ClampBackward<'a> {
     /// The activation.
     pub activation: Activation,
     /// Its output.
@@ -55,7 +55,7 @@ pub struct ActivationBackward<'a> {
     pub grad: SpanMut<'a>,
 }
 
-impl ActivationBackward<'_> {
+impl ClampBackward<'_> {
     fn check(&self, check: &Check) -> Result<()> {
         let dtype = check.float("output", self.output.dtype())?;
         check.span("output", self.output, dtype, self.output.len())?;

@@ -1,14 +1,18 @@
 //! The operations, as plain structs for [`Device::run`](crate::Device::run).
 //!
 //! Activations are NHWC and `f32` or `bf16`, of one type within an operation. Parameters, their
-//! gradients and per-channel values are always `f32`. Each file holds the arguments, their checks
-//! and the plain reference that defines the result.
+//! gradients and per-channel values are always `f32`. The reference also takes `f64` for all of these.
+//! Each file holds the arguments, their checks and the plain reference that defines the result.
 
-/// Declares a family of operations as a trait with one method each. A method's default is the
-/// operation's `reference`, and a backend sees only arguments that have passed its `check`.
+/// Declares a family of operations as a trait with one method each. Every backend states what
+/// it does for each, and sees only arguments that have passed the operation's `check`.
 macro_rules! operations {
     ($family:ident { $($method:ident: $operation:ty),* $(,)? }) => {
         pub(crate) trait $family {$(
+            fn $method(&self, operation: $operation) -> $crate::Result<()>;
+        )*}
+
+        impl $family for $crate::ops::Reference {$(
             fn $method(&self, operation: $operation) -> $crate::Result<()> {
                 operation.reference()
             }
@@ -16,7 +20,8 @@ macro_rules! operations {
 
         $(impl $crate::Operation for $operation {
             fn run_on(self, device: &$crate::Device) -> $crate::Result<()> {
-                self.check(&$crate::ops::Check::new(stringify!($method), device.place()))?;
+                let check = $crate::ops::Check::new(stringify!($method), device.place());
+                self.check(&check.allowing_f64(device.has_f64()))?;
                 device.backend.$method(self)
             }
         })*
@@ -31,6 +36,7 @@ mod norm;
 mod operand;
 mod pool;
 mod shape;
+mod tensor;
 mod update;
 
 pub(crate) use check::Check;
@@ -42,11 +48,21 @@ pub use norm::*;
 pub use operand::*;
 pub use pool::*;
 pub use shape::*;
+pub use tensor::*;
 #[allow(unused_imports, reason = "the family may be empty")]
 pub use update::*;
 
+/// The backend that runs each operation's plain definition.
+pub(crate) struct Reference;
+
 /// Every family of operations.
 pub(crate) trait Kernels:
-    ConvKernels + ElementwiseKernels + LossKernels + NormKernels + PoolKernels + UpdateKernels
+    ConvKernels
+    + ElementwiseKernels
+    + LossKernels
+    + NormKernels
+    + PoolKernels
+    + TensorKernels
+    + UpdateKernels
 {
 }

@@ -1,7 +1,7 @@
 //! Batch norm, in the steps between which ranks may add up their sums.
 //!
 //! Forward: sums (from a convolution or [`NormSums`]), [`NormAffine`], then any reader of an
-//! [`Operand::Normalised`](super::Operand). Backward: a [`Gate`], [`NormSlopes`], then any reader
+//! [`Operand::Normalised`](super::Operand). Backward: an [`ActivationBackward`], [`NormSlopes`], then any reader
 //! of an [`Operand::NormGradient`](super::Operand).
 
 use super::{Activation, Check, Dims};
@@ -10,7 +10,7 @@ use crate::{DType, Result, Span, SpanMut};
 operations!(NormKernels {
     norm_sums: NormSums<'_>,
     norm_affine: NormAffine<'_>,
-    norm_gate: NormGate<'_>,
+    norm_gradient_sums: NormGradientSums<'_>,
     norm_slopes: NormSlopes<'_>,
 });
 
@@ -83,18 +83,18 @@ impl NormAffine<'_> {
         check.f32("affine", &self.affine, 4 * channels)
     }
 
-    fn reference(self) -> Result<()> {
+    pub(crate) fn reference(mut self) -> Result<()> {
         let (gamma, beta) = (self.gamma.host::<f32>()?, self.beta.host::<f32>()?);
         let running_mean = self.running_mean.host::<f32>()?;
         let running_var = self.running_var.host::<f32>()?;
-        let sums = self.sums.map(Span::host::<f32>).transpose()?;
-        let (affine, channels) = (self.affine.host::<f32>()?, gamma.len());
+        let sums = self.sums.map(Span::to_f64).transpose()?;
+        let (mut affine, channels) = (vec![0.0; self.affine.len()], gamma.len());
         for c in 0..channels {
             let (mut mean, mut variance) = (f64::from(running_mean[c]), f64::from(running_var[c]));
-            if let Some(sums) = sums {
-                let count = f64::from(sums[2 * channels]);
-                mean = f64::from(sums[c]) / count;
-                variance = (f64::from(sums[channels + c]) / count - mean * mean).max(0.0);
+            if let Some(sums) = &sums {
+                let count = sums[2 * channels];
+                mean = sums[c] / count;
+                variance = (sums[channels + c] / count - mean * mean).max(0.0);
                 if sums[c].is_finite() && sums[channels + c].is_finite() {
                     let unbiased = variance * count / (count - 1.0).max(1.0);
                     running_mean[c] += self.momentum * (mean as f32 - running_mean[c]);
@@ -105,17 +105,17 @@ impl NormAffine<'_> {
             let scale = f64::from(gamma[c]) * inverse_deviation;
             let rows = [scale, f64::from(beta[c]) - scale * mean, mean, inverse_deviation];
             for (row, value) in rows.into_iter().enumerate() {
-                affine[row * channels + c] = value as f32;
+                affine[row * channels + c] = value;
             }
         }
-        Ok(())
+        self.affine.store_f64(&affine, false)
     }
 }
 
 /// The first half of a norm's backward pass: it zeroes the gradient, in place, where the activation
 /// clamped, and sums what is left. That is also the gradient of a residual.
 #[derive(Debug)]
-pub struct Gate<'a> {
+pub struct ActivationBackward<'a> {
     /// The norm's input.
     pub input: Span<'a>,
     /// From [`NormAffine`].
@@ -136,17 +136,17 @@ pub struct InputGradient<'a> {
     pub values: SpanMut<'a>,
     /// Whether to add to `values` rather than overwrite them.
     pub accumulate: bool,
-    /// The gate of the norm that made the input, applied after the addition. Pass it with the last
+    /// For the norm that made the input, applied after the addition. Pass it with the last
     /// contribution to this gradient, to save a pass over memory.
-    pub gate: Option<Gate<'a>>,
+    pub activation_backward: Option<ActivationBackward<'a>>,
 }
 
-impl Gate<'_> {
+impl ActivationBackward<'_> {
     fn check(&self, check: &Check, dtype: DType, dims: Dims) -> Result<()> {
-        check.span("gate.input", self.input, dtype, dims.elements())?;
-        check.span("gate.output", self.output, dtype, dims.elements())?;
-        check.f32("gate.affine", self.affine, 4 * dims.c)?;
-        check.f32("gate.sums", &self.sums, 2 * dims.c + 1)
+        check.span("activation_backward.input", self.input, dtype, dims.elements())?;
+        check.span("activation_backward.output", self.output, dtype, dims.elements())?;
+        check.f32("activation_backward.affine", self.affine, 4 * dims.c)?;
+        check.f32("activation_backward.sums", &self.sums, 2 * dims.c + 1)
     }
 
     fn reference(mut self, dims: Dims, grad: &mut [f64]) -> Result<()> {
@@ -164,7 +164,9 @@ impl Gate<'_> {
 impl InputGradient<'_> {
     pub(crate) fn check(&self, check: &Check, dtype: DType, dims: Dims) -> Result<()> {
         check.span("grad_input", &self.values, dtype, check.dims(dims)?)?;
-        self.gate.as_ref().map_or(Ok(()), |gate| gate.check(check, dtype, dims))
+        self.activation_backward
+            .as_ref()
+            .map_or(Ok(()), |activation_backward| activation_backward.check(check, dtype, dims))
     }
 
     pub(super) fn store_f64(mut self, dims: Dims, mut grad: Vec<f64>) -> Result<()> {
@@ -172,33 +174,37 @@ impl InputGradient<'_> {
             let old = self.values.as_span().to_f64()?;
             grad.iter_mut().zip(old).for_each(|(grad, old)| *grad += old);
         }
-        if let Some(gate) = self.gate {
-            gate.reference(dims, &mut grad)?;
+        if let Some(activation_backward) = self.activation_backward {
+            activation_backward.reference(dims, &mut grad)?;
         }
         self.values.store_f64(&grad, false)
     }
 }
 
-/// Applies a [`Gate`] in a pass of its own.
+/// Applies an [`ActivationBackward`] in a pass of its own.
 #[derive(Debug)]
-pub struct NormGate<'a> {
+pub struct NormGradientSums<'a> {
     /// The gradient's size.
     pub dims: Dims,
     /// The gradient of the activation's output, changed in place.
     pub grad: SpanMut<'a>,
     /// The norm and its activation.
-    pub gate: Gate<'a>,
+    pub activation_backward: ActivationBackward<'a>,
 }
 
-impl NormGate<'_> {
+impl NormGradientSums<'_> {
     fn check(&self, check: &Check) -> Result<()> {
         let dtype = check.float("grad", self.grad.dtype())?;
         check.span("grad", &self.grad, dtype, check.dims(self.dims)?)?;
-        self.gate.check(check, dtype, self.dims)
+        self.activation_backward.check(check, dtype, self.dims)
     }
 
     fn reference(self) -> Result<()> {
-        let target = InputGradient { values: self.grad, accumulate: true, gate: Some(self.gate) };
+        let target = InputGradient {
+            values: self.grad,
+            accumulate: true,
+            activation_backward: Some(self.activation_backward),
+        };
         target.store_f64(self.dims, vec![0.0; self.dims.elements()])
     }
 }
@@ -207,9 +213,9 @@ impl NormGate<'_> {
 /// its input's.
 #[derive(Debug)]
 pub struct NormSlopes<'a> {
-    /// This rank's [`Gate::sums`], for the parameters' gradients.
+    /// This rank's [`ActivationBackward::sums`], for the parameters' gradients.
     pub sums: Span<'a>,
-    /// The gate sums over all pixels that shared the statistics: `sums` again, or the total of all
+    /// Those sums over all pixels that shared the statistics: `sums` again, or the total of all
     /// ranks. `None` if the forward pass used the running statistics.
     pub batch_sums: Option<Span<'a>>,
     /// From [`NormAffine`].
@@ -235,34 +241,33 @@ impl NormSlopes<'_> {
         check.f32("slopes", &self.slopes, 3 * channels)
     }
 
-    fn reference(self) -> Result<()> {
-        let (sums, affine) = (self.sums.host::<f32>()?, self.affine.host::<f32>()?);
-        let batch_sums = self.batch_sums.map(Span::host::<f32>).transpose()?;
+    pub(crate) fn reference(mut self) -> Result<()> {
+        let (sums, affine) = (self.sums.to_f64()?, self.affine.to_f64()?);
+        let batch_sums = self.batch_sums.map(Span::to_f64).transpose()?;
         let mut grad_gamma = self.grad_gamma.map(SpanMut::host::<f32>).transpose()?;
         let mut grad_beta = self.grad_beta.map(SpanMut::host::<f32>).transpose()?;
-        let (slopes, channels) = (self.slopes.host::<f32>()?, affine.len() / 4);
+        let (mut slopes, channels) = (vec![0.0; self.slopes.len()], affine.len() / 4);
         for c in 0..channels {
             let [scale, _, mean, inverse_deviation] =
                 [0, 1, 2, 3].map(|i| affine[i * channels + c]);
             let grads = [
-                (&mut grad_gamma, sums[channels + c] * inverse_deviation),
-                (&mut grad_beta, sums[c]),
+                (&mut grad_gamma, (sums[channels + c] * inverse_deviation) as f32),
+                (&mut grad_beta, sums[c] as f32),
             ];
             for (target, grad) in grads {
                 if let Some(target) = target {
                     target[c] = if self.accumulate { target[c] + grad } else { grad };
                 }
             }
-            let (by_input, constant) = batch_sums.map_or((0.0, 0.0), |sums| {
-                let share = -f64::from(scale) / f64::from(sums[2 * channels]);
-                let by_input =
-                    share * f64::from(sums[channels + c]) * f64::from(inverse_deviation).powi(2);
-                (by_input, share * f64::from(sums[c]) - by_input * f64::from(mean))
+            let (by_input, constant) = batch_sums.as_ref().map_or((0.0, 0.0), |sums| {
+                let share = -scale / sums[2 * channels];
+                let by_input = share * sums[channels + c] * inverse_deviation.powi(2);
+                (by_input, share * sums[c] - by_input * mean)
             });
             slopes[c] = scale;
-            slopes[channels + c] = by_input as f32;
-            slopes[2 * channels + c] = constant as f32;
+            slopes[channels + c] = by_input;
+            slopes[2 * channels + c] = constant;
         }
-        Ok(())
+        self.slopes.store_f64(&slopes, false)
     }
 }

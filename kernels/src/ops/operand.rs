@@ -54,7 +54,7 @@ pub enum Operand<'a> {
     },
     /// The gradient of a norm's input, `a * grad + b * input + c`.
     NormGradient {
-        /// The gradient of the norm's output, after its [`Gate`](super::Gate).
+        /// The gradient of the norm's output, after its [`ActivationBackward`](super::ActivationBackward).
         grad: Span<'a>,
         /// The norm's input.
         input: Span<'a>,

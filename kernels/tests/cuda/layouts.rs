@@ -28,7 +28,8 @@ pub fn three_passes(
     device.run(ConvForward::new(shape, input, weights, write(&mut output, offset))).unwrap();
     let values = write(&mut grad_input, offset);
     let mut backward = ConvBackward::new(shape, input, weights, read(&grad_output, offset));
-    backward.grad_input = Some(InputGradient { values, accumulate: false, gate: None });
+    backward.grad_input =
+        Some(InputGradient { values, accumulate: false, activation_backward: None });
     (backward.grad_weights, backward.accumulate) = (Some(write(&mut grad_weights, offset)), true);
     device.run(backward).unwrap();
     [output, grad_input, grad_weights].map(|buffer| download(device, &buffer))

@@ -98,7 +98,7 @@ fn depthwise_three_by_three_as_models_use_it() {
             let (plain, mut grad_input) = (case.maps(shape.input), case.gradient(shape.input));
             let (mut input, mut to) = grad_input.with_own_input(activation);
             if variant % 5 == 4 {
-                (input, to) = ((&plain).into(), InputGradient { gate: None, ..to });
+                (input, to) = ((&plain).into(), InputGradient { activation_backward: None, ..to });
             }
 
             let mut forward = ConvForward::new(shape, input, &weights, &mut result);

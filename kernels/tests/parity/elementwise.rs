@@ -1,4 +1,4 @@
-use railkit_kernels::ops::{ActivationBackward, Combine, Convert, Dims, NormalisePixels, Zero};
+use railkit_kernels::ops::{ClampBackward, Combine, Convert, Dims, NormalisePixels, Zero};
 use railkit_kernels::{Device, Level, bf16};
 
 use crate::harness::{ACTIVATIONS, agree};
@@ -35,7 +35,7 @@ fn flat_operations() {
                 (case.maps(dims), case.floats(dims.elements()), case.bytes(dims.elements()));
             let [mut grad, mut narrowed, mut zeroed, mut image] = [(); 4].map(|()| case.maps(dims));
             let (mut widened, device) = (case.floats(dims.elements()), &case.device);
-            device.run(ActivationBackward {
+            device.run(ClampBackward {
                 activation,
                 output: input.span(),
                 grad: grad.span_mut(),

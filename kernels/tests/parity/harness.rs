@@ -1,6 +1,6 @@
 //! Runs one case on the reference and on each device, from the same seeded data, and compares.
 
-use railkit_kernels::ops::{Activation, Dims, Gate, InputGradient, Operand};
+use railkit_kernels::ops::{Activation, ActivationBackward, Dims, InputGradient, Operand};
 use railkit_kernels::{Buffer, DType, Device, Level, Result, bf16};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -19,6 +19,10 @@ fn devices(threads: usize) -> Vec<Vec<Device>> {
             std::sync::LazyLock::new(|| Device::cuda(0).unwrap());
         return vec![vec![GPU.clone(); 2]];
     }
+    cpus(threads)
+}
+
+fn cpus(threads: usize) -> Vec<Vec<Device>> {
     let cpu = |level| [1, threads].map(|threads| Device::cpu_at(level, threads).unwrap()).to_vec();
     Level::available().map(cpu).collect()
 }
@@ -41,7 +45,15 @@ pub fn agree_on_threads(
     name: &str,
     run: impl Fn(&mut Case) -> Result<Vec<Buffer>>,
 ) {
-    let devices = devices(threads);
+    compare(devices(threads), name, run);
+}
+
+/// As [`agree`], for operations that have no CUDA kernel.
+pub fn agree_on_cpus(name: &str, run: impl Fn(&mut Case) -> Result<Vec<Buffer>>) {
+    compare(cpus(3), name, run);
+}
+
+fn compare(devices: Vec<Vec<Device>>, name: &str, run: impl Fn(&mut Case) -> Result<Vec<Buffer>>) {
     for dtype in [DType::F32, DType::Bf16] {
         let results = |device: &Device| {
             let mut case =
@@ -167,25 +179,39 @@ pub struct Gradient {
 impl Gradient {
     /// Cycles through six kinds: overwritten or added to, and ungated or gated in either way.
     pub fn get(&mut self, variant: usize) -> InputGradient<'_> {
-        let gate = Gate {
+        let activation_backward = ActivationBackward {
             input: self.norm.input.span(),
             affine: self.norm.affine.span(),
             activation: ACTIVATIONS[variant / 6 % 3],
             output: (variant % 3 == 2).then(|| self.norm.other.span()),
             sums: self.sums.span_mut(),
         };
-        let gate = (!variant.is_multiple_of(3)).then_some(gate);
-        InputGradient { values: self.values.span_mut(), accumulate: variant % 2 == 1, gate }
+        let activation_backward = (!variant.is_multiple_of(3)).then_some(activation_backward);
+        InputGradient {
+            values: self.values.span_mut(),
+            accumulate: variant % 2 == 1,
+            activation_backward,
+        }
     }
 
     /// As between two layers of a model: the input that the norm made, and its gated gradient.
     pub fn with_own_input(&mut self, activation: Activation) -> (Operand<'_>, InputGradient<'_>) {
         let (input, affine) = (self.norm.input.span(), self.norm.affine.span());
-        let gate = Gate { input, affine, activation, output: None, sums: self.sums.span_mut() };
+        let activation_backward = ActivationBackward {
+            input,
+            affine,
+            activation,
+            output: None,
+            sums: self.sums.span_mut(),
+        };
         let values = self.values.span_mut();
         (
             Operand::Normalised { input, affine, activation },
-            InputGradient { values, accumulate: false, gate: Some(gate) },
+            InputGradient {
+                values,
+                accumulate: false,
+                activation_backward: Some(activation_backward),
+            },
         )
     }
 

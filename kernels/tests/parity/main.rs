@@ -6,3 +6,4 @@ mod harness;
 mod loss;
 mod norm;
 mod pool;
+mod tensor;

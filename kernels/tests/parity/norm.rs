@@ -1,4 +1,6 @@
-use railkit_kernels::ops::{Dims, InputGradient, NormAffine, NormGate, NormSlopes, NormSums};
+use railkit_kernels::ops::{
+    Dims, InputGradient, NormAffine, NormGradientSums, NormSlopes, NormSums,
+};
 
 use crate::harness::agree;
 
@@ -26,8 +28,12 @@ fn every_step_of_a_batch_norm() {
                 eps: 1e-5,
                 affine: affine.span_mut(),
             })?;
-            let InputGradient { values, gate, .. } = gradient.get(variant);
-            device.run(NormGate { dims, grad: values, gate: gate.unwrap() })?;
+            let InputGradient { values, activation_backward, .. } = gradient.get(variant);
+            device.run(NormGradientSums {
+                dims,
+                grad: values,
+                activation_backward: activation_backward.unwrap(),
+            })?;
             let mut results = gradient.results();
             device.run(NormSlopes {
                 sums: results[1].span(),

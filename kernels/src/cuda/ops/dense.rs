@@ -102,7 +102,7 @@ impl Cuda {
             self.room_for_product((!target.accumulate).then_some(values), shape.input, dtype)?;
         let pointers = [grad.pointer, (&op.weights).into(), raw.pointer];
         self.multiply(Job::new(Pass::InputGradient, (shape, dtype), pointers))?;
-        if raw.pointer == values && target.gate.is_none() {
+        if raw.pointer == values && target.activation_backward.is_none() {
             return Ok(());
         }
         self.deliver(shape.input, (raw.pointer, padded(shape.input, dtype).c), target)

@@ -3,7 +3,7 @@ use super::sweep::{Sweep, Width, maps_of};
 use crate::cuda::Cuda;
 use crate::cuda::runtime::{Command, Module, Pointer, arguments};
 use crate::ops::{
-    Activation, ActivationBackward, Combine, Convert, Dims, ElementwiseKernels, NormalisePixels,
+    Activation, ClampBackward, Combine, Convert, Dims, ElementwiseKernels, NormalisePixels,
     Operand, Zero,
 };
 use crate::{DType, Result};
@@ -28,8 +28,8 @@ impl ElementwiseKernels for Cuda {
         self.combine_into(op.dims, (op.input, op.residual), op.activation, (&op.output).into())
     }
 
-    fn activation_backward(&self, op: ActivationBackward) -> Result<()> {
-        let ActivationBackward { activation, output, grad } = op;
+    fn clamp_backward(&self, op: ClampBackward) -> Result<()> {
+        let ClampBackward { activation, output, grad } = op;
         let width = Width::new(grad.dtype(), grad.len(), &[(&output).into(), (&grad).into()]);
         let groups = grad.len() / width.elements;
         let kernel = width.of(Module::Elementwise.kernel("activation_backward"));

@@ -9,6 +9,7 @@ mod loss;
 mod norm;
 mod pool;
 mod sweep;
+mod tensor;
 mod update;
 
 use super::runtime::{Kernel, Module};

@@ -2,7 +2,9 @@ use super::grid_for;
 use super::sweep::{Epilogue, statistics};
 use crate::cuda::Cuda;
 use crate::cuda::runtime::{Module, Pointer, arguments};
-use crate::ops::{Dims, InputGradient, NormAffine, NormGate, NormKernels, NormSlopes, NormSums};
+use crate::ops::{
+    Dims, InputGradient, NormAffine, NormGradientSums, NormKernels, NormSlopes, NormSums,
+};
 use crate::{DType, Result};
 
 impl Cuda {
@@ -62,9 +64,16 @@ impl NormKernels for Cuda {
         self.gpu.launch(Module::Norm.kernel("norm_affine"), grid_for(channels), all)
     }
 
-    fn norm_gate(&self, NormGate { dims, grad, gate }: NormGate) -> Result<()> {
+    fn norm_gradient_sums(
+        &self,
+        NormGradientSums { dims, grad, activation_backward }: NormGradientSums,
+    ) -> Result<()> {
         let source = ((&grad).into(), dims.c);
-        let target = InputGradient { values: grad, accumulate: false, gate: Some(gate) };
+        let target = InputGradient {
+            values: grad,
+            accumulate: false,
+            activation_backward: Some(activation_backward),
+        };
         self.deliver(dims, source, &target)
     }
 

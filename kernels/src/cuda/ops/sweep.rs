@@ -5,7 +5,7 @@ use crate::cuda::Cuda;
 use crate::cuda::runtime::{
     Argument, Arguments, Divisor, Kernel, Memory, Module, Pointer, arguments,
 };
-use crate::ops::{Activation, Dims, Gate, InputGradient, Operand, Window};
+use crate::ops::{Activation, ActivationBackward, Dims, InputGradient, Operand, Window};
 use crate::{DType, Result, Span, SpanMut};
 
 /// About as many blocks as a large GPU runs at once. It is fixed, as the order of sums rests on it.
@@ -170,21 +170,24 @@ impl Cuda {
         target: &InputGradient,
         fields: impl FnOnce(&Sweep, Arguments) -> Arguments,
     ) -> Result<()> {
-        let InputGradient { values, accumulate, gate } = target;
-        let (input, affine, output, activation) = match gate {
-            Some(Gate { input, affine, output, activation, .. }) => {
+        let InputGradient { values, accumulate, activation_backward } = target;
+        let (input, affine, output, activation) = match activation_backward {
+            Some(ActivationBackward { input, affine, output, activation, .. }) => {
                 (Some(*input), Some(*affine), *output, *activation)
             }
             None => Default::default(),
         };
         let maps = [joined(sources), values.into(), (&input).into(), (&output).into()];
         let sweep = Sweep::new(dims, values.dtype(), &maps);
-        let partials = gate.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
+        let partials = activation_backward.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
         let last = arguments![*values, input, affine, output, partials, activation, *accumulate];
         sweep.launch(self, kernel, fields(&sweep, last))?;
-        partials.zip(gate.as_ref()).map_or(Ok(()), |(partials, gate)| {
-            sweep.total(self, &partials, 2, statistics(&gate.sums, dims))
-        })
+        partials.zip(activation_backward.as_ref()).map_or(
+            Ok(()),
+            |(partials, activation_backward)| {
+                sweep.total(self, &partials, 2, statistics(&activation_backward.sums, dims))
+            },
+        )
     }
 }
 

@@ -25,5 +25,5 @@ operations!(LossKernels {
 
 /// The value of a loss scale that is on the host.
 pub(crate) fn host_scale(scale: Option<Span>) -> Result<f64> {
-    scale.map_or(Ok(1.0), |scale| Ok(scale.host::<f32>()?[0].into()))
+    scale.map_or(Ok(1.0), |scale| Ok(scale.to_f64()?[0]))
 }

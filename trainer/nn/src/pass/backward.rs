@@ -4,8 +4,8 @@
 //! of the step's norm, and a residual's contribution is the reader's own buffer, handed on.
 
 use railkit_kernels::ops::{
-    Activation, ActivationBackward, AveragePoolBackward, Combine, ConvBackward, Convert,
-    InputGradient, MaxPoolBackward, NormGate, NormSlopes, Operand, UpsampleBackward, Zero,
+    Activation, AveragePoolBackward, ClampBackward, Combine, ConvBackward, Convert, InputGradient,
+    MaxPoolBackward, NormGradientSums, NormSlopes, Operand, UpsampleBackward, Zero,
 };
 use railkit_kernels::{Buffer, DType, Span};
 
@@ -36,7 +36,11 @@ struct Contribution {
 impl Contribution {
     fn target<'a>(&'a mut self, tape: &'a Tape) -> InputGradient<'a> {
         let gate = self.sums.as_mut().map(|sums| tape.gate(self.step, sums));
-        InputGradient { values: self.values.span_mut(), accumulate: self.accumulate, gate }
+        InputGradient {
+            values: self.values.span_mut(),
+            accumulate: self.accumulate,
+            activation_backward: gate,
+        }
     }
 }
 
@@ -110,7 +114,7 @@ impl Pass<'_> {
                 Some(self.norm_back(index, step, norm, &mut gradient, started[norm.weight])?);
         } else if step.activation != Activation::Identity {
             let (activation, output) = (step.activation, self.tape.values(index));
-            let operation = ActivationBackward { activation, output, grad: gradient.span_mut() };
+            let operation = ClampBackward { activation, output, grad: gradient.span_mut() };
             self.network.runner.run("activation backward", step.dims, operation)?;
         }
         match step.kind {
@@ -142,10 +146,10 @@ impl Pass<'_> {
             Some(sums) => sums,
             None => {
                 let mut sums = self.network.rows.take(DType::F32, len)?;
-                let operation = NormGate {
+                let operation = NormGradientSums {
                     dims,
                     grad: gradient.into(),
-                    gate: self.tape.gate(index, &mut sums),
+                    activation_backward: self.tape.gate(index, &mut sums),
                 };
                 self.network.runner.run("norm gate", dims, operation)?;
                 sums

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use railkit_kernels::ops::{Activation, Gate, Operand};
+use railkit_kernels::ops::{Activation, ActivationBackward, Operand};
 use railkit_kernels::{Buffer, Span};
 
 use super::Output;
@@ -70,10 +70,10 @@ impl Tape {
     }
 
     /// The gate of a step's norm, which writes `sums`.
-    pub(super) fn gate<'a>(&'a self, index: usize, sums: &'a mut Buffer) -> Gate<'a> {
+    pub(super) fn gate<'a>(&'a self, index: usize, sums: &'a mut Buffer) -> ActivationBackward<'a> {
         let step = &self.plan.steps[index];
         let needs_output = step.residual.is_some() && step.activation != Activation::Identity;
-        Gate {
+        ActivationBackward {
             input: self.norm_input(index),
             affine: held(&self.records[index].affine),
             activation: step.activation,

@@ -21,13 +21,22 @@ fn gated_input<'a>(
     input: Operand<'a>,
     to: &InputGradient,
 ) -> Option<(Span<'a>, Option<Span<'a>>, Activation)> {
-    match (input, &to.gate) {
+    match (input, &to.activation_backward) {
         _ if to.accumulate => None,
         (Operand::Plain(input), None) => Some((input, None, Activation::Identity)),
-        (Operand::Normalised { input, affine, activation }, Some(gate)) => {
+        (Operand::Normalised { input, affine, activation }, Some(activation_backward)) => {
             let own = (input.address(), affine.address(), activation);
-            let same = own == (gate.input.address(), gate.affine.address(), gate.activation);
-            (same && gate.output.is_none()).then_some((input, Some(affine), activation))
+            let same = own
+                == (
+                    activation_backward.input.address(),
+                    activation_backward.affine.address(),
+                    activation_backward.activation,
+                );
+            (same && activation_backward.output.is_none()).then_some((
+                input,
+                Some(affine),
+                activation,
+            ))
         }
         _ => None,
     }
@@ -64,7 +73,9 @@ pub(in crate::cpu) fn try_run<'a, S: Simd, T: Float>(
         bounds: activation.bounds(),
     };
     let tasks = Tasks::new::<S>(workers, &shape, target);
-    let sums = to.gate.map(|gate| ChannelSums::new(workers, target, tasks.groups, gate.sums));
+    let sums = to.activation_backward.map(|activation_backward| {
+        ChannelSums::new(workers, target, tasks.groups, activation_backward.sums)
+    });
     let total = operation.grad_weights.map(SpanMut::host).transpose()?;
     let total = total.map(|to| WeightSums::new(workers, to, tasks.groups, accumulate));
     let (sums, total) = (sums.transpose()?, total.transpose()?);

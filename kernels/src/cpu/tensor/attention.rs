@@ -1,0 +1,249 @@
+//! A task copies one head's keys and values to scratch memory, and takes the queries a block at a
+//! time: only that block's scores exist, and they stay in cache. In the backward pass a task owns
+//! a whole head, so the keys' and values' gradients add up in order.
+
+use super::floats::{Block, Floats, FloatsMut};
+use super::math::{self, select};
+use super::matmul::multiply;
+use crate::Result;
+use crate::cpu::simd::{MAX_LANES, Simd};
+use crate::cpu::transpose::Matrix;
+use crate::cpu::workers::Workers;
+use crate::ops::{Attention, AttentionBackward, AttentionInputs, AttentionMask, AttentionShape};
+
+/// Queries in a block.
+const QUERIES: usize = 48;
+/// A score this far below the best gets no weight. Its products would otherwise be subnormal.
+const NEGLIGIBLE: f32 = -40.0;
+
+struct Heads<'a> {
+    shape: AttentionShape,
+    query: Floats<'a>,
+    key: Floats<'a>,
+    value: Floats<'a>,
+    mask: Option<(AttentionMask<'a>, &'a [f32])>,
+    /// The distance of two tokens in scratch memory, and of two rows of scores.
+    pitch: usize,
+    span: usize,
+}
+
+impl<'a> Heads<'a> {
+    fn new(
+        AttentionInputs { shape, query, key, value, mask }: AttentionInputs<'a>,
+    ) -> Result<Self> {
+        Ok(Self {
+            shape,
+            query: Floats::new(query)?,
+            key: Floats::new(key)?,
+            value: Floats::new(value)?,
+            mask: mask
+                .map(|mask| mask.blocked.host().map(|blocked| (mask, blocked)))
+                .transpose()?,
+            pitch: shape.width.next_multiple_of(MAX_LANES),
+            // An odd number of cache lines, or a column would fall into a few sets of the cache.
+            span: (shape.keys.div_ceil(MAX_LANES) | 1) * MAX_LANES,
+        })
+    }
+
+    /// The `rows` tokens from `first` on, of a sample's `tokens`. `head` counts through the batch.
+    fn block(&self, head: usize, tokens: usize, first: usize, rows: usize) -> Block {
+        let AttentionShape { heads, width, .. } = self.shape;
+        let start = ((head / heads * tokens + first) * heads + head % heads) * width;
+        Block { start, rows, columns: width, pitch: heads * width }
+    }
+
+    fn keys(&self, head: usize) -> Block {
+        self.block(head, self.shape.keys, 0, self.shape.keys)
+    }
+
+    fn queries(&self, head: usize, first: usize) -> Block {
+        self.block(head, self.shape.queries, first, QUERIES.min(self.shape.queries - first))
+    }
+
+    /// Copies a head's keys or values to `tokens`, and their transpose to `turned`.
+    fn pack<S: Simd>(
+        &self,
+        simd: S,
+        from: Floats,
+        head: usize,
+        tokens: &mut [f32],
+        turned: &mut [f32],
+    ) {
+        from.read_block(simd, self.keys(head), tokens, self.pitch);
+        let AttentionShape { keys: rows, width: columns, .. } = self.shape;
+        Matrix { values: tokens, rows, columns, pitch: self.pitch }
+            .transpose(simd, turned, self.span, self.span);
+    }
+
+    fn scale(&self) -> f32 {
+        (self.shape.width as f32).sqrt().recip()
+    }
+
+    /// Copies the block of queries at `first` to `query`, and writes its rows of weights.
+    fn weigh<S: Simd>(
+        &self,
+        simd: S,
+        (head, first): (usize, usize),
+        turned_keys: &[f32],
+        query: &mut [f32],
+        weights: &mut [f32],
+    ) {
+        let AttentionShape { queries, keys, heads, width, .. } = self.shape;
+        let (block, scale) = (self.queries(head, first), self.scale());
+        self.query.read_block(simd, block, query, self.pitch);
+        let left = ((&*query, self.pitch), false);
+        multiply(
+            simd,
+            [block.rows, width, keys],
+            left,
+            (turned_keys, self.span),
+            (weights, self.span),
+            false,
+        );
+        vectorised!(simd, {
+            for (index, row) in (first..).zip(weights.chunks_mut(self.span).take(block.rows)) {
+                let row = &mut row[..keys];
+                if let Some((mask, blocked)) = self.mask {
+                    let blocked = &blocked[mask.row(queries, head / heads, index) * keys..];
+                    for (score, &blocked) in row.iter_mut().zip(blocked) {
+                        *score = select(blocked != 0.0, f32::NEG_INFINITY, *score);
+                    }
+                }
+                softmax(row, scale);
+            }
+        });
+    }
+}
+
+/// The softmax of `scale * row`, in place, or zeros if all of it is blocked.
+#[inline(always)]
+fn softmax(row: &mut [f32], scale: f32) {
+    let top = math::largest(row);
+    if top == f32::NEG_INFINITY {
+        return row.fill(0.0);
+    }
+    for score in row.iter_mut() {
+        let below = (*score - top) * scale;
+        *score = select(below < NEGLIGIBLE, 0.0, math::exp(below));
+    }
+    let factor = math::sum(row).recip();
+    row.iter_mut().for_each(|weight| *weight *= factor);
+}
+
+pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, mut operation: Attention) -> Result<()> {
+    if operation.inputs.key.is_empty() || operation.output.is_empty() {
+        return operation.output.store_f64(&vec![0.0; operation.output.len()], false);
+    }
+    let (all, output) = (Heads::new(operation.inputs)?, FloatsMut::new(operation.output)?);
+    let Heads { shape: AttentionShape { batch, queries, keys, heads, width }, pitch, span, .. } =
+        all;
+    let blocks = queries.div_ceil(QUERIES);
+    let parts = workers.parts_wanted(batch * heads).min(blocks);
+    let lengths = [keys * pitch, width * span, QUERIES * pitch, QUERIES * span];
+    workers.run_with(
+        batch * heads * parts,
+        lengths,
+        |task, [values, turned_keys, tokens, weights]| {
+            let (head, part) = (task / parts, task % parts);
+            all.pack(simd, all.key, head, values, turned_keys);
+            all.value.read_block(simd, all.keys(head), values, pitch);
+            for first in
+                (part * blocks / parts..(part + 1) * blocks / parts).map(|block| block * QUERIES)
+            {
+                all.weigh(simd, (head, first), turned_keys, tokens, weights);
+                let block = all.queries(head, first);
+                multiply(
+                    simd,
+                    [block.rows, keys, width],
+                    ((weights, span), false),
+                    (values, pitch),
+                    (tokens, pitch),
+                    false,
+                );
+                // SAFETY: each task has its own queries of its head.
+                unsafe { output.write_block(simd, block, tokens, pitch) };
+            }
+        },
+    )
+}
+
+pub(super) fn backward<S: Simd>(
+    simd: S,
+    workers: &Workers,
+    mut operation: AttentionBackward,
+) -> Result<()> {
+    if operation.inputs.key.is_empty() || operation.inputs.query.is_empty() {
+        let mut gradients = operation.gradients.iter_mut();
+        return gradients
+            .try_for_each(|gradient| gradient.store_f64(&vec![0.0; gradient.len()], false));
+    }
+    let (all, grad_output) = (Heads::new(operation.inputs)?, Floats::new(operation.grad_output)?);
+    let [to_query, to_key, to_value] = operation.gradients.map(FloatsMut::new);
+    let (to_query, to_key, to_value) = (to_query?, to_key?, to_value?);
+    let Heads { shape: AttentionShape { batch, queries, keys, heads, width }, pitch, span, .. } =
+        all;
+    let (tokens, turned, block, scores) =
+        (keys * pitch, width * span, QUERIES * pitch, QUERIES * span);
+    let lengths = [tokens, tokens, tokens, turned, turned, block, block, scores, scores];
+    workers.run_with(batch * heads, lengths, |head, scratch| {
+        let [key, grad_key, grad_value, turned_keys, turned_values, query, grad, weights, slopes] =
+            scratch;
+        all.pack(simd, all.value, head, key, turned_values);
+        all.pack(simd, all.key, head, key, turned_keys);
+        for first in (0..queries).step_by(QUERIES) {
+            let (block, adds, scale) = (all.queries(head, first), first > 0, all.scale());
+            let rows = block.rows;
+            all.weigh(simd, (head, first), turned_keys, query, weights);
+            grad_output.read_block(simd, block, grad, pitch);
+            multiply(
+                simd,
+                [keys, rows, width],
+                ((weights, span), true),
+                (grad, pitch),
+                (grad_value, pitch),
+                adds,
+            );
+            multiply(
+                simd,
+                [rows, width, keys],
+                ((grad, pitch), false),
+                (turned_values, span),
+                (slopes, span),
+                false,
+            );
+            vectorised!(simd, {
+                for (slopes, weights) in
+                    slopes.chunks_mut(span).zip(weights.chunks(span)).take(rows)
+                {
+                    let mean = math::dot(&slopes[..keys], weights);
+                    for (slope, weight) in slopes[..keys].iter_mut().zip(weights) {
+                        *slope = scale * weight * (*slope - mean);
+                    }
+                }
+            });
+            multiply(
+                simd,
+                [keys, rows, width],
+                ((slopes, span), true),
+                (query, pitch),
+                (grad_key, pitch),
+                adds,
+            );
+            multiply(
+                simd,
+                [rows, keys, width],
+                ((slopes, span), false),
+                (key, pitch),
+                (grad, pitch),
+                false,
+            );
+            // SAFETY: each task has its own head.
+            unsafe { to_query.write_block(simd, block, grad, pitch) };
+        }
+        // SAFETY: each task has its own head.
+        unsafe {
+            to_key.write_block(simd, all.keys(head), grad_key, pitch);
+            to_value.write_block(simd, all.keys(head), grad_value, pitch);
+        }
+    })
+}
