@@ -1,80 +1,11 @@
-//! The device that runs operations, and the table that routes each one to its backend.
+//! The device that runs operations.
 
 use std::sync::Arc;
 
 use crate::cpu::Cpu;
-use crate::memory::HostMemory;
-use crate::ops::{Check, ConvShape, Kernels, Reference};
-use crate::{Buffer, DType, Element, Level, Place, Result, Span, SpanMut};
-
-/// A unit of work for [`Device::run`]. They are all in [`ops`](crate::ops).
-pub trait Operation {
-    #[doc(hidden)]
-    fn run_on(self, device: &Device) -> Result<()>;
-}
-
-/// Memory and properties of a device. The defaults are those of the host.
-pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
-    fn describe(&self) -> String;
-
-    fn place(&self) -> Place {
-        Place::Host
-    }
-
-    fn memory(&self) -> Option<usize> {
-        None
-    }
-
-    fn has_bf16(&self) -> bool;
-
-    fn has_f64(&self) -> bool {
-        false
-    }
-
-    fn has_tensor_kernels(&self) -> bool {
-        true
-    }
-
-    fn fuses_input(&self, _shape: &ConvShape) -> bool {
-        true
-    }
-
-    fn count_tasks(&self, work: &mut dyn FnMut()) -> Vec<usize> {
-        work();
-        Vec::new()
-    }
-
-    fn zeros(&self, dtype: DType, len: usize) -> Result<Buffer> {
-        let memory = HostMemory::zeroed(len.saturating_mul(dtype.size()))?;
-        Ok(Buffer::new(Box::new(memory), dtype, len, Place::Host))
-    }
-
-    /// Types and lengths agree, and each side is on the host or on this device.
-    fn copy(&self, from: Span, to: SpanMut) -> Result<()> {
-        to.bytes().host::<u8>()?.copy_from_slice(from.bytes().host()?);
-        Ok(())
-    }
-
-    fn synchronise(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Kernels for Reference {}
-
-impl Backend for Reference {
-    fn describe(&self) -> String {
-        "reference".into()
-    }
-
-    fn has_f64(&self) -> bool {
-        true
-    }
-
-    fn has_bf16(&self) -> bool {
-        true
-    }
-}
+use crate::ops::backend::{Backend, Operation, Target};
+use crate::ops::{Check, ConvShape, Reference};
+use crate::{Buffer, DType, Element, Error, Level, Place, Result, Span, SpanMut};
 
 /// Where operations run. Clones are cheap and share threads, streams and scratch memory.
 #[derive(Clone)]
@@ -101,7 +32,7 @@ impl Device {
 
     /// Checks the operation's arguments and runs it. On a GPU the work is queued, in order.
     pub fn run(&self, operation: impl Operation) -> Result<()> {
-        operation.run_on(self)
+        operation.run_on(Target(&*self.backend))
     }
 
     /// Where this device's buffers live.
@@ -192,5 +123,20 @@ impl std::fmt::Display for Device {
 impl std::fmt::Debug for Device {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Device({self})")
+    }
+}
+
+impl Level {
+    /// The best level, or the one that the environment names.
+    fn chosen() -> Result<Self> {
+        let Some(name) = std::env::var_os("RAILKIT_CPU_LEVEL") else {
+            return Ok(Self::available().last().unwrap_or(Self::Portable));
+        };
+        let named =
+            Self::ALL.into_iter().find(|level| name.eq_ignore_ascii_case(level.to_string()));
+        named.ok_or_else(|| Error::Invalid {
+            operation: "RAILKIT_CPU_LEVEL",
+            reason: format!("{name:?} is none of portable, avx2 and avx512"),
+        })
     }
 }

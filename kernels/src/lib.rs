@@ -6,14 +6,18 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod element;
 mod error;
+mod level;
 mod memory;
 pub mod ops;
 
-pub use cpu::Level;
 #[cfg(feature = "cuda")]
 pub use cuda::{Communicator, CommunicatorId};
-pub use device::{Device, Operation};
+pub use device::Device;
+pub use element::{DType, Element, Place};
 pub use error::{Error, Result};
 pub use half::bf16;
-pub use memory::{Buffer, DType, Element, Place, Span, SpanMut};
+pub use level::Level;
+pub use memory::{Buffer, Span, SpanMut};
+pub use ops::backend::Operation;

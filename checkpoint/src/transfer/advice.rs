@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Matched, SourceTensor, Preset, Report, Rule, Rules, Shapes, match_up, shapes};
+use super::{Matched, Preset, Report, Rule, Rules, Shapes, SourceTensor, match_up, shapes};
 use crate::Checkpoint;
 
 /// Enough tensors to find a common prefix, and few enough to answer at once for any file.
@@ -44,7 +44,10 @@ struct PrefixChange {
     to: String,
 }
 
-fn best_change(stored: &BTreeMap<String, SourceTensor<'_>>, model: &Shapes) -> Option<PrefixChange> {
+fn best_change(
+    stored: &BTreeMap<String, SourceTensor<'_>>,
+    model: &Shapes,
+) -> Option<PrefixChange> {
     let presets = [None, Some(Preset::MindSpore), Some(Preset::Paddle)];
     let changes = presets.into_iter().filter_map(|preset| best_prefix(stored, model, preset));
     changes.min_by_key(|change| Reverse(change.count))

@@ -10,8 +10,6 @@ use crate::files;
 use crate::key_path::KeyPath;
 use crate::tree::{Node, Value};
 
-pub(super) const NAMES: [&str; 3] = ["now", "hydra", "python_version"];
-
 /// The top-level key of Hydra's own settings.
 pub(crate) const BLOCK: &str = "hydra";
 

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::python_str::python_str;
-use super::{ExpressionSite, Resolution, grammar, hydra};
+use super::{ExpressionSite, Resolution, grammar};
 use crate::error::Result;
 use crate::json::{self, Form};
 use crate::tree::{Node, Value};
+
+const HYDRA_RESOLVERS: [&str; 3] = ["now", "hydra", "python_version"];
 
 pub(crate) type Resolver = dyn Fn(&[Json]) -> std::result::Result<Json, String> + Send + Sync;
 
@@ -56,7 +58,8 @@ impl Resolution<'_> {
                 resolver(&arguments).map_err(|why| site.fault(format!("{name}: {why}")))?;
             return Ok(json::from_json(&result, site.span));
         }
-        if let Some(start) = self.resolvers.hydra_start.filter(|_| hydra::NAMES.contains(&name)) {
+        if let Some(start) = self.resolvers.hydra_start.filter(|_| HYDRA_RESOLVERS.contains(&name))
+        {
             return self.call_hydra(name, arguments, start, site);
         }
         let text = |text: &str| site.node(Value::text(text));
@@ -100,7 +103,7 @@ impl Resolution<'_> {
             _ => {
                 let known = self.resolvers.by_name.keys().map(String::as_str).chain(BUILT_IN);
                 let known =
-                    known.chain(self.resolvers.hydra_start.iter().flat_map(|_| hydra::NAMES));
+                    known.chain(self.resolvers.hydra_start.iter().flat_map(|_| HYDRA_RESOLVERS));
                 let report = site.report(format!("unknown resolver `{name}`")).suggest(name, known);
                 Err(crate::Error::Interpolation(report))
             }

@@ -7,9 +7,25 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::gemm::Walk;
 use super::patch::Patch;
+use super::walk::Walk;
 use crate::ops::Dims;
+
+/// As [`vectorised!`], for inner loops that fetch `$lines` ahead as they go.
+macro_rules! prefetching {
+    ($simd:expr, $($move:ident)? |$lines:ident| $body:expr) => {
+        $simd.enter(
+            #[inline(always)]
+            $($move)? || {
+                $crate::cpu::simd::align_stack();
+                $crate::cpu::ahead::Ahead::during(
+                    #[inline(always)]
+                    $($move)? |$lines| $body,
+                )
+            },
+        )
+    };
+}
 
 /// Bytes in a cache line.
 const LINE: usize = 64;

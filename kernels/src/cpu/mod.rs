@@ -5,12 +5,14 @@
 
 #[macro_use]
 mod simd;
-
+#[macro_use]
 mod ahead;
+
 mod conv;
 mod elementwise;
 mod gemm;
 mod loss;
+mod matrix;
 mod max_pool;
 mod norm;
 mod patch;
@@ -22,14 +24,14 @@ mod tensor;
 mod transfer;
 mod transpose;
 mod update;
+mod walk;
 mod workers;
 
-pub use simd::Level;
 use workers::Workers;
 
-use crate::device::Backend;
 use crate::ops::Kernels;
-use crate::{Error, Result};
+use crate::ops::backend::Backend;
+use crate::{Error, Level, Result};
 
 pub(crate) struct Cpu {
     level: Level,

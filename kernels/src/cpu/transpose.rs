@@ -2,24 +2,11 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use super::matrix::Matrix;
 use super::simd::{MAX_LANES, Simd};
 use super::workers::Shared;
 
-/// A matrix that is not empty, and whose rows are `pitch` apart.
-#[derive(Clone, Copy)]
-pub(super) struct Matrix<'a> {
-    pub values: &'a [f32],
-    pub rows: usize,
-    pub columns: usize,
-    pub pitch: usize,
-}
-
-impl<'a> Matrix<'a> {
-    #[inline(always)]
-    pub(super) fn row(&self, row: usize) -> &'a [f32] {
-        &self.values[row * self.pitch..][..self.columns]
-    }
-
+impl Matrix<'_> {
     /// Writes each column as a row of `width` floats, `pitch` apart; zeros fill up a last vector.
     pub(super) fn transpose<S: Simd>(self, simd: S, to: &mut [f32], width: usize, pitch: usize) {
         // SAFETY: `to` is borrowed exclusively.

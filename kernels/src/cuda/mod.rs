@@ -2,7 +2,6 @@
 //! kernels in `cuda/src`, whose PTX is embedded. Only the driver is needed, and only once a device
 //! is opened.
 
-mod cudnn;
 mod nccl;
 mod ops;
 mod runtime;
@@ -16,7 +15,7 @@ pub use nccl::{Communicator, CommunicatorId};
 use runtime::{Command, Gpu, lock};
 use tuning::Tuning;
 
-use crate::device::Backend;
+use crate::ops::backend::Backend;
 use crate::ops::{ConvShape, Kernels};
 use crate::{Buffer, DType, Device, Place, Result, Span, SpanMut};
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use super::cudnn::{Handle, Plan, Problem};
 use super::runtime::Gpu;
+use super::runtime::cudnn::{Handle, Plan, Problem};
 use crate::{Error, Result};
 
 const LARGEST_WORKSPACE: usize = 1 << 30;

@@ -1,4 +1,5 @@
-use super::{DType, Place, Span, SpanMut};
+use super::{Span, SpanMut};
+use crate::element::{DType, Place};
 
 /// An allocation that frees itself when dropped.
 ///

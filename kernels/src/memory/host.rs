@@ -1,6 +1,7 @@
 use memmap2::MmapMut;
 
-use super::{Place, Storage};
+use super::Storage;
+use crate::element::Place;
 use crate::{Error, Result};
 
 const HUGE_PAGE: usize = 2 << 20;

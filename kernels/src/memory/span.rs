@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use half::bf16;
 
-use super::{DType, Element, Place};
+use crate::element::{DType, Element, Place};
 use crate::{Error, Result};
 
 /// Borrowed elements on the host or a GPU: a `&[T]` whose type and place are known at run time.

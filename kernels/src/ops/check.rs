@@ -1,4 +1,3 @@
-use super::Dims;
 use crate::{DType, Error, Place, Result, Span, SpanMut};
 
 /// Checks one operation's arguments, so that backends may rely on their sizes, types and place.
@@ -94,13 +93,6 @@ impl Check {
                 Err(Error::Type { operation, argument, expected: DType::F32, actual })
             }
         }
-    }
-
-    /// The number of elements in `dims`, which must be neither zero nor absurd.
-    pub(crate) fn dims(&self, dims: Dims) -> Result<usize> {
-        let len = [dims.n, dims.h, dims.w, dims.c].into_iter().fold(1, usize::saturating_mul);
-        self.that((1..usize::MAX >> 8).contains(&len), || format!("{dims} is empty or too large"))?;
-        Ok(len)
     }
 
     pub(crate) fn that(&self, holds: bool, reason: impl FnOnce() -> String) -> Result<()> {

@@ -19,15 +19,16 @@ macro_rules! operations {
         )*}
 
         $(impl $crate::Operation for $operation {
-            fn run_on(self, device: &$crate::Device) -> $crate::Result<()> {
+            fn run_on(self, $crate::ops::backend::Target(device): $crate::ops::backend::Target<'_>) -> $crate::Result<()> {
                 let check = $crate::ops::Check::new(stringify!($method), device.place());
                 self.check(&check.allowing_f64(device.has_f64()))?;
-                device.backend.$method(self)
+                device.$method(self)
             }
         })*
     };
 }
 
+pub(crate) mod backend;
 mod check;
 mod conv;
 mod elementwise;

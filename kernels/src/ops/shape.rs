@@ -49,6 +49,15 @@ impl fmt::Display for Dims {
     }
 }
 
+impl Check {
+    /// The number of elements in `dims`, which must be neither zero nor absurd.
+    pub(crate) fn dims(&self, dims: Dims) -> Result<usize> {
+        let len = [dims.n, dims.h, dims.w, dims.c].into_iter().fold(1, usize::saturating_mul);
+        self.that((1..usize::MAX >> 8).contains(&len), || format!("{dims} is empty or too large"))?;
+        Ok(len)
+    }
+}
+
 /// A square window that slides over a padded feature map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

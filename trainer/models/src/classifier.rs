@@ -1,6 +1,7 @@
 //! Image classification: the model, its loss and its scores.
 
 use railkit_kernels::ops::{Convert, CrossEntropy, Dims};
+#[cfg(feature = "onnx")]
 use railkit_nn::onnx::{Builder, Element, Maps};
 use railkit_nn::{Graph, Output, Runner, Tensor};
 use railkit_vision::{Predictions, Size};
@@ -133,6 +134,7 @@ impl Postprocessor for SoftmaxPostprocessor {
         Ok(Predictions::Classes(logits.chunks(dims.c).map(softmax).collect()))
     }
 
+    #[cfg(feature = "onnx")]
     fn export(&self, graph: &Builder, outputs: &[Maps], _: Size) -> Result<()> {
         let dims = logits("SoftmaxPostprocessor", outputs.iter().map(|output| output.dims))?;
         let scores =

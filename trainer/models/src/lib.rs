@@ -4,6 +4,7 @@ mod backbone;
 mod centernet;
 mod classifier;
 mod error;
+#[cfg(feature = "onnx")]
 mod export;
 mod parts;
 mod staging;
@@ -16,6 +17,7 @@ pub use backbone::{Backbone, Level, MobileNetV2, Pretrained, ResNet, TinyNet};
 pub use centernet::{CenterNet, CenterNetCriterion, CenterNetPostprocessor, CenterNetSettings};
 pub use classifier::{Classifier, CrossEntropyCriterion, SoftmaxPostprocessor};
 pub use error::{Error, Result};
+#[cfg(feature = "onnx")]
 pub use export::Export;
 pub use parts::{Architecture, Criterion, Loss, Postprocessor};
 pub use railkit_nn::{Precision, Profile};

@@ -3,11 +3,12 @@
 use railkit_collective::Collective;
 use railkit_kernels::{Span, SpanMut};
 use railkit_nn::graph::Operation;
+#[cfg(feature = "onnx")]
 use railkit_nn::onnx::{Builder, Maps};
 use railkit_nn::{Graph, Output, Runner, Seed, Tensor};
 use railkit_vision::{Batch, Predictions, Size};
 
-use crate::{Error, Pretrained, Result, Staging};
+use crate::{Pretrained, Result, Staging};
 
 /// A whole network, from RGB images to the outputs that a criterion and a postprocessor read.
 pub trait Architecture: Send + Sync {
@@ -98,8 +99,11 @@ pub trait Postprocessor: Send {
     ) -> Result<Predictions>;
 
     /// Adds the same decoding, and its outputs, to an ONNX graph.
+    #[cfg(feature = "onnx")]
     fn export(&self, _graph: &Builder, _outputs: &[Maps], _size: Size) -> Result<()> {
-        Err(Error::Mismatch("the postprocessor has no ONNX form: export the raw network".into()))
+        Err(crate::Error::Mismatch(
+            "the postprocessor has no ONNX form: export the raw network".into(),
+        ))
     }
 
     /// Refuses settings that are out of range.

@@ -2,7 +2,7 @@
 
 use railkit_kernels::ops::{Activation, ConvShape, Dims, Window};
 
-use crate::{Init, Result, Tensor};
+use crate::Init;
 
 /// The operations of a network for one input size, before any fusion.
 #[derive(Clone, Debug, Default)]
@@ -14,14 +14,6 @@ pub struct Graph {
     pub tensors: Vec<Declaration>,
     /// The nodes that the definition returned.
     pub outputs: Vec<usize>,
-}
-
-impl Graph {
-    /// Records what `definition` does to an input of `dims`. Nothing is computed.
-    pub fn trace(dims: Dims, definition: impl FnOnce(&Tensor) -> Vec<Tensor>) -> Result<Self> {
-        let input = Tensor::input(dims);
-        input.finish(&definition(&input))
-    }
 }
 
 /// One operation and its result.

@@ -2,8 +2,6 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use crate::graph::Declaration;
-
 /// A tensor's first values. Random ones depend only on the seed and the tensor's name, so adding a
 /// layer leaves the others as they were.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,20 +17,20 @@ pub enum Init {
     KaimingFanOut,
 }
 
-impl Declaration {
-    pub(crate) fn first_values(&self, seed: u64) -> Vec<f32> {
+impl Init {
+    pub(crate) fn first_values(self, name: &str, shape: &[usize], seed: u64) -> Vec<f32> {
         // FNV-1a, because the standard library's hash may change between releases.
         let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        rng.set_stream(self.name.bytes().fold(0xcbf2_9ce4_8422_2325, mix));
-        let len = self.elements();
-        let deviation = match self.init {
+        rng.set_stream(name.bytes().fold(0xcbf2_9ce4_8422_2325, mix));
+        let len = shape.iter().product::<usize>();
+        let deviation = match self {
             Init::Constant(value) => return vec![value; len],
             Init::Uniform(bound) => {
                 return (0..len).map(|_| bound * (2.0 * rng.random::<f32>() - 1.0)).collect();
             }
             Init::Normal(deviation) => deviation,
-            Init::KaimingFanOut => (2.0 / (len / self.shape.get(1).unwrap_or(&1)) as f32).sqrt(),
+            Init::KaimingFanOut => (2.0 / (len / shape.get(1).unwrap_or(&1)) as f32).sqrt(),
         };
         (0..len).map(|_| deviation * rng.sample::<f32, _>(StandardNormal)).collect()
     }

@@ -6,6 +6,7 @@ pub mod graph;
 mod init;
 mod layers;
 mod network;
+#[cfg(feature = "onnx")]
 pub mod onnx;
 mod pass;
 mod plan;

@@ -10,7 +10,7 @@ use crate::graph::{Declaration, Role};
 use crate::plan::Plan;
 use crate::pool::Pool;
 use crate::store::Store;
-use crate::{Error, Graph, Input, Loan, Mode, Pass, Profile, Result, Runner, Tensor};
+use crate::{Error, Graph, Loan, Profile, Result, Runner, Tensor};
 
 /// The type of activations and their gradients. Parameters and their gradients are always `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,9 +29,9 @@ type Definition = dyn Fn(&Tensor) -> Vec<Tensor> + Send;
 pub struct Network {
     definition: Box<Definition>,
     /// The latest plans for evaluation and for training.
-    plans: [Option<Arc<Plan>>; 2],
+    pub(crate) plans: [Option<Arc<Plan>>; 2],
     /// The elements of the largest input so far, likewise.
-    largest: [usize; 2],
+    pub(crate) largest: [usize; 2],
     pub(crate) dtype: DType,
     pub(crate) runner: Runner,
     pub(crate) store: Store,
@@ -124,25 +124,6 @@ impl Network {
         let [traced, own] = [&graph.tensors, &self.store.tensors]
             .map(|tensors| tensors.iter().map(|tensor| (&tensor.name, &tensor.shape)));
         if traced.eq(own) { Ok(graph) } else { Err(Error::Unstable(dims)) }
-    }
-
-    /// Runs the network on a batch of `dims`. On a GPU this only queues the work.
-    pub fn forward<'a>(&'a mut self, dims: Dims, input: Input, mode: Mode<'a>) -> Result<Pass<'a>> {
-        let training = !matches!(mode, Mode::Evaluation);
-        let plan = match &self.plans[usize::from(training)] {
-            Some(plan) if plan.steps[0].dims == dims => plan.clone(),
-            _ => Arc::new(Plan::new(&self.graph(dims)?, self.tensors(), training, self.device())),
-        };
-        self.plans[usize::from(training)] = Some(plan.clone());
-        if dims.elements() > self.largest[usize::from(training)] {
-            // Outgrown buffers would go to the later, smaller layers, and be mostly empty.
-            self.largest[usize::from(training)] = dims.elements();
-            self.maps.clear();
-        }
-        if let Some(profile) = self.runner.profile.get_mut() {
-            profile.passes += 1;
-        }
-        Pass::run(self, plan, input, mode)
     }
 
     /// Starts to time each operation. On a GPU that makes the host wait for each.

@@ -107,7 +107,8 @@ impl Store {
             counters: zeros(2)?,
         };
         for loan in store.lend()? {
-            device.copy(&loan.declaration.first_values(seed)[..], loan.values)?;
+            let Declaration { name, shape, init, .. } = loan.declaration;
+            device.copy(&init.first_values(name, shape, seed)[..], loan.values)?;
         }
         Ok(store)
     }

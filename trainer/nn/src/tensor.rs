@@ -67,6 +67,14 @@ pub struct Tensor {
     dims: Dims,
 }
 
+impl Graph {
+    /// Records what `definition` does to an input of `dims`. Nothing is computed.
+    pub fn trace(dims: Dims, definition: impl FnOnce(&Tensor) -> Vec<Tensor>) -> Result<Self> {
+        let input = Tensor::input(dims);
+        input.finish(&definition(&input))
+    }
+}
+
 impl Tensor {
     /// The size: images, rows, columns and channels.
     pub fn dims(&self) -> Dims {

@@ -19,7 +19,9 @@ fn predictor() -> Predictor {
 
 fn pictures_of_several_sizes() -> Vec<Image> {
     let image = Image::open(fixture("shapes.png")).unwrap();
-    let resized = |step: u32| image.resized(Size::new(40 + 9 * step, 90 - 7 * step), Interpolation::default());
+    let resized = |step: u32| {
+        image.resized(Size::new(40 + 9 * step, 90 - 7 * step), Interpolation::default())
+    };
     (0..7).map(|step| resized(step).unwrap()).collect()
 }
 

@@ -59,7 +59,8 @@ impl<'a> BoxSection<'a> {
     pub fn new(dataset: &Dataset, scores: &'a BoxScores) -> Self {
         let threshold = scores.suggested.map_or(FALLBACK_THRESHOLD, |point| point.threshold);
         let gallery = |(title, images): (_, Vec<usize>)| {
-            let pairs = images.into_iter().filter_map(|at| Pair::new(dataset, scores, at, threshold));
+            let pairs =
+                images.into_iter().filter_map(|at| Pair::new(dataset, scores, at, threshold));
             Gallery { title, figures: pairs.collect() }
         };
         let chosen = [

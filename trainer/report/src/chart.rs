@@ -56,7 +56,12 @@ impl<'a> Chart<'a> {
         let values = Axis::around(along(1), 1e-30).ending_on_ticks();
         let x = |step| steps.place(step, PLOT.left, PLOT.right);
         let y = |value| values.place(value, PLOT.bottom, PLOT.top);
-        let point = |&[step, value]: &[f64; 2]| Point { x: x(step), y: y(value), step, value: value as f32 };
+        let point = |&[step, value]: &[f64; 2]| Point {
+            x: x(step),
+            y: y(value),
+            step,
+            value: value as f32,
+        };
         let lines = series.iter().zip(&lines).zip(COLORS.into_iter().cycle());
         let lines = lines.map(|((series, points), color)| Line {
             name: series.name,

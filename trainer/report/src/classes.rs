@@ -48,7 +48,12 @@ impl<'a> ClassSection<'a> {
         let categories = dataset.categories();
         let answer = |index: usize| {
             let (label, (class, score)) = dataset.records()[index].class.zip(predictions[index])?;
-            Some(Answer { index, label: &categories[label], predicted: categories.get(class)?, score })
+            Some(Answer {
+                index,
+                label: &categories[label],
+                predicted: categories.get(class)?,
+                score,
+            })
         };
         let mut wrong: Vec<_> = (0..dataset.len()).filter_map(answer).collect();
         wrong.retain(|answer| !answer.is_right());

@@ -47,10 +47,12 @@ fn pages_full_of(text: &str) -> String {
     report.evaluations = vec![Row::new(text, 1, [(text, 0.5), ("other", 0.25)])];
     report.log = vec![report.evaluations[0].clone(), Row::new("train", 1, [(text, 2.0)])];
     let pages = [Predictions::Boxes(&scores), Predictions::Classes(&[Some((1, 0.9))])];
-    pages.map(|predictions| {
-        report.predictions = Some((&dataset, predictions));
-        report.to_html().unwrap()
-    }).concat()
+    pages
+        .map(|predictions| {
+            report.predictions = Some((&dataset, predictions));
+            report.to_html().unwrap()
+        })
+        .concat()
 }
 
 /// Windows allows no such file names.
@@ -93,9 +95,15 @@ fn the_pictures_mistakes_add_up_to_aps_precision_and_recall() {
         }
         let detection = |at: i64| {
             let (bbox, class, lot) = draw();
-            ResultRow { image_id: at % 4, category_id: class as i64, bbox, score: f64::from(lot) / 10.0 }
+            ResultRow {
+                image_id: at % 4,
+                category_id: class as i64,
+                bbox,
+                score: f64::from(lot) / 10.0,
+            }
         };
-        let (dataset, results) = (dataset("class", records), Vec::from_iter((0..80).map(detection)));
+        let (dataset, results) =
+            (dataset("class", records), Vec::from_iter((0..80).map(detection)));
         let scores = BoxScores::new(&dataset, &results).unwrap();
         let page = page(&dataset, Predictions::Boxes(&scores)).unwrap();
 

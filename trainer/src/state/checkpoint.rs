@@ -96,7 +96,10 @@ impl RunState {
             self.job.data.clone_from(&job.data);
         }
         if !self.job.falls_on_same_sample(&job, self.step) {
-            return Err(Error::PositionMoved(differences(&self.job.batch_settings(), &job.batch_settings())));
+            return Err(Error::PositionMoved(differences(
+                &self.job.batch_settings(),
+                &job.batch_settings(),
+            )));
         }
         let per_epoch = job.timeline.steps_per_epoch();
         let has_epochs_left = job.timeline.epochs() > self.job.timeline.epoch_of(self.step);

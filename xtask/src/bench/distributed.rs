@@ -14,18 +14,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::process::{self, Conditions, Malloc};
 use super::results::Timings;
+use super::table::Baseline;
 
 const RECIPE: &str = "xtask/peers/distributed.yml";
 const IMAGES_PER_RANK: u32 = 8;
 const WARM_STEPS: usize = 2;
 const POLL: Duration = Duration::from_millis(4);
-
-/// What two ranks of ours are compared with.
-#[derive(Clone, Copy)]
-pub enum Baseline {
-    OneRank,
-    Ddp,
-}
 
 pub fn has_mpirun() -> bool {
     Command::new("mpirun").arg("--version").output().is_ok()

@@ -1,7 +1,5 @@
 //! The benchmarks: what runs on our side, what runs as the peer, and the ratio to reach.
 
-use super::distributed::Baseline;
-
 pub struct Benchmark {
     /// `config/rtdetr` is chosen by its whole name or by `config`.
     pub name: &'static str,
@@ -39,6 +37,13 @@ const fn criterion(name: &'static str, target: Target, id: &'static str) -> Benc
         goal: None,
         needs_shared: false,
     }
+}
+
+/// What two ranks of ours are compared with.
+#[derive(Clone, Copy)]
+pub enum Baseline {
+    OneRank,
+    Ddp,
 }
 
 const fn distributed(name: &'static str, baseline: Baseline) -> Benchmark {

@@ -9,13 +9,14 @@ use super::direct::{self, Panels};
 use super::sweep::Sweep;
 use crate::Result;
 use crate::cpu::ahead::Ahead;
-use crate::cpu::gemm::{Product, Walk, panel};
+use crate::cpu::gemm::{Product, panel};
+use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
 use crate::cpu::simd::{Pairs, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
 use crate::cpu::sums::WeightSums;
-use crate::cpu::transpose::Matrix;
+use crate::cpu::walk::Walk;
 use crate::cpu::workers::{Shared, Workers};
 use crate::ops::{ConvShape, Window};
 

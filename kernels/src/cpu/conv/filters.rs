@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::cpu::ahead::Ahead;
-use crate::cpu::gemm::Walk;
+use crate::cpu::matrix::Matrix;
 use crate::cpu::simd::Simd;
-use crate::cpu::transpose::Matrix;
+use crate::cpu::walk::Walk;
 use crate::ops::Dims;
 
 /// Dense weights as a map from source channels to target channels, one matrix per tap.

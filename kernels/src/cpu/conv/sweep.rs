@@ -4,8 +4,8 @@
 //! with stride `s` falls into `s * s` phases: the pixels of one phase use the same few taps, on
 //! neighbouring source pixels, so no product with an inserted zero is ever computed.
 
-use crate::cpu::gemm::Walk;
 use crate::cpu::patch::Patch;
+use crate::cpu::walk::Walk;
 use crate::ops::Window;
 
 pub(in crate::cpu) struct Sweep {

@@ -104,22 +104,6 @@ macro_rules! vectorised {
     };
 }
 
-/// As [`vectorised!`], for inner loops that fetch `$lines` ahead as they go.
-macro_rules! prefetching {
-    ($simd:expr, $($move:ident)? |$lines:ident| $body:expr) => {
-        $simd.enter(
-            #[inline(always)]
-            $($move)? || {
-                $crate::cpu::simd::align_stack();
-                $crate::cpu::ahead::Ahead::during(
-                    #[inline(always)]
-                    $($move)? |$lines| $body,
-                )
-            },
-        )
-    };
-}
-
 /// Runs `$body` with `$i` at the start of each vector of `$len` elements. The last, short one has
 /// its own copy of the body, so that the compiler drops the length checks from the loop.
 macro_rules! for_vectors {
@@ -138,12 +122,10 @@ macro_rules! for_vectors {
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
-mod level;
 mod pairs;
 pub(super) mod portable;
 
 use half::bf16;
-pub use level::Level;
 pub(super) use pairs::{Dot, Pairs, Singles};
 
 /// The most lanes of any level. Scratch rows are padded to a multiple of it.

@@ -4,7 +4,7 @@
 //! them than its instruction, and half the depth.
 
 use super::Simd;
-use crate::cpu::transpose::Matrix;
+use crate::cpu::matrix::Matrix;
 
 /// The multiplication in a matrix product.
 pub(in crate::cpu) trait Dot<S: Simd>: Copy {

@@ -6,8 +6,8 @@ use super::floats::{Block, Floats, FloatsMut};
 use super::math::{self, select};
 use super::matmul::multiply;
 use crate::Result;
+use crate::cpu::matrix::Matrix;
 use crate::cpu::simd::{MAX_LANES, Simd};
-use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::Workers;
 use crate::ops::{Attention, AttentionBackward, AttentionInputs, AttentionMask, AttentionShape};
 

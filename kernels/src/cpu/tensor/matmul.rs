@@ -3,9 +3,10 @@
 
 use super::floats::{Block, Floats, FloatsMut};
 use crate::Result;
-use crate::cpu::gemm::{Product, Walk};
+use crate::cpu::gemm::Product;
+use crate::cpu::matrix::Matrix;
 use crate::cpu::simd::Simd;
-use crate::cpu::transpose::Matrix;
+use crate::cpu::walk::Walk;
 use crate::cpu::workers::Workers;
 use crate::ops::{MatMul, MatMulShape};
 

@@ -5,7 +5,7 @@ use super::conv::{Maps, Order};
 use super::sweep::{Epilogue, window};
 use super::{grid_for, typed};
 use crate::cuda::Cuda;
-use crate::cuda::cudnn::{Call, Pass, Problem};
+use crate::cuda::runtime::cudnn::{Call, Pass, Problem};
 use crate::cuda::runtime::{Command, Divisor, Kernel, Module, Pointer, arguments, lock};
 use crate::cuda::tuning::Engine;
 use crate::ops::{Activation, ConvBackward, ConvShape, Dims};

@@ -1,6 +1,7 @@
 //! One GPU with one stream of work, on which every operation, copy and reuse of memory is ordered.
 
 mod arguments;
+pub(super) mod cudnn;
 mod driver;
 mod modules;
 mod pool;

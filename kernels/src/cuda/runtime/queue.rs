@@ -8,9 +8,9 @@ use std::ptr::null_mut;
 
 use cudarc::driver::{result, sys};
 
+use super::cudnn;
 use super::driver::{Context, Doing, Graph, Stream};
 use crate::Result;
-use crate::cuda::cudnn;
 
 /// Short enough that the GPU starts on a step while the host still describes the rest.
 const LONGEST_RUN: usize = 96;

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use railkit_vision::Dataset;
 use railkit_vision::dataset::{HoldOut, Record, Side, Split};
 
-use super::pools::{Pools, Share};
-use super::{Data, EarlierSplit};
+use super::pools::{Pools, Share, Source};
+use super::{Data, EarlierSplit, LoaderSpec};
 use crate::console::{counted, shown};
 
 /// The images of each loader.
@@ -45,7 +45,27 @@ impl Division {
     }
 }
 
+/// Reads a loader's labels, checks every image, and warns of whatever is left out.
+pub fn read(spec: &LoaderSpec) -> anyhow::Result<Data> {
+    let mut pools = Pools::default();
+    pools.add(Split::Train, &Source::of(spec), |folder, layout| Ok(vec![folder.source(layout)]))?;
+    let data = pools.read(Split::Train, &EarlierSplit::default())?;
+    data.filter(|data| !data.dataset.is_empty()).context("there is no image to read")
+}
+
 impl Pools {
+    /// Inspects the pools, and returns the images of the loader of `role`, if it has any.
+    pub(super) fn read(
+        mut self,
+        role: Split,
+        earlier: &EarlierSplit,
+    ) -> anyhow::Result<Option<Data>> {
+        self.inspect()?;
+        self.report_problems()?;
+        let pieces: Vec<_> = self.shares.iter().map(|share| self.piece(share, earlier)).collect();
+        Ok(join(&pieces, role))
+    }
+
     /// Holds images out and, unless `allow_overlap`, settles the side of copies across splits.
     pub fn divide(&self, earlier: &EarlierSplit, allow_overlap: bool) -> anyhow::Result<Division> {
         let mut pieces: Vec<_> = self.shares.iter().map(|s| self.piece(s, earlier)).collect();

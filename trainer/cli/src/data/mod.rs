@@ -14,10 +14,10 @@ mod split_record;
 pub(crate) mod tables;
 
 pub(crate) use division::Division;
+pub use division::read;
 pub(crate) use earlier_split::EarlierSplit;
 pub use labels::Data;
 pub use loader::{Loader, LoaderOptions};
-pub use pools::read;
 pub(crate) use pools::{Pools, Source, identity};
 pub(crate) use railkit_components::data::Files;
 pub use railkit_components::data::{DatasetSpec, LoaderSpec, add_transform};

@@ -8,14 +8,8 @@ use railkit_components::data::{DatasetPart, Files};
 use railkit_vision::Dataset;
 use railkit_vision::dataset::{self, DataFolder, Exif, HoldOut, Layout, Record, Split};
 
-use super::division::join;
-use super::{Data, EarlierSplit, LoaderSpec};
+use super::LoaderSpec;
 use crate::console::{fail_with_all, shown};
-
-/// Reads a loader's labels, checks every image, and warns of whatever is left out.
-pub fn read(spec: &LoaderSpec) -> anyhow::Result<Data> {
-    Pools::read_alone(&Source::of(spec))
-}
 
 /// Where a loader's images come from.
 #[derive(Clone)]
@@ -146,26 +140,6 @@ impl Pools {
         }
         pools.inspect()?;
         Ok(pools)
-    }
-
-    /// The images of one loader, as its own block describes them.
-    fn read_alone(source: &Source) -> anyhow::Result<Data> {
-        let mut pools = Self::default();
-        pools.add(Split::Train, source, |folder, layout| Ok(vec![folder.source(layout)]))?;
-        let data = pools.read(Split::Train, &EarlierSplit::default())?;
-        data.filter(|data| !data.dataset.is_empty()).context("there is no image to read")
-    }
-
-    /// Inspects the pools, and returns the images of the loader of `role`, if it has any.
-    pub(super) fn read(
-        mut self,
-        role: Split,
-        earlier: &EarlierSplit,
-    ) -> anyhow::Result<Option<Data>> {
-        self.inspect()?;
-        self.report_problems()?;
-        let pieces: Vec<_> = self.shares.iter().map(|share| self.piece(share, earlier)).collect();
-        Ok(join(&pieces, role))
     }
 
     /// The folder of the whole `data` need not have a test split; one that was named for it must.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use railkit_config::Config;
 use railkit_trainer::Collective;
 
+use super::report::REPORT;
 use crate::console::shown;
 use crate::data::{SPLIT_RECORD, identity};
 use crate::recipe::{self, Plan, Resume, Settings, TRAIN_LOADER, fold_count};
-use super::report::REPORT;
 use crate::runs::{CONFIG, FOLDS, folds_in, has_events, is_run, run_folder_of};
 
 pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];

@@ -72,7 +72,9 @@ fn convert_selects_renames_and_casts_but_spares_its_input() {
         fails(folder, &["ckpt", "convert", "a.safetensors", "./a.safetensors"])
             .contains("would be lost")
     );
-    assert!(fails(folder, &["ckpt", "convert", "a.safetensors", "c.onnx"]).contains(".safetensors"));
+    assert!(
+        fails(folder, &["ckpt", "convert", "a.safetensors", "c.onnx"]).contains(".safetensors")
+    );
 }
 
 #[test]
@@ -91,12 +93,17 @@ fn a_run_goes_to_a_pth_and_still_predicts_alike() {
     assert_eq!(tensors("nested.PT"), nested.collect());
 
     let found = ["run-v1", "flat.pth", "nested.PT"].map(|model| {
-        succeeds(folder, &["predict", model, "shapes.png", "--output-dir", "found", "--threshold", "0"]);
+        succeeds(
+            folder,
+            &["predict", model, "shapes.png", "--output-dir", "found", "--threshold", "0"],
+        );
         rows(&folder.join("found/detections.json"))
     });
     assert!(!found[0].is_empty() && found[1] == found[0] && found[2] == found[0]);
     assert!(fs::read(folder.join("flat.pth")).unwrap().starts_with(b"PK"));
-    assert!(fails(folder, &["ckpt", "convert", "run-v1", "a.pth", "--under", "a."]).contains("dots"));
+    assert!(
+        fails(folder, &["ckpt", "convert", "run-v1", "a.pth", "--under", "a."]).contains("dots")
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! CenterNet: a heat map of object centres per class, and at each cell the distances to a box's edges.
 
 mod criterion;
+#[cfg(feature = "onnx")]
 mod export;
 mod postprocessor;
 

@@ -1,4 +1,5 @@
 use railkit_kernels::ops::Peaks;
+#[cfg(feature = "onnx")]
 use railkit_nn::onnx::{Builder, Maps};
 use railkit_nn::{Output, Runner};
 use railkit_vision::{BBox, Detection, Predictions, Size};
@@ -72,6 +73,7 @@ impl Postprocessor for CenterNetPostprocessor {
         ))
     }
 
+    #[cfg(feature = "onnx")]
     fn export(&self, graph: &Builder, outputs: &[Maps], size: Size) -> Result<()> {
         let sizes: Vec<_> = outputs.iter().map(|output| output.dims).collect();
         let grid = super::grid("CenterNetPostprocessor", &sizes, size)?;

@@ -78,8 +78,29 @@ pub struct Pass<'a> {
     flows: Vec<backward::Flow>,
 }
 
+impl Network {
+    /// Runs the network on a batch of `dims`. On a GPU this only queues the work.
+    pub fn forward<'a>(&'a mut self, dims: Dims, input: Input, mode: Mode<'a>) -> Result<Pass<'a>> {
+        let training = !matches!(mode, Mode::Evaluation);
+        let plan = match &self.plans[usize::from(training)] {
+            Some(plan) if plan.steps[0].dims == dims => plan.clone(),
+            _ => Arc::new(Plan::new(&self.graph(dims)?, self.tensors(), training, self.device())),
+        };
+        self.plans[usize::from(training)] = Some(plan.clone());
+        if dims.elements() > self.largest[usize::from(training)] {
+            // Outgrown buffers would go to the later, smaller layers, and be mostly empty.
+            self.largest[usize::from(training)] = dims.elements();
+            self.maps.clear();
+        }
+        if let Some(profile) = self.runner.profile.get_mut() {
+            profile.passes += 1;
+        }
+        Pass::run(self, plan, input, mode)
+    }
+}
+
 impl<'a> Pass<'a> {
-    pub(crate) fn run(
+    fn run(
         network: &'a mut Network,
         plan: Arc<Plan>,
         input: Input,

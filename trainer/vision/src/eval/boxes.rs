@@ -166,7 +166,9 @@ fn by_image(truth: &Dataset, results: &[ResultRow], tallies: &[Tally]) -> Vec<Im
     let image_of: HashMap<i64, usize> = truth.records().iter().map(|r| r.id).zip(0..).collect();
     let class_of = class_indices(truth);
     for (row, outcome) in results.iter().zip(matches) {
-        if let Some((&image, &class)) = image_of.get(&row.image_id).zip(class_of.get(&row.category_id)) {
+        if let Some((&image, &class)) =
+            image_of.get(&row.image_id).zip(class_of.get(&row.category_id))
+        {
             let ResultRow { bbox, score, .. } = *row;
             images[image].detections.push(MatchedDetection { bbox, class, score, outcome });
         }
@@ -183,7 +185,8 @@ impl ClassBoxes<'_> {
     fn score(mut self, cap: usize) -> ([Option<Figures>; AREAS.len()], Tally) {
         // The sorts are stable, as pycocotools' are. Adding zero makes -0 tie with 0.
         let falling = |a: f64, b: f64| (b + 0.0).total_cmp(&(a + 0.0));
-        self.detections.sort_by(|(a, (_, x)), (b, (_, y))| a.cmp(b).then(falling(x.score, y.score)));
+        self.detections
+            .sort_by(|(a, (_, x)), (b, (_, y))| a.cmp(b).then(falling(x.score, y.score)));
         let mut ranked = Vec::new();
         for in_image in self.detections.chunk_by(|a, b| a.0 == b.0) {
             let image = in_image[0].0;
@@ -195,7 +198,9 @@ impl ClassBoxes<'_> {
 
         let boxes = |area| self.labels.iter().filter(|(_, label)| counts(label, area)).count();
         let counted = ranked.iter().filter(|one| !one.ignored.get(0, IOU_50));
-        let detections = counted.map(|one| Counted { row: one.row, score: one.score, is_hit: one.found.get(0, IOU_50) }).collect();
+        let detections = counted
+            .map(|one| Counted { row: one.row, score: one.score, is_hit: one.found.get(0, IOU_50) })
+            .collect();
         let figures = std::array::from_fn(|area| Figures::new(&ranked, area, boxes(area)));
         (figures, Tally { boxes: boxes(0), detections })
     }

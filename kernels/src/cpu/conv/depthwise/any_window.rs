@@ -8,12 +8,12 @@ use std::array::from_fn;
 use crate::Result;
 use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::sweep::{Phase, Sweep};
+use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
 use crate::cpu::simd::Simd;
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
 use crate::cpu::sums::WeightSums;
-use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::Workers;
 use crate::ops::{ConvShape, Dims};
 

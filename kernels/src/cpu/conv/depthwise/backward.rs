@@ -6,9 +6,9 @@ use std::ops::Range;
 use super::rows::{
     PADDING, Row, TAPS, Tasks, Upcoming, can_slide, factors, vectors, write_records,
 };
+use crate::cpu::matrix::Matrix;
 use crate::cpu::simd::{Float, Simd};
 use crate::cpu::sums::{ChannelSums, WeightSums, add_to_sums};
-use crate::cpu::transpose::Matrix;
 use crate::cpu::workers::{Shared, Workers};
 use crate::ops::{Activation, ConvBackward, Dims, InputGradient, Operand};
 use crate::{Result, Span, SpanMut};

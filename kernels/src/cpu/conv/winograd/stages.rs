@@ -6,11 +6,12 @@ use super::square::{Squares, transform};
 use super::transform::{Taps, Tile, Window};
 use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::Filters;
-use crate::cpu::gemm::{Product, Walk};
+use crate::cpu::gemm::Product;
 use crate::cpu::patch::Patch;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
+use crate::cpu::walk::Walk;
 use crate::cpu::workers::Shared;
 use crate::ops::Dims;
 

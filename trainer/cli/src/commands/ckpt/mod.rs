@@ -92,7 +92,11 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
         Action::Convert { input, output, options } => {
             let input = open(&input)?;
             let output = Output::new(&output, &[input.path()], options.force)?;
-            output.save(convert(&input, &options.rules()?)?, options.dtype, options.under.as_deref())
+            output.save(
+                convert(&input, &options.rules()?)?,
+                options.dtype,
+                options.under.as_deref(),
+            )
         }
         Action::Average { inputs, output, options } => {
             let files = inputs.iter().map(WeightsFile::open);

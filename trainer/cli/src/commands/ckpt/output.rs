@@ -38,7 +38,12 @@ impl<'a> Output<'a> {
         Ok(Self { path, is_pytorch: PYTORCH_EXTENSIONS.contains(&&*extension) })
     }
 
-    pub fn save(self, mut weights: Weights, dtype: Option<DType>, under: Option<&str>) -> Result<()> {
+    pub fn save(
+        self,
+        mut weights: Weights,
+        dtype: Option<DType>,
+        under: Option<&str>,
+    ) -> Result<()> {
         if let Some(dtype) = dtype {
             // A counter soon outgrows what 16 bits can count.
             let tensors = weights.tensors.iter_mut().filter(|(name, _)| !is_batch_counter(name));

@@ -6,7 +6,7 @@ use railkit_trainer::Signals;
 use rayon::prelude::*;
 
 use super::answer::Answer;
-use super::inputs::Input;
+use super::input::Input;
 use super::output::Output;
 use super::rows::Rows;
 use crate::console::{printable, shown};

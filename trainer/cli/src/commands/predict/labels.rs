@@ -8,7 +8,7 @@ use railkit_vision::dataset::{
 };
 use railkit_vision::{Category, Dataset, MAX_PIXELS};
 
-use super::inputs::Input;
+use super::input::Input;
 use crate::commands::ground_truth::{Choice, GroundTruth};
 use crate::console::{counted, printable};
 

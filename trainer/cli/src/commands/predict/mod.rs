@@ -1,9 +1,10 @@
 //! `railkit predict`: detections and pictures from one model or an ensemble.
 
 mod answer;
-mod inputs;
+mod input;
 mod job;
 mod labels;
+mod listing;
 mod output;
 mod rows;
 mod signature;
@@ -84,7 +85,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let output =
         Output { folder: &args.output_dir, pictures: !args.no_pictures, force: args.force };
     let files = args.weights_files()?;
-    let mut inputs = inputs::list(&args.images, output.folder, output.pictures)?;
+    let mut inputs = listing::list(&args.images, output.folder, output.pictures)?;
     let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
     let detections = truth.as_ref().map_or(0, GroundTruth::detection_cap);

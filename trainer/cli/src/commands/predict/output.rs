@@ -9,7 +9,7 @@ use railkit_vision::{Category, Image};
 use rayon::prelude::*;
 
 use super::answer::Answer;
-use super::inputs::Input;
+use super::input::Input;
 use super::{rows, signature};
 use crate::console::{counted, shown};
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::answer::Answer;
-use super::inputs::Input;
+use super::input::Input;
 
 pub(super) const FILE_NAME: &str = "detections.json";
 /// Between two saves the work runs this many times as long as the last save took.

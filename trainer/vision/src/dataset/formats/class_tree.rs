@@ -8,7 +8,7 @@ use super::class_tables;
 use super::{ParsedFolder, Part};
 use crate::dataset::files::{folded, name_of, parent_of};
 use crate::dataset::scan::split_lists::{self, SplitList};
-use crate::dataset::scan::{MAX_README_IMAGES, Listing, expects_no_labels, is_image_folder};
+use crate::dataset::scan::{Listing, MAX_README_IMAGES, expects_no_labels, is_image_folder};
 use crate::dataset::{LabelFormat, Problem, ProblemKind, Split};
 use crate::{Error, Result};
 

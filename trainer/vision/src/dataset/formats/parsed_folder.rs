@@ -76,7 +76,11 @@ impl ParsedFolder {
         if !unnamed.is_empty() {
             let records = named.iter().flat_map(|part| part.dataset.records());
             let originals = CopyFinder::new(records.map(|record| &record.path));
-            findings.extend(unnamed.into_iter().flat_map(|part| problems_outside_splits(listing, part, &originals)));
+            findings.extend(
+                unnamed
+                    .into_iter()
+                    .flat_map(|part| problems_outside_splits(listing, part, &originals)),
+            );
         }
         let mut by_split = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for Part { split, place, dataset } in named {

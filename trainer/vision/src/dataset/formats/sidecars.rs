@@ -216,8 +216,10 @@ impl SidecarFormat {
                 |found| if let Location::At(image) = found { Some(image.clone()) } else { None },
             )
             .collect();
-        let stated =
-            |&at: &usize| FileQuery { name: written(at).into(), ..image_query(&sidecars[at].0, None) };
+        let stated = |&at: &usize| FileQuery {
+            name: written(at).into(),
+            ..image_query(&sidecars[at].0, None)
+        };
         let second =
             images.find_all(&lost.iter().map(stated).collect::<Vec<_>>(), NamedBy::Sidecars);
         for (at, second) in lost.into_iter().zip(second) {

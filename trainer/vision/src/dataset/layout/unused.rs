@@ -6,11 +6,15 @@ use std::path::{Path, PathBuf};
 use super::choice::{not_read, unread_files};
 use crate::dataset::files::{self, name_key, parent_of};
 use crate::dataset::formats::ParsedFolder;
-use crate::dataset::scan::{CopyFinder, MAX_README_IMAGES, Listing, expects_no_labels, is_derived};
+use crate::dataset::scan::{CopyFinder, Listing, MAX_README_IMAGES, expects_no_labels, is_derived};
 use crate::dataset::{LabelFormat, Problem, ProblemKind};
 
 /// Reports what `reading` leaves out. `is_forced` says that the user named its format.
-pub fn unused_file_problems(listing: &Listing, reading: &ParsedFolder, is_forced: bool) -> Vec<Problem> {
+pub fn unused_file_problems(
+    listing: &Listing,
+    reading: &ParsedFolder,
+    is_forced: bool,
+) -> Vec<Problem> {
     let mut problems = listing.unlisted.clone();
     problems.extend(images(listing, reading, is_forced));
     if !is_forced {

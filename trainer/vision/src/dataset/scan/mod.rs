@@ -11,5 +11,5 @@ pub(super) mod table_dialect;
 pub(super) use copies::{CopyFinder, in_copy, is_copy, original_folder};
 pub(super) use file_kind::FileKind;
 pub(super) use index::{FileQuery, Index, Location, NamedBy, is_derived, is_image_folder};
-pub(super) use listing::{MAX_README_IMAGES, Listing, expects_no_labels};
+pub(super) use listing::{Listing, MAX_README_IMAGES, expects_no_labels};
 pub(super) use outputs::data_images;

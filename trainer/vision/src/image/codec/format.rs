@@ -88,7 +88,9 @@ fn name_of(format: ImageFormat) -> String {
 pub(super) fn format_of(start: &[u8]) -> Result<ImageFormat, String> {
     let unsupported = |name: &str| format!("{name} files are unsupported; save it as {READ}");
     let holds = |at: usize, signature| start.get(at..).is_some_and(|s| s.starts_with(signature));
-    if let Some((name, ..)) = UNSUPPORTED_FORMATS.iter().find(|&&(_, at, signature)| holds(at, signature)) {
+    if let Some((name, ..)) =
+        UNSUPPORTED_FORMATS.iter().find(|&&(_, at, signature)| holds(at, signature))
+    {
         return Err(unsupported(name));
     }
     match image::guess_format(start) {

@@ -1,5 +1,3 @@
-use crate::{Error, Result};
-
 /// An instruction set that the CPU kernels are compiled for.
 ///
 /// The best one available is used, unless the environment variable `RAILKIT_CPU_LEVEL` names
@@ -16,23 +14,11 @@ pub enum Level {
 }
 
 impl Level {
-    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+    pub(crate) const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
 
     /// The levels that this processor can run, slowest first.
     pub fn available() -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|level| level.is_available())
-    }
-
-    pub(crate) fn chosen() -> Result<Self> {
-        let Some(name) = std::env::var_os("RAILKIT_CPU_LEVEL") else {
-            return Ok(Self::available().last().unwrap_or(Self::Portable));
-        };
-        let named =
-            Self::ALL.into_iter().find(|level| name.eq_ignore_ascii_case(level.to_string()));
-        named.ok_or_else(|| Error::Invalid {
-            operation: "RAILKIT_CPU_LEVEL",
-            reason: format!("{name:?} is none of portable, avx2 and avx512"),
-        })
     }
 
     pub(crate) fn is_available(self) -> bool {

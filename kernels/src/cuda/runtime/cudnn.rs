@@ -14,7 +14,7 @@ use cudarc::cudnn::sys::{
     cudnnMathType_t as Math, cudnnStatus_t as Status,
 };
 
-use super::runtime::{Gpu, Pointer};
+use super::{Gpu, Pointer};
 use crate::ops::ConvShape;
 use crate::{DType, Error, Result};
 
@@ -25,17 +25,17 @@ const WEIGHT: WeightAlgorithm = WeightAlgorithm::CUDNN_CONVOLUTION_BWD_FILTER_AL
 const VERSIONS: std::ops::Range<usize> = 90_000..100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Pass {
+pub(in crate::cuda) enum Pass {
     Forward,
     InputGradient,
     WeightGradient,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Problem {
-    pub(super) pass: Pass,
-    pub(super) dtype: DType,
-    pub(super) shape: ConvShape,
+pub(in crate::cuda) struct Problem {
+    pub(in crate::cuda) pass: Pass,
+    pub(in crate::cuda) dtype: DType,
+    pub(in crate::cuda) shape: ConvShape,
 }
 
 impl fmt::Display for Problem {
@@ -52,11 +52,11 @@ fn checked(status: Status, what: &str) -> Result<()> {
 }
 
 /// A handle on a GPU's stream. Only the holder of that GPU's queue may launch work with it.
-pub(super) struct Handle(usize);
+pub(in crate::cuda) struct Handle(usize);
 
 impl Handle {
     /// `None` if cuDNN 9 is not installed.
-    pub(super) fn open(gpu: &Gpu) -> Result<Option<Arc<Self>>> {
+    pub(in crate::cuda) fn open(gpu: &Gpu) -> Result<Option<Arc<Self>>> {
         // SAFETY: loading cuDNN has no preconditions. cudarc would panic if it were missing.
         if !unsafe { sys::is_culib_present() && VERSIONS.contains(&sys::cudnnGetVersion()) } {
             return Ok(None);
@@ -82,14 +82,14 @@ impl Drop for Handle {
 }
 
 /// The descriptors of one problem.
-pub(super) struct Plan {
+pub(in crate::cuda) struct Plan {
     handle: Arc<Handle>,
     pass: Pass,
     input: sys::cudnnTensorDescriptor_t,
     output: sys::cudnnTensorDescriptor_t,
     weights: sys::cudnnFilterDescriptor_t,
     convolution: sys::cudnnConvolutionDescriptor_t,
-    pub(super) workspace_bytes: usize,
+    pub(in crate::cuda) workspace_bytes: usize,
 }
 
 // SAFETY: descriptors are plain host data, which nothing changes once the plan is made.
@@ -99,7 +99,7 @@ unsafe impl Sync for Plan {}
 
 impl Plan {
     /// `None` if cuDNN does not support the problem.
-    pub(super) fn new(handle: &Arc<Handle>, problem: Problem) -> Option<Self> {
+    pub(in crate::cuda) fn new(handle: &Arc<Handle>, problem: Problem) -> Option<Self> {
         let Problem { pass, dtype, shape } = problem;
         let all = [shape.input, shape.output(), shape.weights()];
         all.iter().try_for_each(|dims| i32::try_from(dims.elements()).map(drop)).ok()?;
@@ -190,21 +190,21 @@ impl Hash for Plan {
 
 /// A plan and its memory.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Call {
-    pub(super) plan: Arc<Plan>,
+pub(in crate::cuda) struct Call {
+    pub(in crate::cuda) plan: Arc<Plan>,
     /// The input, or for the input's gradient the gradient of the output.
-    pub(super) maps: Pointer,
+    pub(in crate::cuda) maps: Pointer,
     /// The weights, or for their gradient the gradient of the output.
-    pub(super) other: Pointer,
-    pub(super) target: Pointer,
-    pub(super) workspace: Pointer,
+    pub(in crate::cuda) other: Pointer,
+    pub(in crate::cuda) target: Pointer,
+    pub(in crate::cuda) workspace: Pointer,
 }
 
 impl Call {
     /// # Safety
     /// The memory must have the plan's sizes until the work is done, and the caller must hold the
     /// GPU's queue.
-    pub(super) unsafe fn issue(&self) -> Result<()> {
+    pub(in crate::cuda) unsafe fn issue(&self) -> Result<()> {
         let Plan { input: x, output: y, weights: w, convolution: c, .. } = *self.plan;
         let [maps, other, target, room] =
             [self.maps, self.other, self.target, self.workspace].map(|at| at.0 as *mut c_void);

@@ -4,38 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use railkit_vision::dataset::{Record, image_files, path_as_text};
-use railkit_vision::{Image, Size};
+use railkit_vision::dataset::{image_files, path_as_text};
 
+use super::input::Input;
 use super::{rows, signature};
 use crate::console::{counted, shown};
-
-pub(super) struct Input {
-    pub path: PathBuf,
-    /// The path within the folder that was named, or the file's name; the whole path where that is not unique.
-    pub name: String,
-    pub picture: PathBuf,
-    pub id: i64,
-    /// With `--gt`, the image as the labels know it.
-    pub record: Option<Record>,
-}
-
-impl Input {
-    pub fn image(&self) -> Result<Image> {
-        // Reading a named pipe would wait for a writer.
-        ensure!(
-            self.path.is_file() || !self.path.exists(),
-            "{} is no regular file",
-            shown(&self.path)
-        );
-        Ok(self.record.as_ref().map_or_else(|| Image::open(&self.path), Record::image)?)
-    }
-
-    /// The size that the labels' boxes refer to.
-    pub fn labelled_size(&self) -> Option<Size> {
-        self.record.as_ref()?.size
-    }
-}
 
 /// Lists each image once. No picture takes the place of an input or of another picture.
 pub(super) fn list(sources: &[PathBuf], output: &Path, pictures: bool) -> Result<Vec<Input>> {
