@@ -76,10 +76,10 @@ fn training((task, batch): (VisionTask, Batch)) -> Work {
     let rule = UpdateRule::new(Algorithm::AdamW { betas: [0.9, 0.999], eps: 1e-8 }, 1e-6, 0.05);
     let once = move |task: &mut VisionTask| {
         task.gradients(&batch).unwrap();
-        let loans = task.network_mut().lend().unwrap().into_iter().zip(&mut moments);
-        let tensors = loans.map(|(loan, [first, second])| {
-            let mut tensor = UpdateTensor::new(loan.values, rule);
-            tensor.gradient = loan.gradient;
+        let parameters = task.network_mut().lend().unwrap().into_iter().zip(&mut moments);
+        let tensors = parameters.map(|(parameter, [first, second])| {
+            let mut tensor = UpdateTensor::new(parameter.values, rule);
+            tensor.gradient = parameter.gradient;
             (tensor.first_moment, tensor.second_moment) = (Some(first.into()), Some(second.into()));
             tensor
         });

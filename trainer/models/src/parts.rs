@@ -5,7 +5,7 @@ use railkit_kernels::{Span, SpanMut};
 use railkit_nn::graph::Operation;
 #[cfg(feature = "onnx")]
 use railkit_nn::onnx::{Builder, Maps};
-use railkit_nn::{Graph, Output, Runner, Seed, Tensor};
+use railkit_nn::{Graph, Output, OutputGradient, Runner, Tensor};
 use railkit_vision::{Batch, Predictions, Size};
 
 use crate::{Pretrained, Result, Staging};
@@ -58,7 +58,7 @@ pub struct Loss<'a> {
     /// Runs the operations.
     pub runner: &'a Runner,
     /// The network's outputs. The criterion writes all their gradients.
-    pub outputs: Vec<Seed<'a>>,
+    pub outputs: Vec<OutputGradient<'a>>,
     /// The images' labels and size.
     pub batch: &'a Batch,
     /// Device memory for labels and normalisers.

@@ -14,15 +14,15 @@ impl Model for VisionTask {
     }
 
     fn lend(&mut self, borrower: &mut dyn FnMut(&mut [Parameter<'_>])) -> Result<(), BoxError> {
-        let parameters = self.network.lend()?.into_iter().map(|loan| {
-            let tensor = loan.declaration;
+        let parameters = self.network.lend()?.into_iter().map(|parameter| {
+            let tensor = parameter.declaration;
             let role = match tensor.role {
                 graph::Role::Trained => Role::Trained,
                 graph::Role::Frozen => Role::Frozen,
                 graph::Role::Statistic | graph::Role::Counter => Role::Statistic,
             };
-            Parameter::new(&tensor.name, &tensor.shape, loan.values)
-                .with_gradient(loan.gradient)
+            Parameter::new(&tensor.name, &tensor.shape, parameter.values)
+                .with_gradient(parameter.gradient)
                 .with_role(role)
                 .with_memory_order(tensor.memory_order())
         });

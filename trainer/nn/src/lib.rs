@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod error;
 mod footprint;
@@ -20,9 +21,9 @@ pub use graph::Graph;
 pub use init::Init;
 pub use layers::{Conv, Freeze, Norm};
 pub use network::{Network, Precision};
-pub use pass::{Input, Mode, Output, Pass, Seed};
+pub use pass::{Input, Mode, Output, OutputGradient, Pass};
 pub use profile::{Profile, Runner, Timing};
-pub use store::Loan;
+pub use store::ParameterMut;
 pub use tensor::Tensor;
 
 pub use railkit_kernels as kernels;

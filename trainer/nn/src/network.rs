@@ -10,7 +10,7 @@ use crate::graph::{Declaration, Role};
 use crate::plan::Plan;
 use crate::pool::Pool;
 use crate::store::Store;
-use crate::{Error, Graph, Loan, Profile, Result, Runner, Tensor};
+use crate::{Error, Graph, ParameterMut, Profile, Result, Runner, Tensor};
 
 /// The type of activations and their gradients. Parameters and their gradients are always `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,7 +94,7 @@ impl Network {
     }
 
     /// Lends all tensors, in the order of [`Self::tensors`], for an optimiser or a loader to change.
-    pub fn lend(&mut self) -> Result<Vec<Loan<'_>>> {
+    pub fn lend(&mut self) -> Result<Vec<ParameterMut<'_>>> {
         self.fresh.clear();
         self.store.lend()
     }

@@ -13,7 +13,7 @@ const ALIGNMENT: usize = 16;
 /// One tensor of a network, from [`Network::lend`](crate::Network::lend).
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Loan<'a> {
+pub struct ParameterMut<'a> {
     /// Its name, shape and role.
     pub declaration: &'a Declaration,
     /// Its values, in [`Declaration::memory_order`].
@@ -106,23 +106,23 @@ impl Store {
             statistics: zeros(1)?,
             counters: zeros(2)?,
         };
-        for loan in store.lend()? {
-            let Declaration { name, shape, init, .. } = loan.declaration;
-            device.copy(&init.first_values(name, shape, seed)[..], loan.values)?;
+        for parameter in store.lend()? {
+            let Declaration { name, shape, init, .. } = parameter.declaration;
+            device.copy(&init.first_values(name, shape, seed)[..], parameter.values)?;
         }
         Ok(store)
     }
 
-    pub(crate) fn lend(&mut self) -> Result<Vec<Loan<'_>>> {
+    pub(crate) fn lend(&mut self) -> Result<Vec<ParameterMut<'_>>> {
         let mut shelves =
             [&mut self.parameters, &mut self.statistics, &mut self.counters].map(Cursor::new);
-        let loans = self.tensors.iter().enumerate().map(|(index, declaration)| {
+        let parameters = self.tensors.iter().enumerate().map(|(index, declaration)| {
             let values = shelves[shelf(declaration)].take(self.layout.range(index))?;
             let trained = declaration.role == Role::Trained;
             let gradient = trained.then(|| self.layout.one(&self.gradients, index)).transpose()?;
-            Ok(Loan { declaration, values, gradient })
+            Ok(ParameterMut { declaration, values, gradient })
         });
-        loans.collect()
+        parameters.collect()
     }
 
     pub(crate) fn values(&self, tensor: usize) -> Result<Span<'_>> {

@@ -27,7 +27,7 @@ fn report(folder: &Path, words: &[&str]) -> String {
     ];
     succeeds(folder, &[&small, words].concat());
     let page = fs::read_to_string(folder.join("run/report.html")).unwrap();
-    assert!(page.contains("&lt;img src=x&gt; &amp; ") && !page.contains("<img src=x"));
+    assert!(page.contains("&#60;img src=x&#62; &#38; ") && !page.contains("<img src=x"));
     assert!(page.contains("<polyline") && page.contains("data:image/jpeg;base64,"));
     assert!(!page.contains("<script") && !page.contains("http"));
     page

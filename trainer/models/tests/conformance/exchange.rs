@@ -78,9 +78,10 @@ pub fn load_backbone(task: &mut VisionTask, path: impl AsRef<Path>) -> Report {
 /// Gives the norms of a new network ordinary scales, and the statistics of `batch`.
 pub fn settle(task: &mut VisionTask, batch: &Batch) {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    for loan in task.network_mut().lend().unwrap() {
-        if loan.declaration.shape.len() == 1 && loan.declaration.name.ends_with("weight") {
-            loan.values.host::<f32>().unwrap().fill_with(|| rng.random_range(0.5..1.5));
+    for parameter in task.network_mut().lend().unwrap() {
+        if parameter.declaration.shape.len() == 1 && parameter.declaration.name.ends_with("weight")
+        {
+            parameter.values.host::<f32>().unwrap().fill_with(|| rng.random_range(0.5..1.5));
         }
     }
     (0..40).for_each(|_| drop(outputs(task, batch, Mode::Training)));

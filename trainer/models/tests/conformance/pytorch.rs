@@ -58,11 +58,12 @@ fn compare_step(name: &str, task: &mut VisionTask) {
     let loss = task.gradients(&batch()).unwrap().host::<f32>().unwrap()[0];
     assert!(distance(&[loss], &expected("loss")) < 1e-5, "{loss}, not {:?}", expected("loss"));
 
-    let loans = task.network_mut().lend().unwrap();
+    let parameters = task.network_mut().lend().unwrap();
     let theirs = PEER.tensors.keys().filter(|key| key.starts_with(&format!("{name}/")));
-    assert_eq!(loans.len() + 1, theirs.count());
-    for loan in loans {
-        let (tensor, values) = (loan.declaration, loan.gradient.unwrap_or(loan.values.as_span()));
+    assert_eq!(parameters.len() + 1, theirs.count());
+    for parameter in parameters {
+        let (tensor, values) =
+            (parameter.declaration, parameter.gradient.unwrap_or(parameter.values.as_span()));
         let (actual, expected) = (values.host::<f32>().unwrap(), expected(&tensor.name));
         let limit = if tensor.role == Role::Trained {
             let in_f32 = floats(&PEER, &format!("f32 {name}/{}", tensor.name));

@@ -67,10 +67,14 @@ fn descend(task: &mut VisionTask, batch: &Batch, steps: usize) -> Vec<f32> {
     for step in 0..steps {
         terms = task.gradients(batch).unwrap().host::<f32>().unwrap().to_vec();
         let rate = 0.03 * (1.0 - step as f32 / steps as f32);
-        for loan in task.network_mut().lend().unwrap() {
-            let Some(gradient) = loan.gradient else { continue };
-            let pairs =
-                loan.values.host::<f32>().unwrap().iter_mut().zip(gradient.host::<f32>().unwrap());
+        for parameter in task.network_mut().lend().unwrap() {
+            let Some(gradient) = parameter.gradient else { continue };
+            let pairs = parameter
+                .values
+                .host::<f32>()
+                .unwrap()
+                .iter_mut()
+                .zip(gradient.host::<f32>().unwrap());
             pairs.for_each(|(value, slope)| *value -= rate * slope);
         }
     }

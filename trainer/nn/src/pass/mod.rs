@@ -58,7 +58,7 @@ pub struct Output<'a> {
 /// An output, with room for the loss's gradient.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Seed<'a> {
+pub struct OutputGradient<'a> {
     /// Its size.
     pub dims: Dims,
     /// Its values, in the network's precision.
@@ -119,7 +119,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The outputs with room for their gradients, and the runner for the loss that fills it.
-    pub fn seed(&mut self) -> Result<(&Runner, Vec<Seed<'_>>)> {
+    pub fn seed(&mut self) -> Result<(&Runner, Vec<OutputGradient<'_>>)> {
         if !self.tape.plan.training || !self.seeds.is_empty() {
             return Err(Error::Order);
         }
@@ -127,7 +127,7 @@ impl<'a> Pass<'a> {
             self.seeds.push(self.network.maps.take(self.network.dtype, output.values.len())?);
         }
         let seeds = self.tape.outputs().zip(&mut self.seeds);
-        let seeds = seeds.map(|(Output { dims, values }, gradient)| Seed {
+        let seeds = seeds.map(|(Output { dims, values }, gradient)| OutputGradient {
             dims,
             values,
             gradient: gradient.into(),

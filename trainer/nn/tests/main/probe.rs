@@ -20,9 +20,9 @@ pub fn network(
     definition: impl Fn(&Tensor) -> Vec<Tensor> + Send + 'static,
 ) -> Network {
     let mut network = Network::new(device, DIMS, 0, definition).unwrap();
-    for (seed, loan) in (0..).zip(network.lend().unwrap()) {
-        if loan.declaration.shape.len() == 1 {
-            let values = loan.values.host::<f32>().unwrap();
+    for (seed, parameter) in (0..).zip(network.lend().unwrap()) {
+        if parameter.declaration.shape.len() == 1 {
+            let values = parameter.values.host::<f32>().unwrap();
             noise(seed, values.len())
                 .iter()
                 .zip(values)
@@ -84,14 +84,15 @@ pub fn gradients(network: &mut Network, dims: Dims, accumulate: bool) -> Vec<(us
     let mut announced =
         backward(network, (dims, &images), (Mode::Training, accumulate), |len| noise(101, len));
     announced.sort_by_key(|(index, _)| *index);
-    let loans = network.lend().unwrap();
+    let parameters = network.lend().unwrap();
     assert!(
-        loans
-            .iter()
-            .all(|loan| loan.gradient.is_some() == (loan.declaration.role == Role::Trained))
+        parameters.iter().all(|parameter| parameter.gradient.is_some()
+            == (parameter.declaration.role == Role::Trained))
     );
-    let lent =
-        loans.iter().enumerate().filter_map(|(index, loan)| Some((index, floats(loan.gradient?))));
+    let lent = parameters
+        .iter()
+        .enumerate()
+        .filter_map(|(index, parameter)| Some((index, floats(parameter.gradient?))));
     assert_eq!(announced, lent.collect::<Vec<_>>());
     announced
 }

@@ -16,7 +16,7 @@ use crate::data::SplitRecord;
 use crate::weights::{CATEGORIES, THRESHOLD, TRAINED_ON, WeightsFile, with_rows};
 
 /// Settings of a model that only say how it starts or trains. The classes are compared by name.
-const NOT_OF_THE_NETWORK: [&str; 4] = ["box_size", "freeze_at", "freeze_norm", "num_classes"];
+const TRAINING_SETTINGS: [&str; 4] = ["box_size", "freeze_at", "freeze_norm", "num_classes"];
 
 /// The classes come in the order of the last file that names them.
 pub(super) fn mean(files: Vec<WeightsFile>, rules: &Rules, registry: &Registry) -> Result<Weights> {
@@ -109,7 +109,7 @@ fn check_models(files: &[WeightsFile], registry: &Registry) -> Result<()> {
 fn network(config: &Value, registry: &Registry) -> Option<Value> {
     fn plain(node: &Value) -> Value {
         let Some(block) = node.as_object() else { return node.clone() };
-        let kept = block.iter().filter(|(key, _)| !NOT_OF_THE_NETWORK.contains(&key.as_str()));
+        let kept = block.iter().filter(|(key, _)| !TRAINING_SETTINGS.contains(&key.as_str()));
         kept.map(|(key, value)| (key.clone(), plain(value))).collect()
     }
     let scope = railkit_components::scope(registry, config).ok()?;
