@@ -7,7 +7,7 @@
 
 use super::ahead::{Ahead, Lines};
 use super::simd::{Dot, Simd, Singles};
-use super::walk::Walk;
+use super::walk::{Cursor, Walk};
 
 const TILE_ROWS: usize = 6;
 /// Steps of depth per turn of a whole tile's loop, whose counting slows narrow tiles.

@@ -3,7 +3,7 @@
 use railkit_registry::{Error, Precedence, Registry, Scope};
 use serde_json::Value;
 
-/// Stored configs that came from PaddleDetection's files carry this key.
+/// Weights of format 1 whose config came from PaddleDetection's files carry this key.
 const PADDLE: &str = "_paddle_precedence";
 
 /// Pairs a resolved config, which may be that of stored weights, with the registry.

@@ -14,9 +14,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::{python, workspace};
-use distributed::Baseline;
 use process::Conditions;
 use results::Row;
+use table::Baseline;
 use table::{BENCHMARKS, Benchmark, Work};
 
 #[derive(clap::Args)]

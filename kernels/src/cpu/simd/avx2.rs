@@ -11,7 +11,7 @@ pub(in crate::cpu) struct Avx2(());
 
 impl Avx2 {
     /// # Safety
-    /// [`Level::Avx2`](super::Level) must be available.
+    /// [`Level::Avx2`](crate::Level) must be available.
     pub(in crate::cpu) unsafe fn new() -> Self {
         Self(())
     }

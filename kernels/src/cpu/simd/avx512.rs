@@ -12,7 +12,7 @@ pub(in crate::cpu) struct Avx512(());
 
 impl Avx512 {
     /// # Safety
-    /// [`Level::Avx512`](super::Level) must be available.
+    /// [`Level::Avx512`](crate::Level) must be available.
     pub(in crate::cpu) unsafe fn new() -> Self {
         Self(())
     }
@@ -33,7 +33,7 @@ impl Simd for Avx512 {
     const TILE_VECTORS: usize = 4;
 
     fn pairs(self) -> Option<Bf16Dots> {
-        super::Level::Avx512.has_bf16().then_some(Bf16Dots(()))
+        crate::Level::Avx512.has_bf16().then_some(Bf16Dots(()))
     }
 
     x86_methods! {

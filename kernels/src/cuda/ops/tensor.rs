@@ -1,7 +1,7 @@
 //! The operations on tensors of any rank have no CUDA kernels, and say so.
 
 use crate::cuda::Cuda;
-use crate::device::Backend;
+use crate::ops::backend::Backend;
 use crate::ops::{self, TensorKernels};
 use crate::{Error, Result};
 
