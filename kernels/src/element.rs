@@ -15,7 +15,8 @@ pub enum DType {
     /// `u32`.
     U32,
     /// `f64`, which only [`Device::reference`](crate::Device::reference) computes in. It is no
-    /// [`Element`], so that a float literal still stands for an `f32`: see [`Span::to_f64`].
+    /// [`Element`], so that a float literal still stands for an `f32`: see
+    /// [`Span::to_f64`](crate::Span::to_f64).
     F64,
 }
 

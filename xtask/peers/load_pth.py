@@ -1,6 +1,6 @@
 """Prints what torch.load(FILE, weights_only=True) gives, as JSON: load_pth.py FILE.
 
-A tensor is its type, its shape and the SHA-256 of its bytes; of a huge one, the first and last byte.
+A tensor is its type, its shape and the SHA-256 of its bytes; of a huge one, its two ends.
 """
 
 import hashlib

@@ -19,7 +19,8 @@ CYCLES: list[dict[str, Any]] = [
 
 def one_cycle(settings: dict[str, Any]) -> dict[str, Any]:
     optimizer = torch.optim.AdamW([torch.zeros(1)], lr=0.5)
-    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, **({"max_lr": 0.5} | settings))
+    arguments: dict[str, Any] = {"max_lr": 0.5, **settings}
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, **arguments)
     rates, momenta = [], []
     for _ in range(settings["total_steps"]):
         group = optimizer.param_groups[0]

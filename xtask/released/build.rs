@@ -25,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         modules += &format!("#[allow(unused, clippy::all)] #[path = {file:?}] mod {name};\n");
         table += &format!("({:?}, {name}::run),\n", block.place);
     }
-    let table = format!("const EXAMPLES: &[(&str, fn() -> ExitCode)] = &[\n{table}];\n");
+    let table =
+        format!("type Main = fn() -> ExitCode;\nconst EXAMPLES: &[(&str, Main)] = &[\n{table}];\n");
     Ok(fs::write(out.join("examples.rs"), modules + &table)?)
 }
 

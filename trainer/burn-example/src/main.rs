@@ -17,7 +17,7 @@ use burn::module::Module;
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::tensor::Device;
 use railkit_checkpoint::{Checkpoint, Retention, State, Store, newest_intact, transfer};
-use railkit_config::Loader;
+use railkit_config::{Dialect, Loader};
 use railkit_sampler::BoxError;
 
 use crate::network::Network;
@@ -30,9 +30,14 @@ fn main() -> ExitCode {
     let run = || {
         let (scratch, mut words) = (tempfile::tempdir()?, std::env::args().skip(1));
         let folder = words.next().map_or(scratch.path().into(), PathBuf::from);
-        train(&Loader::new().overrides(words).load(CONFIG)?.get("")?, &folder)
+        train(&loader().overrides(words).load(CONFIG)?.get("")?, &folder)
     };
     run().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
+}
+
+/// The config refers to `${epochs}`, as OmegaConf's do.
+fn loader() -> Loader {
+    Loader::new().dialect(Dialect::OmegaConf)
 }
 
 /// Returns the accuracy after each epoch that it trains.
@@ -47,7 +52,7 @@ fn train(settings: &Settings, folder: &Path) -> Result<Vec<f64>, BoxError> {
     };
 
     let reader = stripes::reader(settings, settings.seed)?;
-    let steps_per_epoch = reader.batches_per_epoch();
+    let steps_per_epoch = reader.steps_per_epoch();
     let criterion = CrossEntropyLossConfig::new().init(&device);
     let mut accuracies = Vec::new();
     for batch in reader.steps(first_step..settings.epochs * steps_per_epoch) {
@@ -115,7 +120,7 @@ fn evaluate(network: &Network, settings: &Settings) -> Result<f64, BoxError> {
 
 #[test]
 fn it_learns_and_resumes_to_the_same_bits() -> Result<(), BoxError> {
-    let mut settings: Settings = Loader::new().load(CONFIG)?.get("")?;
+    let mut settings: Settings = loader().load(CONFIG)?.get("")?;
     let (unbroken, resumed) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let accuracies = train(&settings, unbroken.path())?;
     assert!(accuracies[accuracies.len() - 1] > 0.95, "{accuracies:?}");

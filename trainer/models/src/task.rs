@@ -151,8 +151,7 @@ impl VisionTask {
         let (runner, outputs) = pass.seed()?;
         let (staging, terms) = (&mut self.staging, self.terms.span_mut());
         criterion.compute(Loss { runner, outputs, batch, staging, scale, collective, terms })?;
-        Ok(pass
-            .backward(accumulates, &mut |index, gradient| Ok(gradient_ready(index, gradient)?))?)
+        Ok(pass.backward(accumulates, &mut |index, gradient| gradient_ready(index, gradient))?)
     }
 }
 
