@@ -103,8 +103,11 @@ impl ModuleMapper for Import {
     }
 
     fn map_float<const D: usize>(&mut self, parameter: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        let value = Tensor::from_data(self.values[self.next].clone(), &parameter.lazy_device());
+        let device = parameter.lazy_device();
+        let stored = Tensor::<D>::from_data(self.values[self.next].clone(), &device);
+        // A copy, since burn sums over a transposed view in another order than over trained weights.
+        let value = Tensor::from_data(self.path.swap_layout(stored).into_data(), &device);
         self.next += 1;
-        parameter.transform_for_load(self.path.swap_layout(value), ParamId::from(self.next as u64))
+        parameter.transform_for_load(value, ParamId::from(self.next as u64))
     }
 }
