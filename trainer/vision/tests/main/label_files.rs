@@ -40,6 +40,13 @@ fn labelme_shapes_give_the_boxes_around_them() {
 }
 
 #[test]
+fn a_labelme_polygon_with_a_missing_coordinate_gives_no_smaller_box() {
+    let text = r#"{"shapes": [{"label": "dog", "points": [[null, 2], [5, 2], [3, 6]]}]}"#;
+    let found = faults(read("a.jpg", "a.json", text));
+    assert!(found.contains("a.json") && found.contains("not a number"), "{found}");
+}
+
+#[test]
 fn cvat_shapes_give_the_boxes_around_them() {
     let text = r#"<annotations><meta/><image id="0" name="a.jpg" width="40" height="20">
         <box label="dog" xtl="15" ytl="0" xbr="25" ybr="20" rotation="90.00"/>
@@ -77,6 +84,8 @@ fn tables_as_spreadsheets_save_them() {
     }
     for (text, cause) in [
         (plain.replace("10", "ten"), "line 2: \"ten\" is not a number"),
+        (plain.replace("10", "ten").replace('\n', "\r\n"), "line 2:"),
+        (plain.replace("10", "ten").replace('\n', "\n\n"), "line 3:"),
         (plain.replace("10", "\"1,000\""), "decimals or thousands"),
         ("a.jpg,10,,30,15,dog\nb.jpg,10,5,30,15,dog".to_owned(), "line 1"),
         (plain.replace("10,5,30,15", "0.1,0.1,0.5,0.5"), "shares of the image"),

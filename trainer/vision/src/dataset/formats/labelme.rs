@@ -47,6 +47,9 @@ fn parse(text: &str) -> Result<Labels, String> {
         if shape.label.trim().is_empty() {
             return Err(format!("shapes[{number}] has no `label`"));
         }
+        if !points.as_flattened().iter().all(|coordinate| coordinate.is_finite()) {
+            return Err(format!("shapes[{number}] has a coordinate that is not a number"));
+        }
         let mut object = match (kind, points.as_slice()) {
             ("point" | "points" | "line" | "linestrip", _) => {
                 labels.skip_shape(kind, &shape.label);

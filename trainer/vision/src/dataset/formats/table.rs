@@ -28,7 +28,7 @@ pub fn parse(text: &str) -> Result<Table, String> {
         {
             continue;
         }
-        let line = row.position().map_or(0, |position| position.line());
+        let line = row.position().map_or(0, |position| line_at(text, position));
         let at_line = |cause| format!("line {line}: {cause}");
         let name = row.get(dialect.columns.image).unwrap_or_default();
         if name.is_empty() {
@@ -95,4 +95,11 @@ impl Dialect {
         }
         parse_number(&text.replacen(',', ".", 1)).or_else(|_| parse_number(text))
     }
+}
+
+/// A row's position lies before any empty lines above it, and before the LF of a CRLF.
+fn line_at(text: &str, position: &csv::Position) -> u64 {
+    let rest = text.bytes().skip(position.byte() as usize);
+    let breaks = rest.take_while(|byte| matches!(byte, b'\r' | b'\n'));
+    position.line() + breaks.filter(|&byte| byte == b'\n').count() as u64
 }
