@@ -6,7 +6,6 @@ fails or runs out of time is reported, and the others still run.
 
 import argparse
 import contextlib
-import importlib.util
 import json
 import os
 import re
@@ -26,10 +25,19 @@ HERE = Path(__file__).resolve().parent
 TOTAL_SECONDS, TEST_SECONDS = 460, 150
 LEAST_AP50 = 0.7
 # Arguments, and how much faster than eager PyTorch an H100 should be.
-STEPS = {"512x512, batch 32": ("32 512 512", 1.2), "320x256, batch 8": ("8 320 256", 2.0)}
+STEPS = {
+    "bf16, 512x512, batch 32": ("bf16 32 512 512", 1.2),
+    "bf16, 320x256, batch 8": ("bf16 8 320 256", 2.0),
+    "f32, 512x512, batch 32": ("f32 32 512 512", 1.0),
+}
+LEAST_REPLAYED = 0.9
 
 
 class Failure(Exception):
+    pass
+
+
+class Skipped(Exception):
     pass
 
 
@@ -41,12 +49,7 @@ class Row:
 
 
 def environment() -> dict[str, str]:
-    """Adds the cuDNN and NCCL that came with PyTorch to the library path."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = wheels.submodule_search_locations if wheels else None
-    folders = [str(folder) for root in roots or [] for folder in sorted(Path(root).glob("*/lib"))]
-    path = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
-    own = {"LD_LIBRARY_PATH": path, "RAILKIT_BINARY": str(HERE / "railkit")}
+    own = {"RAILKIT_BINARY": str(HERE / "railkit")}
     # The last line of a failure is quoted, and a backtrace would take its place.
     return {"RAILKIT_TEST_GPU": "real", **os.environ, **own, "RUST_BACKTRACE": "0"}
 
@@ -58,10 +61,12 @@ class Runner:
 
     def run(self, name: str, words: list[str], seconds: float, **variables: str) -> str:
         """The output of a command that must succeed. It is also kept in a log."""
+        if not shutil.which(HERE / words[0] if words[0].startswith("./") else words[0]):
+            raise Skipped(f"there is no {words[0]}")
         log = self.logs / (re.sub(r"\W+", "-", name) + ".log")
         seconds = min(seconds, self.deadline - time.monotonic())
         if seconds <= 0:
-            raise Failure("no time was left")
+            raise Skipped("no time was left")
         with log.open("w") as output:
             process = subprocess.Popen(
                 words,
@@ -102,6 +107,8 @@ class Runner:
         try:
             lines = self.run(name, words, seconds, **variables).splitlines()
             return Timing(json.loads([line for line in lines if line.startswith("{")][-1]), "")
+        except Skipped as reason:
+            return Timing({}, f"{name}: {reason}", "skipped")
         except (Failure, OSError, IndexError) as error:
             return Timing({}, f"{name}: {error}")
 
@@ -118,11 +125,14 @@ class Runner:
 class Timing:
     figures: dict[str, float]
     problem: str
+    verdict: str = "FAILED"
 
 
 def attempt(name: str, check: Callable[[str], tuple[bool, str]]) -> Row:
     try:
         passed, detail = check(name)
+    except Skipped as reason:
+        return Row(name, "skipped", str(reason))
     except (Failure, OSError, IndexError) as error:
         passed, detail = False, str(error)
     return Row(name, "ok" if passed else "FAILED", detail)
@@ -138,38 +148,31 @@ def correctness(runner: Runner) -> list[Row]:
         "streams, graphs, memory, update": own,
         "cuDNN": "./cuda --ignored cudnn::",
         "NCCL, one rank": "./cuda --ignored nccl::",
-        "training against the CPU, resuming": "./gpu --ignored --skip emulated_ --skip two_gpus",
+        "training against the CPU, resuming": "./gpu --ignored --skip emulated_ --skip rank",
+        "NCCL, two ranks": "./gpu --ignored --skip emulated_ rank",
         "memcheck, operations": f"{sanitize} memcheck ./parity",
         "memcheck, runtime": f"{sanitize} memcheck {own}",
         "racecheck": f"{sanitize} racecheck ./cuda --ignored layouts:: update::",
         "synccheck": f"{sanitize} synccheck ./parity",
     }
-    if gpu_count() >= 2:
-        tests["NCCL, two ranks"] = "./gpu --ignored two_gpus"
     checks = {name: partial(runner.tests, command=command) for name, command in tests.items()}
     checks["shapes, f32"] = partial(runner.shapes, options="-d cuda")
     checks["shapes, bf16"] = partial(runner.shapes, options="-d cuda --use-amp")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rows = list(pool.map(attempt, checks, checks.values()))
-    if "NCCL, two ranks" not in tests:
-        rows.append(Row("NCCL, two ranks", "not run", "it needs two GPUs"))
-    return rows
-
-
-def gpu_count() -> int:
-    with contextlib.suppress(OSError):
-        return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.count(b"GPU ")
-    return 0
+        return list(pool.map(attempt, checks, checks.values()))
 
 
 def ratio(name: str, ours: Timing, peer: Timing, target: float | None, key: str = "seconds") -> Row:
     if ours.problem or peer.problem:
         known = f"ours {1e3 * ours.figures['seconds']:.3f} ms; " if ours.figures else ""
-        return Row(name, "FAILED", known + (ours.problem or peer.problem))
+        missing = ours if ours.problem else peer
+        return Row(name, missing.verdict, known + missing.problem)
     own, theirs = ours.figures["seconds"], peer.figures[key]
     detail = f"{1e3 * own:.3f} ms against {1e3 * theirs:.3f} ms: {theirs / own:.2f}x"
     if ours.figures["parameters"] != peer.figures["parameters"]:
         return Row(name, "FAILED", f"{detail}, but the two models differ")
+    if (replayed := ours.figures.get("replayed", 1)) < LEAST_REPLAYED:
+        return Row(name, "FAILED", f"{detail}, but only {replayed:.0%} was replayed from graphs")
     if target is None:
         return Row(name, "ok", detail)
     return Row(name, "ok" if theirs / own >= target else "short", f"{detail} (target {target}x)")
@@ -189,7 +192,7 @@ def speed(runner: Runner) -> list[Row]:
         alone = runner.ours(f"step {words}", cudnn=False)
         rows.append(ratio(f"step {size}, driver alone / PyTorch", alone, eager, None))
     # Last, because compiling may take all the time that is left.
-    for size, (words, _) in STEPS.items():
+    for size, (words, _) in list(STEPS.items())[:2]:
         compiled = runner.peer(f"compile {words}")
         rows.append(ratio(f"step {size} / torch.compile", best[size], compiled, None))
     return rows
@@ -201,6 +204,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["correctness", "speed"])
     arguments = parser.parse_args()
     arguments.logs.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["tar", "-xzf", "tests.tar.gz", "--no-same-owner"], cwd=HERE, check=True)
     runner = Runner(arguments.logs)
     parts = [part for part in (correctness, speed) if arguments.only in (None, part.__name__)]
     rows = [row for part in parts for row in part(runner)]

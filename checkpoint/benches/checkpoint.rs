@@ -39,6 +39,14 @@ fn checkpoint(criterion: &mut Criterion) {
         let load = |()| Weights::load(black_box(&path)).unwrap();
         bencher.iter_batched(|| (), load, BatchSize::PerIteration);
     });
+    group.bench_function("read-torch", |bencher| {
+        let path = path.with_extension("pth");
+        if !path.exists() {
+            snapshot(&parameters).save_pth(&path).unwrap();
+        }
+        let load = |()| Weights::load(black_box(&path)).unwrap();
+        bencher.iter_batched(|| (), load, BatchSize::PerIteration);
+    });
     group.bench_function("save", |bencher| {
         let weights = snapshot(&parameters);
         bencher.iter(|| weights.save(&path).unwrap());

@@ -56,6 +56,12 @@ impl Checkpoint {
         self.contents.tensors.iter().map(|(name, entry)| (name.as_str(), &entry.info))
     }
 
+    /// The tensors' names as a PyTorch file lists them. A state dict has the order of its model's
+    /// parameters, by which a saved optimiser numbers them.
+    pub fn names_in_order(&self) -> impl Iterator<Item = &str> {
+        self.contents.order.iter().map(String::as_str)
+    }
+
     /// Everything in the file that is not a tensor, under flattened names.
     pub fn metadata(&self) -> &BTreeMap<String, Value> {
         &self.contents.metadata

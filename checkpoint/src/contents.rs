@@ -45,6 +45,8 @@ impl fmt::Display for Format {
 pub(crate) struct Contents {
     pub format: Format,
     pub tensors: BTreeMap<String, Entry>,
+    /// The tensors' names, in the order in which the file lists them.
+    pub order: Vec<String>,
     pub metadata: BTreeMap<String, Value>,
     /// The format version, if railkit wrote the file.
     pub version: Option<u32>,
@@ -61,6 +63,7 @@ impl Contents {
         Self {
             format,
             tensors: BTreeMap::new(),
+            order: Vec::new(),
             metadata: BTreeMap::new(),
             version: None,
             header_checksum: None,
@@ -74,6 +77,7 @@ impl Contents {
         if self.tensors.contains_key(&name) {
             return Err(Fault::Unsupported(format!("a file with two tensors named `{name}`")));
         }
+        self.order.push(name.clone());
         self.tensors.insert(name, entry);
         Ok(())
     }

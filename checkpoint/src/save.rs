@@ -15,6 +15,13 @@ impl Weights {
             .writing(path)
     }
 
+    /// The bytes that [`save`](Self::save) writes, for [`Checkpoint::from_bytes`](crate::Checkpoint::from_bytes).
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        formats::safetensors::write(self, &mut bytes).writing(Path::new("memory"))?;
+        Ok(bytes)
+    }
+
     /// Writes a state dict as `torch.save` does, for `torch.load(path, weights_only=True)`.
     ///
     /// The metadata lies beside the pickle, where this crate finds it and PyTorch does not look.

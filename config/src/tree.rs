@@ -228,6 +228,8 @@ impl Node {
     pub fn replace(&mut self, newer: Node) {
         let mut older = std::mem::replace(self, newer);
         let mut history = std::mem::take(&mut older.history);
+        // Most values are replaced once, and a first `push` would make room for four.
+        history.reserve_exact(usize::from(history.is_empty()));
         history.push(older);
         history.append(&mut self.history);
         self.history = history;

@@ -45,7 +45,8 @@ impl Device {
         self.backend.memory()
     }
 
-    /// Whether the device has bf16 instructions. bf16 spans work either way, but gain little without.
+    /// Whether the device has bf16 instructions. Without them a CPU gains little from bf16 spans,
+    /// and a GPU refuses them.
     pub fn has_bf16(&self) -> bool {
         self.backend.has_bf16()
     }
@@ -53,12 +54,6 @@ impl Device {
     /// Whether operations take `f64`, which only the reference does.
     pub fn has_f64(&self) -> bool {
         self.backend.has_f64()
-    }
-
-    /// Whether the device runs the operations on tensors of any rank, from
-    /// [`Pointwise`](crate::ops::Pointwise) to [`Attention`](crate::ops::Attention). CUDA does not.
-    pub fn has_tensor_kernels(&self) -> bool {
-        self.backend.has_tensor_kernels()
     }
 
     /// Whether this convolution is faster on an [`Operand::Normalised`](crate::ops::Operand) input
@@ -103,7 +98,8 @@ impl Device {
         let (from, to) = (from.into(), to.into());
         for (argument, span) in [("from", from), ("to", to.as_span())] {
             let place = if span.place() == Place::Host { Place::Host } else { self.place() };
-            Check::new("copy", place).span(argument, span, from.dtype(), from.len())?;
+            let check = Check::new("copy", place).owned_by(self.backend.owner());
+            check.span(argument, span, from.dtype(), from.len())?;
         }
         self.backend.copy(from, to)
     }

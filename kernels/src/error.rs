@@ -16,8 +16,6 @@ pub enum Error {
     Place { operation: &'static str, argument: &'static str, expected: Place, actual: Place },
     #[error("{operation}: {reason}")]
     Invalid { operation: &'static str, reason: String },
-    #[error("{operation} has no kernel on {place}")]
-    Unsupported { operation: &'static str, place: Place },
     #[error("elements {start}..{end} lie outside a span of {len}")]
     Range { start: usize, end: usize, len: usize },
     #[error(

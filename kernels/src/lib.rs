@@ -13,7 +13,7 @@ mod memory;
 pub mod ops;
 
 #[cfg(feature = "cuda")]
-pub use cuda::{Communicator, CommunicatorId};
+pub use cuda::{Communicator, CommunicatorId, Cudnn, Replays};
 pub use device::Device;
 pub use element::{DType, Element, Place};
 pub use error::{Error, Result};

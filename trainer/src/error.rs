@@ -67,7 +67,7 @@ pub enum Error {
     WouldOverwrite { checkpoint: PathBuf, folder: PathBuf },
     #[error(
         "{} is not a railkit checkpoint or run folder ({reason}); to start from the weights in a \
-         file, fine-tune from it", path.display()
+         file, fine-tune from it (`railkit train -t`)", path.display()
     )]
     NotResumable { path: PathBuf, reason: String },
     #[error(

@@ -15,6 +15,7 @@ mod state;
 mod task;
 mod timeline;
 mod trainer;
+mod weights;
 
 pub use data::{Batches, TrainData};
 pub use error::{BoxError, Error, Result};
@@ -26,12 +27,11 @@ pub use optimizer::{Algorithm, OptimizerSettings};
 pub use railkit_collective::{Collective, Ranks, SingleProcess};
 pub use run::Signals;
 pub use settings::{Better, EarlyStopping, Ema, Scaler, Settings};
-pub use state::{
-    Best, Layout, Resumption, RunFolder, Start, export_weights, import_weights, layouts,
-};
+pub use state::{Best, Resumption, RunFolder, Start};
 pub use task::{Step, Task};
 pub use timeline::Timeline;
 pub use trainer::Trainer;
+pub use weights::{Layout, export_weights, import_weights, layouts};
 pub use {
     railkit_checkpoint as checkpoint, railkit_collective as collective, railkit_kernels as kernels,
     railkit_optim_groups as groups,

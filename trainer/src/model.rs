@@ -1,5 +1,6 @@
 //! What the loop needs of a model: its parameters and their gradients.
 
+use railkit_checkpoint::DType;
 use railkit_kernels::{Device, Span, SpanMut};
 
 use crate::BoxError;
@@ -33,6 +34,8 @@ pub enum Role {
     /// The forward pass does, as with a norm's running mean. Statistics are averaged and saved
     /// like weights, and put back after a non-finite step.
     Statistic,
+    /// The model's settings do. It is saved for other frameworks' sake, and never loaded.
+    Constant,
 }
 
 /// One tensor of a [`Model`], borrowed for a call of [`Model::lend`].
@@ -50,13 +53,23 @@ pub struct Parameter<'a> {
     pub role: Role,
     /// The axes of `shape` as they lie in memory, outermost first; empty for row-major.
     pub memory_order: &'a [usize],
+    /// The type in weights files. A tensor of whole numbers has no moving average.
+    pub stored_as: DType,
 }
 
 impl<'a> Parameter<'a> {
     /// A trained, row-major tensor that has no gradient yet.
     pub fn new(name: &'a str, shape: &'a [usize], value: impl Into<SpanMut<'a>>) -> Self {
         let value = value.into();
-        Self { name, shape, value, gradient: None, role: Role::Trained, memory_order: &[] }
+        Self {
+            name,
+            shape,
+            value,
+            gradient: None,
+            role: Role::Trained,
+            memory_order: &[],
+            stored_as: DType::F32,
+        }
     }
 
     /// Sets the gradient.
@@ -67,6 +80,11 @@ impl<'a> Parameter<'a> {
     /// Sets the role.
     pub fn with_role(self, role: Role) -> Self {
         Self { role, ..self }
+    }
+
+    /// Has weights files hold it as `I64` or `Bool`.
+    pub fn stored_as(self, stored_as: DType) -> Self {
+        Self { stored_as, ..self }
     }
 
     /// Sets the order of the axes in memory: `[0, 2, 3, 1]` for OIHW weights kept as OHWI.

@@ -46,6 +46,10 @@ pub struct Settings {
     pub best_mode: Option<Better>,
     /// Stop when that metric no longer improves.
     pub early_stopping: Option<EarlyStopping>,
+    /// As in D-FINE, go back to the best state so far when this many epochs are done, and again after
+    /// each later evaluation that shows no gain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_stage_epoch: Option<u64>,
     /// Say how to send the run to Weights & Biases.
     pub use_wandb: bool,
 }
@@ -71,6 +75,7 @@ impl Default for Settings {
             best_metric: None,
             best_mode: None,
             early_stopping: None,
+            second_stage_epoch: None,
             use_wandb: false,
         }
     }
@@ -155,6 +160,14 @@ pub struct Ema {
     pub decay: f64,
     /// The time constant of the warm-up, in steps; 0 for none.
     pub warmups: u64,
+    /// The steps for which the average stays the first weights.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub start: u64,
+}
+
+/// A setting that the first release lacked would otherwise count as a change when its runs resume.
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Default for Ema {
@@ -166,12 +179,15 @@ impl Default for Ema {
 impl Ema {
     /// An average whose decay rises to `decay` with the time constant `warmups`.
     pub fn new(decay: f64, warmups: u64) -> Self {
-        Self { decay, warmups }
+        Self { decay, warmups, start: 0 }
     }
 
     /// The decay of update number `update`, counted from 1.
     pub(crate) fn decay_at(&self, update: u64) -> f64 {
-        self.decay * (1.0 - (-(update as f64) / self.warmups as f64).exp())
+        match update.saturating_sub(self.start) {
+            0 => 1.0,
+            update => self.decay * (1.0 - (-(update as f64) / self.warmups as f64).exp()),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 """Loads one real config, from its files to one merged tree.
 
-Usage: bench_config.py rtdetr|rtdetr-libyaml|lavis
+Usage: bench_config.py rtdetr|lavis
 """
 
 import json
@@ -31,10 +31,10 @@ def merge(older: Tree, newer: Tree) -> Tree:
     return older
 
 
-def with_includes(path: Path, tree: Tree, loader: Any) -> Tree:
-    own = yaml.load(path.read_text(), Loader=loader)
+def with_includes(path: Path, tree: Tree) -> Tree:
+    own = yaml.load(path.read_text(), Loader=yaml.CSafeLoader)
     for include in own.get("__include__", []):
-        with_includes(path.parent / include, tree, loader)
+        with_includes(path.parent / include, tree)
     return merge(tree, own)
 
 
@@ -65,11 +65,8 @@ def main(case: str) -> None:
         name = "OmegaConf"
         load = partial(with_defaults, json.loads((CORPUS / "lavis/defaults.json").read_text()))
     else:
-        name, loader = {
-            "rtdetr": ("PyYAML, as RT-DETR calls it", yaml.Loader),
-            "rtdetr-libyaml": ("PyYAML on libyaml", yaml.CSafeLoader),
-        }[case]
-        load = lambda: with_includes(RTDETR, {}, loader)  # noqa: E731
+        name = "PyYAML on libyaml"
+        load = lambda: with_includes(RTDETR, {})  # noqa: E731
     print(json.dumps({name: timed(load)}))
 
 

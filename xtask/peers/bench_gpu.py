@@ -1,6 +1,6 @@
 """PyTorch's side of the GPU benchmarks. It prints seconds per call, as JSON.
 
-Usage: bench_gpu.py update | step IMAGES WIDTH HEIGHT | compile IMAGES WIDTH HEIGHT
+Usage: bench_gpu.py update, or bench_gpu.py step|compile bf16|f32 IMAGES WIDTH HEIGHT
 
 It needs only torch and torchvision. The step never waits for the GPU, and its targets are drawn
 beforehand, whereas railkit draws them in every step.
@@ -87,7 +87,7 @@ class Detector(nn.Module):
 
 
 def step(
-    images: int, width: int, height: int, compiled: bool
+    dtype: torch.dtype, images: int, width: int, height: int, compiled: bool
 ) -> tuple[Callable[[], None], list[torch.Tensor]]:
     torch.backends.cudnn.benchmark = True
     model = Detector().to(DEVICE)
@@ -101,8 +101,8 @@ def step(
         wanted, weight = 10 + 30 * torch.rand(len(near), 4), torch.rand(len(near))
 
     def loss(batch: torch.Tensor) -> torch.Tensor:
-        batch = ((batch.bfloat16() - 127.5) / 74).permute(0, 3, 1, 2)
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        batch = ((batch.to(dtype) - 127.5) / 74).permute(0, 3, 1, 2)
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             outputs = model(batch).permute(0, 2, 3, 1).float()
         logits, sides = outputs[..., :CLASSES], 16 * outputs.flatten(0, 2)[near, CLASSES:].exp()
         p, centre = logits.sigmoid(), heat == 1
@@ -135,8 +135,9 @@ def main() -> None:
     if sys.argv[1] == "update":
         call, parameters = update()
     else:
-        images, width, height = map(int, sys.argv[2:])
-        call, parameters = step(images, width, height, sys.argv[1] == "compile")
+        dtype = {"bf16": torch.bfloat16, "f32": torch.float32}[sys.argv[2]]
+        images, width, height = map(int, sys.argv[3:])
+        call, parameters = step(dtype, images, width, height, sys.argv[1] == "compile")
     count = sum(parameter.numel() for parameter in parameters)
     print(json.dumps({"seconds": seconds_per_call(call), "parameters": count}))
 

@@ -1,6 +1,9 @@
 """Whole training steps in PyTorch, and the prediction of one image in ONNX Runtime.
 
-Usage: bench_models.py resnet18-f32|resnet18-bf16|mobilenetv2-f32|mobilenetv2-bf16|predict
+Usage: bench_models.py resnet18-f32|resnet18-bf16|mobilenetv2-f32|mobilenetv2-bf16 VARIANT
+       bench_models.py predict
+
+VARIANT is channels-last or compiled.
 
 RAILKIT_BENCH_BATCH and RAILKIT_BENCH_THREADS change the batch size and the threads, and
 RAILKIT_BENCH_COMPILE=0 leaves out torch.compile, whose first use takes minutes.
@@ -56,14 +59,15 @@ def training_step(name: str, bf16: bool, compiled: bool) -> Callable[[], None]:
     return step
 
 
-def training(name: str, bf16: bool) -> dict[str, list[float]]:
-    times = {"PyTorch channels-last": seconds_per_call(training_step(name, bf16, False), 12)}
-    if os.environ.get("RAILKIT_BENCH_COMPILE") != "0":
-        try:
-            times["torch.compile"] = seconds_per_call(training_step(name, bf16, True), 12)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            print(f"torch.compile does not run here: {error}", file=sys.stderr)
-    return times
+def training(step: Callable[[], None], variant: str, calls: int) -> list[float]:
+    """No times if the variant is `compiled`, and that is turned off or does not work."""
+    if variant == "compiled" and os.environ.get("RAILKIT_BENCH_COMPILE") == "0":
+        return []
+    try:
+        return seconds_per_call(step, calls)
+    except torch._dynamo.exc.TorchDynamoException as error:
+        print(f"torch.compile does not run here: {error}", file=sys.stderr)
+        return []
 
 
 def prediction() -> dict[str, list[float]]:
@@ -86,7 +90,12 @@ def prediction() -> dict[str, list[float]]:
 def main() -> None:
     torch.set_num_threads(THREADS)
     name, _, precision = sys.argv[1].partition("-")
-    print(json.dumps(prediction() if name == "predict" else training(name, precision == "bf16")))
+    if name == "predict":
+        print(json.dumps(prediction()))
+        return
+    variant = sys.argv[2]
+    step = training_step(name, precision == "bf16", variant == "compiled")
+    print(json.dumps({f"PyTorch, {variant}": training(step, variant, 12)}))
 
 
 if __name__ == "__main__":

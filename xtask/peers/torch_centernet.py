@@ -6,6 +6,7 @@ Prints one JSON line per evaluation; `seconds` counts training only, after one w
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import math
@@ -62,10 +63,16 @@ class CenterNet(nn.Module):
         return self.heat(x).float(), boxes
 
 
+@functools.cache
+def resized(file: Path) -> torch.Tensor:
+    """Kept as bytes after the first epoch, as railkit's loader keeps them."""
+    image = decode_image(str(file), mode="RGB")
+    return F.interpolate(image[None], (HEIGHT, WIDTH), mode="bilinear", antialias=True)[0]
+
+
 def load(root: Path, coco: COCO, image_id: int) -> tuple[torch.Tensor, torch.Tensor, list[int]]:
     info = coco.imgs[image_id]
-    image = decode_image(str(root / "JPEGImages" / info["file_name"]), mode="RGB")
-    image = F.interpolate(image[None], (HEIGHT, WIDTH), mode="bilinear", antialias=True)[0]
+    image = resized(root / "JPEGImages" / info["file_name"])
     kept = [a for a in coco.imgToAnns[image_id] if a["area"] > 0]
     boxes = torch.tensor([a["bbox"] for a in kept], dtype=torch.float32)
     boxes[:, 2:] += boxes[:, :2]

@@ -8,12 +8,30 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{gpu_tests, toolkit, workspace};
+use crate::{gpu_tests, ptx, toolkit, workspace};
 
 const SANITIZERS: [&str; 2] =
     ["-fsanitize=address,alignment,signed-integer-overflow", "-fno-sanitize-recover=all"];
 /// These only switch fibres and move registers, and would be several times slower instrumented.
 const UNINSTRUMENTED: [&str; 2] = ["threads.cpp", "fragments.cpp"];
+
+/// The optional libraries, which lie where pip puts them.
+const WHEELS: [(&str, &[&str]); 3] = [
+    ("nccl", &["libnccl.so.2"]),
+    ("cublas", &["libcublasLt.so.12"]),
+    (
+        "cudnn",
+        &[
+            "libcudnn.so.9",
+            "libcudnn_graph.so.9",
+            "libcudnn_ops.so.9",
+            "libcudnn_cnn.so.9",
+            "libcudnn_engines_precompiled.so.9",
+            "libcudnn_engines_runtime_compiled.so.9",
+            "libcudnn_heuristic.so.9",
+        ],
+    ),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
         command.env("LD_PRELOAD", sanitizer.trim()).env("LD_LIBRARY_PATH", &folder);
         // AddressSanitizer does not know of the fibres, so it must leave their stacks in place.
         command.env("ASAN_OPTIONS", "detect_leaks=0:detect_stack_use_after_return=0");
-        command.env(gpu_tests::SWITCH, "emulated");
+        command.env(gpu_tests::SWITCH, "emulated").env("VIRTUAL_ENV", &folder);
         command
     };
     if let [program, words @ ..] = &args.command[..] {
@@ -50,7 +68,9 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn every_kernel_ran(log: &str) -> Result<()> {
-    let modules = toolkit::files(&toolkit::sources().join("ptx"), "ptx")?;
+    let folders = ptx::TARGETS.map(|(chip, _)| toolkit::sources().join("ptx").join(chip));
+    let modules = folders.iter().map(|folder| toolkit::files(folder, "ptx"));
+    let modules = modules.collect::<Result<Vec<_>>>()?.concat();
     let ptx = modules.iter().map(fs::read_to_string).collect::<Result<String, _>>()?;
     let entries = ptx.lines().filter_map(|line| line.strip_prefix(".visible .entry "));
     let kernels: Vec<_> = entries.map(|entry| entry.trim_end_matches('(')).collect();
@@ -103,10 +123,14 @@ fn build() -> Result<PathBuf> {
     let mut linker = Command::new("g++");
     linker.args(["-shared", "-Wl,-Bsymbolic,-z,nodelete,-z,defs"]).args(SANITIZERS);
     workspace::run(linker.args(units.iter().map(|unit| object(unit))).arg("-o").arg(&library))?;
-    // The loader knows a file by its inode, so the three share their streams.
-    for name in ["libcudnn.so", "libnccl.so.2"] {
-        let _ = fs::remove_file(folder.join(name));
-        fs::hard_link(&library, folder.join(name))?;
+    // The loader knows a file by its inode, so they all share their streams.
+    for (wheel, name) in
+        WHEELS.iter().flat_map(|(wheel, names)| names.iter().map(move |name| (wheel, name)))
+    {
+        let wheel = folder.join("lib/python3/site-packages/nvidia").join(wheel).join("lib");
+        fs::create_dir_all(&wheel)?;
+        let _ = fs::remove_file(wheel.join(name));
+        fs::hard_link(&library, wheel.join(name))?;
     }
     Ok(folder)
 }

@@ -26,12 +26,19 @@ pub fn run(args: Args) -> Result<()> {
     let names = gpu_tests::TESTS.map(|(name, _)| name);
     let built = gpu_tests::build(&["--profile", &args.profile, "--bench", "gpu_speed"])?;
     fs::create_dir_all(&folder)?;
-    let mut bytes = 0;
-    for name in names.into_iter().chain(["railkit", "gpu_speed"]) {
-        let packed = folder.join(name);
-        workspace::run(Command::new("strip").arg("-o").arg(&packed).arg(built(name)?))?;
-        bytes += fs::metadata(packed)?.len();
+    // Each program embeds the kernels, so the test programs travel as one archive.
+    let (scratch, tests) = (tempfile::tempdir()?, [&names[..], &["gpu_speed"]].concat());
+    let [binary, archive] = ["railkit", "tests.tar.gz"].map(|name| folder.join(name));
+    workspace::run(Command::new("strip").arg("-o").arg(&binary).arg(built("railkit")?))?;
+    for name in &tests {
+        workspace::run(
+            Command::new("strip").arg("-o").arg(scratch.path().join(name)).arg(built(name)?),
+        )?;
     }
+    workspace::run(
+        Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(scratch.path()).args(tests),
+    )?;
+    let mut bytes = fs::metadata(binary)?.len() + fs::metadata(archive)?.len();
     for script in SCRIPTS.map(Path::new) {
         let packed = folder.join(script.file_name().unwrap_or_default());
         bytes += fs::copy(workspace::root().join(script), packed)?;

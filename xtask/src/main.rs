@@ -6,6 +6,7 @@ mod emulate;
 mod gpu_check;
 mod gpu_tests;
 mod independence;
+mod nvrtc;
 mod package;
 mod ptx;
 mod python;
@@ -23,6 +24,8 @@ enum Task {
     Conformance(conformance::Args),
     /// Time railkit and its Python peers, interleaved
     Bench(bench::Args),
+    /// Print the results of `bench --json` as an SVG chart
+    Chart(bench::chart::Args),
     /// Compile the CUDA sources to the committed PTX, and check that nothing spills
     Ptx(ptx::Args),
     /// Test the CUDA path on an emulated GPU, under AddressSanitizer
@@ -43,6 +46,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Conformance(args) => conformance::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Chart(args) => bench::chart::run(args),
         Task::Ptx(args) => ptx::run(args),
         Task::Emulate(args) => emulate::run(args),
         Task::GpuCheck(args) => gpu_check::run(args),

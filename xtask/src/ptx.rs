@@ -1,22 +1,24 @@
 //! Compiles the CUDA sources to the committed PTX, and checks that it assembles without spills.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::ptr::{null, null_mut};
 
-use anyhow::{Context, Result, ensure};
-use libloading::Library;
+use anyhow::{Result, ensure};
 
+use crate::nvrtc::Compiler;
 use crate::toolkit;
+
+/// What each set of PTX is compiled for, and the chips that it is checked on.
+pub const TARGETS: [(&str, &[&str]); 2] =
+    [("sm_75", &["sm_75", "sm_80", "sm_90"]), ("sm_80", &["sm_80", "sm_90"])];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Write nothing, and fail if the committed PTX is not what the sources give
     #[arg(long)]
     check: bool,
-    /// Print each kernel's registers and shared memory
+    /// Print each kernel's registers, and the length of its loops of tensor-core products
     #[arg(long)]
     verbose: bool,
 }
@@ -26,85 +28,74 @@ pub fn run(args: Args) -> Result<()> {
     let compiler = Compiler::load(&tools.join("cuda_nvrtc/lib"))?;
     let sources = toolkit::files(&folder.join("src"), "cu")?;
     toolkit::for_each_file(&sources, |source| {
-        let target = folder.join("ptx").join(source.file_name().unwrap_or_default());
-        let (target, ptx) = (target.with_extension("ptx"), compiler.compile(source, &folder)?);
-        if fs::read_to_string(&target).ok().as_ref() != Some(&ptx) {
-            ensure!(!args.check, "{} is out of date: run `cargo xtask ptx`", target.display());
-            fs::write(&target, ptx)?;
-        }
-        ["sm_80", "sm_90"].into_iter().try_for_each(|chip| assemble(&tools, &target, chip, &args))
+        TARGETS.into_iter().try_for_each(|(oldest, chips)| {
+            let ptx = for_older_drivers(&compiler.compile(source, &folder, oldest)?);
+            let target =
+                folder.join("ptx").join(oldest).join(source.file_name().unwrap_or_default());
+            let target = target.with_extension("ptx");
+            if fs::read_to_string(&target).ok().as_ref() != Some(&ptx) {
+                ensure!(!args.check, "{} is out of date: run `cargo xtask ptx`", target.display());
+                fs::write(&target, ptx)?;
+            }
+            chips.iter().try_for_each(|chip| assemble(&tools, &target, chip, &args))
+        })
     })?;
     println!("{} modules are up to date, and assemble without spills", sources.len());
     Ok(())
 }
 
+/// The compiler names its own version of PTX, which only its own drivers take. But for one hint,
+/// the kernels need no more than that of CUDA 11.8, and the assembler holds them to it.
+fn for_older_drivers(ptx: &str) -> String {
+    let lines =
+        ptx.split_inclusive('\n').filter(|line| !line.contains(".pragma \"used_bytes_mask"));
+    lines.collect::<String>().replace(".version 8.7", ".version 7.8")
+}
+
 fn assemble(tools: &Path, ptx: &Path, chip: &str, args: &Args) -> Result<()> {
+    let binary = tempfile::NamedTempFile::new()?;
     let mut ptxas = Command::new(tools.join("cuda_nvcc/bin/ptxas"));
     // An array that is indexed at run time is as slow as a spill, and is reported as local memory.
     ptxas.args(["-v", "--warn-on-spills", "--warn-on-local-memory-usage", "--warning-as-error"]);
-    let output = ptxas.args(["-arch", chip, "-o", "/dev/null"]).arg(ptx).output()?;
+    let output = ptxas.args(["-arch", chip, "-o"]).args([binary.path(), ptx]).output()?;
     let report = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{} for {chip}:\n{report}", ptx.display());
     if args.verbose {
-        eprint!("{report}");
+        let mut disassembler = Command::new(tools.join("cu13/bin/nvdisasm"));
+        // It is newer than the assembler, and warns of that for every file.
+        let output = disassembler.arg("--print-code").arg(binary.path()).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let code = String::from_utf8_lossy(&output.stdout);
+        for entry in report.split("Compiling entry function '").skip(1) {
+            let name = entry.split('\'').next().unwrap_or_default();
+            let used = entry.lines().find_map(|line| Some(line.split_once("Used ")?.1));
+            let registers = used.and_then(|used| used.split(',').next()).unwrap_or_default();
+            let body = code.split(&format!("\n.text.{name}:")).nth(1).unwrap_or_default();
+            let loops = product_loops(body.split("\n.text.").next().unwrap_or_default());
+            let loops = loops.iter().map(|[all, products]| {
+                format!(", a loop of {all} instructions for {products} products")
+            });
+            println!("{chip} {name}: {registers}{}", loops.collect::<String>());
+        }
     }
     Ok(())
 }
 
-/// NVRTC, opened by its path so that no other installation is picked up.
-struct Compiler {
-    library: Library,
-    /// NVRTC looks for this by name, and finds it only if it is loaded already.
-    _builtins: Library,
+/// The numbers of instructions and of tensor-core products in each loop that has any.
+fn product_loops(code: &str) -> Vec<[usize; 2]> {
+    let lines: Vec<_> = code.lines().map(str::trim).collect();
+    let closed_at = |end: usize| {
+        let label = lines[end].split_once("BRA")?.1.split(['(', ')']).nth(1)?;
+        let start = lines[..end].iter().position(|line| line.strip_suffix(':') == Some(label))?;
+        let count = |word| lines[start..=end].iter().filter(|line| line.contains(word)).count();
+        Some([count(";"), count("HMMA")]).filter(|[_, products]| *products > 0)
+    };
+    (0..lines.len()).filter_map(closed_at).collect()
 }
 
-#[allow(unsafe_code, reason = "NVRTC is a C library")]
-impl Compiler {
-    fn load(folder: &Path) -> Result<Self> {
-        // SAFETY: loading NVIDIA's libraries has no preconditions.
-        let load = |name| unsafe { Library::new(folder.join(name)) }.context(name);
-        Ok(Self { _builtins: load("libnvrtc-builtins.so.12.8")?, library: load("libnvrtc.so.12")? })
-    }
-
-    fn compile(&self, source: &Path, folder: &Path) -> Result<String> {
-        type Program = *mut c_void;
-        type Text = *const c_char;
-        type Create = unsafe extern "C" fn(*mut Program, Text, Text, c_int, Text, Text) -> c_int;
-        type Compile = unsafe extern "C" fn(Program, c_int, *const Text) -> c_int;
-        type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-        type Read = unsafe extern "C" fn(Program, *mut u8) -> c_int;
-        type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
-
-        let text = CString::new(fs::read(source)?)?;
-        // The bare name keeps this machine's paths out of the PTX.
-        let name = CString::new(source.file_name().unwrap_or_default().as_encoded_bytes())?;
-        let include = |name| format!("--include-path={}", folder.join(name).display());
-        let options =
-            ["-arch=compute_80".into(), "-std=c++17".into(), include("src"), include("device")];
-        let options = options.map(CString::new).into_iter().collect::<Result<Vec<_>, _>>()?;
-        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-
-        let (library, mut program) = (&self.library, null_mut());
-        // SAFETY: the signatures are those of `nvrtc.h`, every text ends with a NUL, and each
-        // buffer has the size that NVRTC asked for.
-        unsafe {
-            let create = library.get::<Create>("nvrtcCreateProgram")?;
-            let status = create(&mut program, text.as_ptr(), name.as_ptr(), 0, null(), null());
-            ensure!(status == 0, "NVRTC cannot start ({status})");
-            let compile = library.get::<Compile>("nvrtcCompileProgram")?;
-            let status = compile(program, options.len() as c_int, options.as_ptr());
-            let read = |function: &str| -> Result<String> {
-                let mut size = 1;
-                library.get::<Size>(format!("{function}Size"))?(program, &mut size);
-                let mut bytes = vec![0; size.max(1)];
-                library.get::<Read>(function)?(program, bytes.as_mut_ptr());
-                Ok(CStr::from_bytes_until_nul(&bytes)?.to_string_lossy().into())
-            };
-            let log = read("nvrtcGetProgramLog")?;
-            ensure!(status == 0 && log.is_empty(), "{}:\n{log}", source.display());
-            let ptx = read("nvrtcGetPTX");
-            library.get::<Destroy>("nvrtcDestroyProgram")?(&mut program);
-            ptx
-        }
-    }
+#[test]
+fn only_backward_branches_over_products_are_loops() {
+    let code = "BRA `(.L_2) ;\n.L_1:\nHMMA R0 ;\nIADD3 R1 ;\nHMMA R4 ;\n@P0 BRA `(.L_1) ;\n\
+                .L_2:\nBRA `(.L_2);";
+    assert_eq!(product_loops(code), [[4, 2]]);
 }

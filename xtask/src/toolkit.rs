@@ -1,4 +1,4 @@
-//! NVIDIA's compiler, assembler and driver header, from its own Python wheels. They need no GPU.
+//! NVIDIA's compiler, assembler, disassembler and driver header, from its own Python wheels. They need no GPU.
 
 use std::fs::{self, File};
 use std::num::NonZero;
@@ -11,11 +11,13 @@ use anyhow::{Context, Result};
 
 use crate::workspace;
 
-/// The committed PTX is this exact compiler's. Drivers from 570 on can load it.
-const WHEELS: [&str; 3] = [
+/// The committed PTX is this exact compiler's. The header is that of the oldest driver that is
+/// taken, so the emulation lacks every later call.
+const WHEELS: [&str; 4] = [
     "nvidia-cuda-nvrtc-cu12==12.8.93",
     "nvidia-cuda-nvcc-cu12==12.8.93",
-    "nvidia-cuda-runtime-cu12==12.8.90",
+    "nvidia-cuda-nvdisasm==13.2.86",
+    "nvidia-cuda-runtime-cu11==11.8.89",
 ];
 
 /// The folder with one subfolder per wheel, installed under `target/` on first use.

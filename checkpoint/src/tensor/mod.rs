@@ -142,6 +142,23 @@ impl Tensor {
         })
     }
 
+    /// This tensor as `I64` or `Bool`, if that holds all its values exactly. Otherwise it stays as it is.
+    pub fn narrowed(self, to: DType) -> Result<Self> {
+        if self.dtype() == to || !matches!(to, DType::I64 | DType::Bool) {
+            return Ok(self);
+        }
+        let values = self.to_f32()?;
+        let whole = Vec::from_iter(values.iter().map(|&value| value as i64));
+        let is_exact = values.iter().zip(&whole).all(|(&value, &whole)| value == whole as f32);
+        match to {
+            DType::I64 if is_exact => Self::from_i64(self.shape(), &whole),
+            DType::Bool if is_exact && whole.iter().all(|whole| matches!(whole, 0 | 1)) => {
+                Self::new(to, self.shape(), &Vec::from_iter(whole.iter().map(|&it| it as u8)))
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// Converts between the [float types](DType::is_float), rounding to the nearest even value as PyTorch does.
     pub fn cast(&self, to: DType) -> Result<Self> {
         let from = self.dtype();

@@ -9,18 +9,34 @@ using u64 = unsigned long long;
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
-// A kernel takes one struct, `op`, and runs in blocks of `threads`. Asking for only one resident
-// block keeps the assembler from trading spills for occupancy.
-#define KERNEL(name, threads, Arguments, ...)                                         \
-    extern "C" __global__ void __launch_bounds__(threads, 1)                          \
+// A kernel takes one struct, `op`, and runs in blocks of `threads`. The assembler leaves registers
+// for `resident` blocks on a multiprocessor.
+#define ENTRY(name, threads, resident, Arguments, ...)                                \
+    extern "C" __global__ void __launch_bounds__(threads, resident)                   \
         name(const __grid_constant__ Arguments op) {                                  \
         __VA_ARGS__;                                                                  \
     }
 
+// Each source is compiled twice: for Turing, and then the kernels that need bf16 or TF32 for Ampere.
+#if __CUDA_ARCH__ < 800
+#define KERNEL ENTRY
+#define AMPERE_KERNEL(...)
+#else
+#define KERNEL(...)
+#define AMPERE_KERNEL ENTRY
+#endif
+
 DEVICE u16 round_to_bf16(float value) {
     u16 bits;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+DEVICE u32 round_pair_to_bf16(float low, float high) {
+    u32 bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
     return bits;
 }
 
@@ -30,16 +46,22 @@ DEVICE u32 round_to_tf32(float value) {
     return bits;
 }
 
+// The shared memory that the launch asked for.
+DEVICE u8* launch_memory() {
+    extern __shared__ __align__(128) u8 launched[];
+    return launched;
+}
+
 // The value of the lane whose index differs by `mask`. All 32 lanes must call it.
 DEVICE u32 exchange(u32 value, int mask) { return __shfl_xor_sync(0xffffffffu, value, mask); }
 
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
-// Starts to copy 16 bytes to shared memory, or to write zeros there.
+// Starts to copy 16 bytes to shared memory, or to write zeros there without reading `global`.
 DEVICE void start_copy(void* shared, const void* global, bool real) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, skip; }"
                  :
-                 : "r"(shared_address(shared)), "l"(global), "r"(real ? 16 : 0)
+                 : "r"(shared_address(shared)), "l"(global), "r"(u32(real))
                  : "memory");
 }
 

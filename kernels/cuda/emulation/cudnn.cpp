@@ -111,6 +111,7 @@ OBJECT(FilterDescriptor, Tensor)
 OBJECT(ConvolutionDescriptor, Convolution)
 
 API size_t cudnnGetVersion() { return 91002; }
+API size_t cudnnGetCudartVersion() { return 12080; }
 API int cudnnSetStream(Handle* handle, CUstream stream) { return handle->stream = stream, SUCCESS; }
 API int cudnnSetConvolutionMathType(Convolution*, int) { return SUCCESS; }
 

@@ -1,5 +1,5 @@
 // A stand-in for `libcuda`, compiled against NVIDIA's `cuda.h`. The Rust code loads it like the real
-// one, so everything down to cudarc is tested. It has two devices.
+// one, so everything down to cudarc is tested.
 //
 // Device memory is the heap, where AddressSanitizer guards it, and starts out as NaN.
 #include <cstdio>
@@ -11,7 +11,7 @@
 #include "streams.h"
 #include "threads.h"
 
-using emulation::enqueue, emulation::enter, emulation::fault;
+using emulation::enqueue, emulation::enter, emulation::fault, emulation::setting;
 
 struct CUctx_st {};
 
@@ -22,6 +22,7 @@ struct CUmod_st {
 struct CUfunc_st {
     std::string name;
     const emulation::Kernel& kernel;
+    unsigned most_shared_bytes = 48 << 10;
 };
 
 namespace {
@@ -32,11 +33,7 @@ thread_local CUcontext current;
 std::map<CUdeviceptr, size_t> allocations;
 size_t allocated_bytes;
 
-size_t setting(const char* variable, size_t usual) {
-    const char* value = std::getenv(variable);
-    return value ? std::strtoull(value, nullptr, 10) : usual;
-}
-
+size_t capability() { return setting("RAILKIT_EMULATION_CAPABILITY", 80); }
 size_t total_bytes() { return setting("RAILKIT_EMULATION_MEMORY", size_t(1) << 30); }
 
 // What other processes hold counts in the total, and shows only when an allocation fails.
@@ -61,16 +58,21 @@ std::unique_lock<std::recursive_mutex> emulation::enter() {
     return std::unique_lock(mutex);
 }
 
+size_t emulation::setting(const char* variable, size_t usual) {
+    const char* value = std::getenv(variable);
+    return value ? std::strtoull(value, nullptr, 10) : usual;
+}
+
 void emulation::note(const char* event) {
     static const char* path = std::getenv("RAILKIT_EMULATION_LOG");
     static FILE* log = path ? std::fopen(path, "a") : nullptr;
     if (log) std::fprintf(log, "%s\n", event), std::fflush(log);
 }
 
-CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuInit(unsigned) { return CUresult(setting("RAILKIT_EMULATION_START_ERROR", 0)); }
 CUresult cuDriverGetVersion(int* version) { return *version = setting("RAILKIT_EMULATION_DRIVER", CUDA_VERSION), CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "emulated error", CUDA_SUCCESS; }
-CUresult cuDeviceGetCount(int* count) { return *count = DEVICES, CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = setting("RAILKIT_EMULATION_DEVICES", DEVICES), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char* name, int length, CUdevice) { return std::snprintf(name, length, "emulated"), CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return *bytes = total_bytes(), CUDA_SUCCESS; }
@@ -79,8 +81,13 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-    if (attribute != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return CUDA_ERROR_INVALID_VALUE;
-    return *value = 8, CUDA_SUCCESS;
+    switch (attribute) {
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = capability() / 10, CUDA_SUCCESS;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = capability() % 10, CUDA_SUCCESS;
+        // So few that small tests get every size of tile.
+        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 2, CUDA_SUCCESS;
+        default: return CUDA_ERROR_INVALID_VALUE;
+    }
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -98,6 +105,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     const auto call = enter();
     const auto block = allocations.extract(address);
     if (!block) fault("memory was freed that is not allocated");
+    emulation::note("free");
     allocated_bytes -= block.mapped();
     std::free(reinterpret_cast<void*>(address));
     return CUDA_SUCCESS;
@@ -128,7 +136,10 @@ CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t bytes, 
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     const auto call = enter();
-    return *module = new CUmod_st{static_cast<const char*>(image)}, CUDA_SUCCESS;
+    const std::string ptx = static_cast<const char*>(image);
+    if (ptx.find("\n.version 7.8\n") == std::string::npos) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    if (std::stoul(ptx.substr(ptx.find(".target sm_") + 11, 3)) > capability()) return CUDA_ERROR_INVALID_PTX;
+    return *module = new CUmod_st{ptx}, CUDA_SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module) { return delete module, CUDA_SUCCESS; }
@@ -144,11 +155,18 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     return *function = new CUfunc_st{name, *kernel}, CUDA_SUCCESS;
 }
 
+// The limits are those of the smallest GPUs of each generation.
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int bytes) {
+    const bool fits = bytes <= (capability() < 80 ? 64 : 99) << 10;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || !fits) return CUDA_ERROR_INVALID_VALUE;
+    return function->most_shared_bytes = bytes, CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned height,
                         unsigned depth, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
     const emulation::Kernel* kernel = &function->kernel;
     const bool grid_fits = x && y && z && x < 1u << 31 && y < 65536 && z < 65536;
-    const bool block_fits = threads == kernel->threads && height == 1 && depth == 1 && shared_bytes == 0;
+    const bool block_fits = threads == kernel->threads && height == 1 && depth == 1 && shared_bytes <= function->most_shared_bytes;
     const bool is_packed = !parameters && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
                            extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END;
     if (!grid_fits || !block_fits || !is_packed) return CUDA_ERROR_INVALID_VALUE;
@@ -156,6 +174,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     if (bytes != kernel->argument_bytes) fault(function->name + " got " + std::to_string(bytes) + " bytes of arguments");
     const char* first = static_cast<const char*>(extra[1]);
     emulation::note("launch");
-    enqueue(stream, [=, arguments = std::vector(first, first + bytes)] { run_grid(*kernel, {x, y, z}, arguments.data()); });
+    enqueue(stream, [=, arguments = std::vector(first, first + bytes)] { run_grid(*kernel, {x, y, z}, shared_bytes, arguments.data()); });
     return CUDA_SUCCESS;
 }

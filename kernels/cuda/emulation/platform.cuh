@@ -11,16 +11,18 @@
 
 #define DEVICE inline
 #define UNROLL
+#define NO_UNROLL
 // One block runs at a time.
 #define __shared__ static
 
-#define KERNEL(name, threads, Arguments, ...)                                          \
+#define AMPERE_KERNEL KERNEL
+#define KERNEL(name, threads, resident, Arguments, ...)                                \
     const bool name = emulation::add_kernel(#name, {threads, sizeof(Arguments), [](const void* bytes) { \
         const Arguments& op = *static_cast<const Arguments*>(bytes);                    \
         __VA_ARGS__;                                                                    \
     }});
 
-using emulation::blockIdx, emulation::gridDim, emulation::threadIdx, std::min;
+using emulation::blockIdx, emulation::gridDim, emulation::threadIdx, std::max, std::min;
 
 inline void __syncthreads() { emulation::meet_block(); }
 inline float __uint_as_float(u32 bits) { return std::bit_cast<float>(bits); }
@@ -31,6 +33,9 @@ inline u32 __umulhi(u32 a, u32 b) { return u32(u64(a) * b >> 32); }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 
+inline double sinpi(double half_turns) { return sin(M_PI * half_turns); }
+inline double cospi(double half_turns) { return cos(M_PI * half_turns); }
+
 inline u32 atomicAdd(u32* target, u32 value) { return (*target += value) - value; }
 
 // To the nearest, with ties to even.
@@ -38,6 +43,10 @@ inline u16 round_to_bf16(float value) {
     const u32 bits = __float_as_uint(value);
     return value != value ? 0x7fff : u16((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+
+inline u32 round_pair_to_bf16(float low, float high) { return round_to_bf16(low) | u32(round_to_bf16(high)) << 16; }
+
+inline u8* launch_memory() { return emulation::launched; }
 
 // To the nearest, with ties away from zero.
 inline u32 round_to_tf32(float value) {

@@ -134,6 +134,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
     const auto call = enter();
+    if (emulation::setting("RAILKIT_EMULATION_NO_GRAPHS", 0)) return CUDA_ERROR_OUT_OF_MEMORY;
     *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->nodes)};
     return CUDA_SUCCESS;
 }

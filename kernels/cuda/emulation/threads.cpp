@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
 // Saves the registers that a call must keep, leaves the stack pointer in `*from`, and resumes `to`.
@@ -27,6 +28,7 @@ switch_stacks:
 namespace emulation {
 
 Index threadIdx, blockIdx, gridDim;
+u8* launched;
 
 namespace {
 
@@ -97,16 +99,19 @@ const Kernel* find_kernel(const std::string& name) {
     return found == kernels().end() ? nullptr : &found->second;
 }
 
-void run_grid(const Kernel& kernel, Index grid, const void* arguments) {
+void run_grid(const Kernel& kernel, Index grid, size_t shared_bytes, const void* arguments) {
     static std::map<const Kernel*, bool> order;
     const bool backwards = order[&kernel] ^= true;
     running = &kernel, running_arguments = arguments, gridDim = grid;
+    launched = static_cast<u8*>(std::malloc(shared_bytes));
     const u64 blocks = u64(grid.x) * grid.y * grid.z;
     for (u64 i = 0; i < blocks; ++i) {
         const u64 block = backwards ? blocks - 1 - i : i;
         blockIdx = {u32(block % grid.x), u32(block / grid.x % grid.y), u32(block / grid.x / grid.y)};
+        std::memset(launched, 0xff, shared_bytes);
         run_block(backwards);
     }
+    std::free(launched);
 }
 
 void meet_block() { stop(Stop::AtBlock); }

@@ -17,6 +17,8 @@ struct Index {
     u32 x, y, z;
 };
 extern Index threadIdx, blockIdx, gridDim;
+// The shared memory that the launch asked for.
+extern u8* launched;
 
 struct Kernel {
     u32 threads;
@@ -26,7 +28,7 @@ struct Kernel {
 
 bool add_kernel(const char* name, Kernel kernel);
 const Kernel* find_kernel(const std::string& name);
-void run_grid(const Kernel& kernel, Index grid, const void* arguments);
+void run_grid(const Kernel& kernel, Index grid, size_t shared_bytes, const void* arguments);
 
 // Waits for all threads of the block.
 void meet_block();

@@ -20,17 +20,44 @@ struct Axis {
     }
 };
 
+// Which taps of a window lie inside the source, in a form that one addition tests. Each byte holds
+// a distance to one end of the taps' range plus 128, so a tap is inside if all four top bits are set.
+struct TapRange {
+    u32 distances;
+
+    // For a window of fewer than 128 taps a side, whose first tap reads index `start` of `length`.
+    static DEVICE u32 along(const Axis& axis, int start, int length) {
+        const int first = axis.direction > 0 ? -start : start - length + 1;
+        const auto clamp = [&](int tap) { return u32(max(min(tap, axis.taps), 0)); };
+        return (128 - clamp(first)) | (127 + clamp(first + length)) << 8;
+    }
+
+    static DEVICE u32 probe(u32 tap_y, u32 tap_x) { return tap_y * (1u - 0x100) + tap_x * (0x10000 - 0x1000000u); }
+    DEVICE bool holds(u32 probe) const { return (~(distances + probe) & 0x80808080) == 0; }
+};
+
 // The forward pass, or with `transposed` weights the input's gradient.
 // Rows are target pixels, columns are target channels, and the depth is taps by source channels.
-// `blockIdx.z` is the phase.
+// `blockIdx.x` counts tiles row by row, so that neighbours share pixels, and `blockIdx.z` is the phase.
 struct Convolve {
     Window window;
     const void* source;
     const void* weights;
     void* target;
-    int images, source_channels, target_channels, transposed;
+    // Of a source pixel.
+    Divisor chunks;
+    int images, target_channels, transposed;
 
-    template <class T, int N> DEVICE void run() const {
+    // The channel whose weights go to a line of the tile. In this order, a thread's columns make up
+    // whole chunks of the target.
+    template <int V> static DEVICE u32 channel_of(u32 line) {
+        return line / (4 * V) * (4 * V) + line % 8 / 2 * V + line % (4 * V) / 8 * 2 + line % 2;
+    }
+
+    template <Math MATH, int ROWS, int COLUMNS> DEVICE void run() const {
+        using Tiles = Product<MATH, ROWS, COLUMNS, DepthInnerTile>;
+        using T = typename Tiles::T;
+        constexpr int V = PER_CHUNK<T>;
         const Plane from = transposed ? window.output : window.input;
         const Plane to = transposed ? window.input : window.output;
         const int phases_across = min(window.stride, to.width());
@@ -38,60 +65,64 @@ struct Convolve {
                                      : Axis::forward(window, to.height());
         const Axis across = transposed ? Axis::backward(window, to.width(), blockIdx.z % phases_across)
                                        : Axis::forward(window, to.width());
-        const int rows = images * down.count * across.count;
-        const int first_row = blockIdx.x * TILE_ROWS, first_column = blockIdx.y * N;
+        const u32 rows = images * down.count * across.count, tiles_across = (target_channels + COLUMNS - 1) / COLUMNS;
+        const u32 first_row = blockIdx.x / tiles_across * ROWS, first_column = blockIdx.x % tiles_across * COLUMNS;
         if (first_row >= rows) return;
-        const auto locate = [&](int row) {
-            const int line = row / across.count;
-            return Position{line / down.count, line % down.count, row % across.count};
+        const auto locate = [&](u32 row) {
+            if (down.spacing == 1) return to.position(row);
+            const u32 line = row / u32(across.count), image = line / u32(down.count);
+            return Position{int(image), int(line - image * down.count), int(row - line * across.count)};
         };
 
-        // A thread copies one chunk of depth for every 32nd line of both tiles.
-        const int chunk = threadIdx.x % 4, first_line = threadIdx.x / 4;
-        Position corners[TILE_ROWS / 32];
-        UNROLL for (int i = 0; i < TILE_ROWS / 32; ++i) {
-            // Rows past the end repeat the last one, and are never stored.
+        // A thread copies one chunk of depth for every 32nd line of both tiles. Indices count chunks,
+        // and wrap around where a window starts outside the source. Lines past the end repeat the
+        // last one, and are never stored.
+        const u32 first_line = threadIdx.x / 4, taps = window.size * window.size;
+        u32 corners[ROWS / 32], filters[COLUMNS / 32];
+        TapRange ranges[ROWS / 32];
+        UNROLL for (int i = 0; i < ROWS / 32; ++i) {
             const Position at = locate(min(first_row + first_line + 32 * i, rows - 1));
-            corners[i] = {at.image, down.origin + at.y * down.step, across.origin + at.x * across.step};
+            const int y = down.origin + at.y * down.step, x = across.origin + at.x * across.step;
+            corners[i] = u32(from.pixel(at.image, y, x)) * chunks.value;
+            ranges[i] = {TapRange::along(down, y, from.height()) | TapRange::along(across, x, from.width()) << 16};
+        }
+        UNROLL for (int i = 0; i < COLUMNS / 32; ++i) {
+            const u32 filter = min(first_column + channel_of<V>(first_line + 32 * i), u32(target_channels - 1));
+            filters[i] = (filter * taps + down.first_tap * window.size + across.first_tap) * chunks.value;
         }
 
-        int channel = chunk * PER_CHUNK<T>, tap_y = 0, tap_x = 0;
-        using Tiles = Product<T, N, DepthInnerTile>;
+        // Both offsets are linear in the depth, the tap's number and its row.
+        const u32 taps_across = max(across.taps, 1), depths = down.taps * across.taps * chunks.value;
+        const u32 by_tap[2] = {(across.direction - 1) * chunks.value, (across.spacing - 1) * chunks.value};
+        const u32 by_row[2] = {(from.width() - taps_across) * down.direction * chunks.value,
+                               (window.size - taps_across) * down.spacing * chunks.value};
+        const u32 inverse = (1 << 23) / taps_across + 1;
+        u32 depth = threadIdx.x % 4;
         Tiles product;
-        const int steps = (down.taps * across.taps * source_channels + DEPTH<T> - 1) / DEPTH<T>;
-        product.accumulate(steps, [&](typename Tiles::Stage& stage) {
-            for (; channel >= source_channels; channel -= source_channels) {
-                if (++tap_x == across.taps) tap_x = 0, ++tap_y;
-            }
-            const bool within = tap_y < down.taps;
-            UNROLL for (int i = 0; i < TILE_ROWS / 32; ++i) {
-                const int y = corners[i].y + tap_y * down.direction, x = corners[i].x + tap_x * across.direction;
-                const bool real = within && from.holds(y, x);
-                const u64 index = real ? from.pixel(corners[i].image, y, x) * source_channels + channel : 0;
-                start_copy(stage.a.at(first_line + 32 * i, chunk), static_cast<const T*>(source) + index, real);
-            }
-            const int tap = (down.first_tap + tap_y * down.spacing) * window.size + across.first_tap + tap_x * across.spacing;
-            UNROLL for (int i = 0; i < N / 32; ++i) {
-                const int column = first_column + first_line + 32 * i;
-                const bool real = within && column < target_channels;
-                const int index = real ? (column * window.size * window.size + tap) * source_channels + channel : 0;
-                start_copy(stage.b.at(first_line + 32 * i, chunk), static_cast<const T*>(weights) + index, real);
-            }
-            channel += DEPTH<T>;
+        product.accumulate((depths + 3) / 4, [&](typename Tiles::Stage& stage) {
+            const u32 tap = chunks.divide(min(depth, depths)), tap_y = tap * inverse >> 23;
+            const u32 probe = TapRange::probe(tap_y, tap - tap_y * taps_across);
+            Chunk *a = stage.a.at(first_line, threadIdx.x % 4), *b = stage.b.at(first_line, threadIdx.x % 4);
+            const u32 pixel = depth + tap * by_tap[0] + tap_y * by_row[0], weight = depth + tap * by_tap[1] + tap_y * by_row[1];
+            UNROLL for (int i = 0; i < ROWS / 32; ++i) Tiles::copy(a + 128 * i, source, corners[i] + pixel, ranges[i].holds(probe));
+            UNROLL for (int i = 0; i < COLUMNS / 32; ++i) Tiles::copy(b + 128 * i, weights, filters[i] + weight, depth < depths);
+            depth += 4;
         });
 
-        product.for_each_row([&](int row) {
-            const bool real = first_row + row < rows;
-            u64 pixel = first_row + row;
-            if (real && down.spacing > 1) {
-                const Position at = locate(first_row + row);
+        UNROLL for (int i = 0; i < 2 * Tiles::DOWN; ++i) {
+            u64 pixel = first_row + Tiles::row(i);
+            if (pixel >= rows) break;
+            if (down.spacing > 1) {
+                const Position at = locate(u32(pixel));
                 pixel = to.pixel(at.image, down.phase + at.y * down.spacing, across.phase + at.x * across.spacing);
             }
-            return [&, real, pixel](int column, Floats<2> pair) {
-                column += first_column;
-                if (real && column < target_channels) store<T, 2>(target, pixel * target_channels + column, pair);
-            };
-        });
+            UNROLL for (int j = 0; j < 2 * Tiles::ACROSS; j += V) {
+                const int channel = first_column + Tiles::first_column() + lane() % 4 * V + 4 * j;
+                Floats<V> values;
+                EACH(k) values[k] = product.sum(i, j + k);
+                if (channel < target_channels) store<T, V>(target, pixel * target_channels + channel, values);
+            }
+        }
     }
 };
 GEMM_KERNELS(convolve, Convolve)
@@ -103,50 +134,56 @@ struct WeightGradient {
     const void* input;
     const void* grad_output;
     float* parts;
-    int pixels, share, channels, filters;
+    // Of an input pixel and of an output pixel.
+    u32 input_chunks, output_chunks;
+    u32 pixels, share;
 
-    template <class T, int N> DEVICE void run() const {
-        constexpr int A_WIDTH = TILE_ROWS / PER_CHUNK<T>, B_WIDTH = N / PER_CHUNK<T>;
-        const int rows = window.size * window.size * channels;
-        const int first_row = blockIdx.x * TILE_ROWS, first_column = blockIdx.y * N;
-        int pixel = blockIdx.z * share;
-        const int end = pixel + min(share, pixels - pixel);
+    template <Math MATH, int ROWS, int COLUMNS> DEVICE void run() const {
+        using Tiles = Product<MATH, ROWS, COLUMNS, DepthOuterTile>;
+        using T = typename Tiles::T;
+        constexpr int V = PER_CHUNK<T>, A_COPIES = ROWS / V / 8, B_COPIES = COLUMNS / V / 8;
+        const u32 size = window.size, rows = size * size * input_chunks * V, filters = output_chunks * V;
+        const u32 first_row = blockIdx.x * ROWS, first_column = blockIdx.y * COLUMNS;
+        const u32 start = blockIdx.z * share, end = start + min(share, pixels - start);
 
-        // A thread copies one chunk of each tile for every few pixels, so its tap never changes.
-        const int a_chunk = threadIdx.x % A_WIDTH, b_chunk = threadIdx.x % B_WIDTH;
-        const int row = first_row + a_chunk * PER_CHUNK<T>, filter = first_column + b_chunk * PER_CHUNK<T>;
-        const int tap = row / channels, channel = row % channels;
-        const int dy = tap / window.size - window.padding, dx = tap % window.size - window.padding;
+        // Eight threads copy a pixel, each every eighth chunk of both tiles, so their taps never
+        // change. Chunks past the end repeat the last one, and are never stored.
+        const u32 first_chunk = threadIdx.x % 8, first_depth = threadIdx.x / 8;
+        int dy[A_COPIES], dx[A_COPIES];
+        u32 offsets[A_COPIES], columns[B_COPIES];
+        UNROLL for (int i = 0; i < A_COPIES; ++i) {
+            const u32 chunk = min(first_row / V + first_chunk + 8 * i, rows / V - 1), tap = chunk / input_chunks;
+            dy[i] = int(tap / size) - window.padding, dx[i] = int(tap % size) - window.padding;
+            offsets[i] = u32(window.input.pixel(0, dy[i], dx[i])) * input_chunks + chunk % input_chunks;
+        }
+        UNROLL for (int i = 0; i < B_COPIES; ++i) columns[i] = min(first_column / V + first_chunk + 8 * i, output_chunks - 1);
 
-        using Tiles = Product<T, N, DepthOuterTile>;
+        u32 pixel = start + first_depth;
         Tiles product;
-        product.accumulate((end - pixel + DEPTH<T> - 1) / DEPTH<T>, [&](typename Tiles::Stage& stage) {
-            UNROLL for (int i = 0; i < TILE_ROWS / 32; ++i) {
-                const int depth = threadIdx.x / A_WIDTH + i * (GEMM_THREADS / A_WIDTH);
-                const Position at = window.output.position(pixel + depth);
-                const int y = at.y * window.stride + dy, x = at.x * window.stride + dx;
-                const bool real = pixel + depth < end && row < rows && window.input.holds(y, x);
-                const u64 index = real ? window.input.pixel(at.image, y, x) * channels + channel : 0;
-                start_copy(stage.a.at(depth, a_chunk), static_cast<const T*>(input) + index, real);
+        product.accumulate((end - start + DEPTH<T> - 1) / DEPTH<T>, [&](typename Tiles::Stage& stage) {
+            UNROLL for (int depth = 0; depth < DEPTH<T>; depth += 16, pixel += 16) {
+                const Position at = window.output.position(pixel);
+                const int y = at.y * window.stride, x = at.x * window.stride;
+                const u32 corner = u32(window.input.pixel(at.image, y, x)) * input_chunks;
+                Chunk *a = stage.a.at(first_depth + depth, first_chunk), *b = stage.b.at(first_depth + depth, first_chunk);
+                UNROLL for (int i = 0; i < A_COPIES; ++i) {
+                    Tiles::copy(a + 8 * i, input, corner + offsets[i], (pixel < end) & window.input.holds(y + dy[i], x + dx[i]));
+                }
+                UNROLL for (int i = 0; i < B_COPIES; ++i) {
+                    Tiles::copy(b + 8 * i, grad_output, pixel * output_chunks + columns[i], pixel < end);
+                }
             }
-            UNROLL for (int i = 0; i < N / 32; ++i) {
-                const int depth = threadIdx.x / B_WIDTH + i * (GEMM_THREADS / B_WIDTH);
-                const bool real = pixel + depth < end && filter < filters;
-                const u64 index = real ? u64(pixel + depth) * filters + filter : 0;
-                start_copy(stage.b.at(depth, b_chunk), static_cast<const T*>(grad_output) + index, real);
-            }
-            pixel += DEPTH<T>;
         });
 
         float* part = parts + u64(blockIdx.z) * filters * rows;
-        product.for_each_row([&](int tile_row) {
-            return [&, row = first_row + tile_row](int column, Floats<2> pair) {
-                column += first_column;
-                if (row >= rows || column >= filters) return;
-                part[column * rows + row] = pair[0];
-                part[(column + 1) * rows + row] = pair[1];
-            };
-        });
+        UNROLL for (int j = 0; j < 2 * Tiles::ACROSS; ++j) {
+            const u32 filter = first_column + Tiles::column(j);
+            if (filter >= filters) break;
+            UNROLL for (int i = 0; i < 2 * Tiles::DOWN; ++i) {
+                const u32 row = first_row + Tiles::row(i);
+                if (row < rows) part[filter * rows + row] = product.sum(i, j);
+            }
+        }
     }
 };
 GEMM_KERNELS(weight_gradient, WeightGradient)

@@ -11,10 +11,11 @@ struct DepthwiseForward {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        epilogue.apply<T, V>(sweep, [&](u32 pixel) {
+        const auto start = [&](u64 source) { return fetch<T, V>(input, source * sweep.channels + channel); };
+        epilogue.apply<T, V, 1>(sweep, [&](u32 pixel) {
             Floats<V> sum{};
-            window.for_each_input(pixel, [&](int tap, u64 source) {
-                const Floats<V> x = load<T, V>(input, source * sweep.channels + channel);
+            window.for_each_input(pixel, start, [&](int tap, const auto& fetched) {
+                const Floats<V> x = widen(fetched);
                 const Floats<V> w = load<float, V>(weights, u64(tap) * sweep.channels + channel);
                 EACH(i) sum[i] = fmaf(x[i], w[i], sum[i]);
             });
@@ -33,10 +34,11 @@ struct DepthwiseInputGradient {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        target.receive<T, V>(sweep, [&](u32 pixel) {
+        const auto start = [&](u64 source) { return fetch<T, V>(grad_output, source * sweep.channels + channel); };
+        target.receive<T, V, 1>(sweep, [&](u32 pixel) {
             Floats<V> sum{};
-            window.for_each_output(pixel, [&](int tap, u64 source) {
-                const Floats<V> grad = load<T, V>(grad_output, source * sweep.channels + channel);
+            window.for_each_output(pixel, start, [&](int tap, const auto& fetched) {
+                const Floats<V> grad = widen(fetched);
                 const Floats<V> w = load<float, V>(weights, u64(tap) * sweep.channels + channel);
                 EACH(i) sum[i] = fmaf(grad[i], w[i], sum[i]);
             });

@@ -9,9 +9,10 @@ struct Combine {
 
     template <class T, int V> DEVICE void run() const {
         const Reader<T, V> first(input, sweep), second(residual, sweep);
-        sweep.for_each<V>([&](u32, u64 index) {
-            Floats<V> values = first(index);
-            const Floats<V> term = residual.values ? second(index) : Floats<V>{};
+        const auto start = [&](u32, u64 index) { return both(first.start(index), second.start(index)); };
+        sweep.for_each<V, 3>(start, [&](u32, u64 index, const auto& loads) {
+            Floats<V> values = first(loads.first);
+            const Floats<V> term = second(loads.second);
             EACH(i) values[i] = activation.apply(values[i] + term[i]);
             store<T, V>(output, index, values);
         });

@@ -1,144 +1,132 @@
-// The tensor-core matrix product under all three passes of a dense convolution.
-//
-// A block of four warps, two by two, computes 128 x N results. The depth advances 64 bytes at a
-// time through three stages of shared memory, which asynchronous copies fill two steps ahead.
-// Tiles are stored in 16-byte chunks, swizzled so that no read has a bank conflict.
-//
-// `bf16` takes one instruction per 16 x 8 x 16 products. `float` is split into two TF32 numbers and
-// takes three per 16 x 8 x 8, which keeps about 21 bits of each product. Sums are `float`.
+// The matrix product under all three passes of a dense convolution. A block of four warps computes
+// one tile of the result, while the depth passes through shared memory 64 bytes at a time. Sums are
+// `float`.
 #pragma once
 
-#include "values.cuh"
+#include "tiles.cuh"
 
-constexpr int GEMM_THREADS = 128, TILE_ROWS = 128, STAGES = 3;
+constexpr int GEMM_THREADS = 128, STAGES = 4;
 
-struct alignas(16) Chunk {
-    u32 words[4];
-};
+// What is multiplied: `bf16` or `float` rounded to TF32 on tensor cores, or `float` as it is.
+enum class Math { Bf16, Tf32, Exact };
 
-template <class T> constexpr int PER_CHUNK = 16 / sizeof(T);
-template <class T> constexpr int DEPTH = 4 * PER_CHUNK<T>;
+template <Math> struct Stored { using Type = float; };
+template <> struct Stored<Math::Bf16> { using Type = bf16; };
 
-DEVICE int lane() { return threadIdx.x % 32; }
-
-// Both tiles load 16 lines by half the depth as the four registers of an A fragment: lines 0-7 and
-// 8-15 of the first quarter, then of the second. Read in pairs, they are also two B fragments.
-
-// Each of `LINES` lines holds its four chunks of depth side by side.
-template <class T, int LINES> struct DepthInnerTile {
-    Chunk chunks[LINES * 4];
-
-    DEVICE Chunk* at(int line, int chunk) { return &chunks[line * 4 + (chunk ^ (line >> 1 & 3))]; }
-    DEVICE void load(u32 (&fragment)[4], int first_line, int half) {
-        load_matrices(fragment, at(first_line + lane() % 16, 2 * half + lane() / 16));
-    }
-};
-
-// Each step of depth holds all `LINES` lines side by side.
-template <class T, int LINES> struct DepthOuterTile {
-    static constexpr int WIDTH = LINES / PER_CHUNK<T>;
-    Chunk chunks[LINES * 4];
-
-    DEVICE Chunk* at(int depth, int chunk) {
-        return &chunks[depth * WIDTH + (chunk ^ (sizeof(T) == 2 ? depth & 7 : (depth & 3) * 2))];
-    }
-    DEVICE void load(u32 (&fragment)[4], int first_line, int half) {
-        if constexpr (sizeof(T) == 2) {
-            const int depth = 16 * half + lane() / 16 * 8 + lane() % 8;
-            load_matrices_transposed(fragment, at(depth, first_line / 8 + lane() / 8 % 2));
-        } else {
-            // The matrix load transposes only 16-bit elements.
-            UNROLL for (int i = 0; i < 4; ++i) {
-                const int line = first_line + i % 2 * 8 + lane() / 4;
-                fragment[i] = at(8 * half + i / 2 * 4 + lane() % 4, line / 4)->words[line % 4];
-            }
-        }
-    }
-};
-
-// Rounds `values` to TF32 and leaves what that lost in `rest`.
-DEVICE void split(u32 (&values)[4], u32 (&rest)[4]) {
-    UNROLL for (int i = 0; i < 4; ++i) {
-        const float exact = __uint_as_float(values[i]);
-        values[i] = round_to_tf32(exact);
-        rest[i] = round_to_tf32(exact - __uint_as_float(values[i]));
-    }
-}
-
-template <class T, int N, template <class, int> class Tile> struct Product {
-    static constexpr int DOWN = TILE_ROWS / 2 / 16, ACROSS = N / 2 / 8;
+template <Math MATH, int ROWS, int COLUMNS, template <class, int> class Tile> struct Product {
+    using T = typename Stored<MATH>::Type;
+    static constexpr int WARPS_ACROSS = ROWS > 2 * COLUMNS ? 1 : 2;
+    // A warp's share, in results of 16 x 8.
+    static constexpr int DOWN = ROWS * WARPS_ACROSS / 4 / 16, ACROSS = COLUMNS / WARPS_ACROSS / 8;
 
     struct Stage {
-        Tile<T, TILE_ROWS> a;
-        Tile<T, N> b;
+        Tile<T, ROWS> a;
+        Tile<T, COLUMNS> b;
+    };
+
+    // A warp's operands for half the depth of a stage.
+    struct Fragments {
+        u32 a[DOWN][4], b[ACROSS / 2][4];
     };
 
     float sums[DOWN][ACROSS][4] = {};
 
-    static DEVICE int first_row() { return threadIdx.x / 64 * (TILE_ROWS / 2); }
-    static DEVICE int first_column() { return threadIdx.x / 32 % 2 * (N / 2); }
+    static DEVICE u32 first_row() { return threadIdx.x / 32 / WARPS_ACROSS * (16 * DOWN); }
+    static DEVICE u32 first_column() { return threadIdx.x / 32 % WARPS_ACROSS * (8 * ACROSS); }
 
-    // `fetch(stage)` starts the copies for the next step of depth.
+    // This thread holds `2 * DOWN` rows by `2 * ACROSS` columns of the tile.
+    static DEVICE u32 row(int i) { return first_row() + lane() / 4 + 8 * i; }
+    static DEVICE u32 column(int j) { return first_column() + lane() % 4 * 2 + (j / 2 * 8 + j % 2); }
+    DEVICE float& sum(int i, int j) { return sums[i / 2][j / 2][i % 2 * 2 + j % 2]; }
+
+    // Fills a chunk of a stage with `source[index]`, or with zeros.
+    static DEVICE void copy(Chunk* to, const void* source, u32 index, bool real) {
+        const Chunk* from = static_cast<const Chunk*>(source) + index;
+        if constexpr (MATH == Math::Exact) *to = real ? *from : Chunk{};
+        else start_copy(to, from, real);
+    }
+
+    // `fetch(stage)` copies the next step of depth, and zeros once there is none.
     template <class Fetch> DEVICE void accumulate(int steps, Fetch fetch) {
-        __shared__ Stage stages[STAGES];
-        UNROLL for (int step = 0; step < STAGES - 1; ++step) {
-            if (step < steps) fetch(stages[step]);
-            commit_copies();
-        }
-        for (int step = 0; step < steps; ++step) {
-            await_copies<STAGES - 2>();
-            // Past this barrier the step's tiles are whole, and the previous step's are free.
-            __syncthreads();
-            if (step + STAGES - 1 < steps) fetch(stages[(step + STAGES - 1) % STAGES]);
-            commit_copies();
-            UNROLL for (int half = 0; half < 2; ++half) multiply(stages[step % STAGES], half);
+        Stage* stages = reinterpret_cast<Stage*>(launch_memory());
+        if constexpr (MATH == Math::Exact) {
+            for (int step = 0; step < steps; ++step) {
+                fetch(stages[step % 2]);
+                __syncthreads();
+                multiply_exactly(stages[step % 2]);
+            }
+        } else {
+            accumulate_on_tensor_cores(stages, steps, fetch);
         }
     }
 
-    DEVICE void multiply(Stage& stage, int half) {
-        u32 a[DOWN][4], a_rest[DOWN][4];
-        UNROLL for (int i = 0; i < DOWN; ++i) {
-            stage.a.load(a[i], first_row() + 16 * i, half);
-            if constexpr (sizeof(T) == 4) split(a[i], a_rest[i]);
+    // Copies run three stages ahead of the products, and loads of fragments half a stage.
+    template <class Fetch> DEVICE void accumulate_on_tensor_cores(Stage* stages, int steps, Fetch fetch) {
+        UNROLL for (int step = 0; step < STAGES - 1; ++step) fetch(stages[step]), commit_copies();
+        await_copies<STAGES - 2>();
+        __syncthreads();
+        Fragments first, second;
+        load(first, stages[0], 0);
+        NO_UNROLL for (u32 step = 0; step < u32(steps); ++step) {
+            load(second, stages[step % STAGES], 1);
+            fetch(stages[(step + STAGES - 1) % STAGES]), commit_copies();
+            multiply(first);
+            await_copies<STAGES - 2>();
+            // Past this barrier the next stage is whole, and this one is free.
+            __syncthreads();
+            load(first, stages[(step + 1) % STAGES], 0);
+            multiply(second);
         }
-        UNROLL for (int pair = 0; pair < ACROSS / 2; ++pair) {
-            u32 b[4], b_rest[4];
-            stage.b.load(b, first_column() + 16 * pair, half);
-            if constexpr (sizeof(T) == 4) split(b, b_rest);
+        await_copies<0>();
+    }
+
+    static DEVICE void load(Fragments& to, Stage& stage, int half) {
+        UNROLL for (int i = 0; i < DOWN; ++i) stage.a.load(to.a[i], first_row(), i, half);
+        UNROLL for (int j = 0; j < ACROSS / 2; ++j) stage.b.load(to.b[j], first_column(), j, half);
+    }
+
+    // Tensor cores would truncate, which biases every product towards zero.
+    template <int COUNT> static DEVICE void round(u32 (&fragments)[COUNT][4]) {
+        UNROLL for (int i = 0; i < 4 * COUNT; ++i) {
+            fragments[i / 4][i % 4] = round_to_tf32(__uint_as_float(fragments[i / 4][i % 4]));
+        }
+    }
+
+    DEVICE void multiply(Fragments& from) {
+        if constexpr (MATH == Math::Tf32) round(from.a), round(from.b);
+        UNROLL for (int j = 0; j < ACROSS; ++j) {
+            const u32 b0 = from.b[j / 2][j % 2], b1 = from.b[j / 2][2 + j % 2];
             UNROLL for (int i = 0; i < DOWN; ++i) {
-                UNROLL for (int j = 0; j < 2; ++j) {
-                    float(&sum)[4] = sums[i][2 * pair + j];
-                    if constexpr (sizeof(T) == 2) {
-                        multiply_bf16(sum, a[i], b[j], b[2 + j]);
-                    } else {
-                        // Tensor cores truncate as they add, and the bias would grow with the
-                        // depth. So the running sum is kept outside them.
-                        float part[4] = {};
-                        multiply_tf32(part, a_rest[i], b[j], b[2 + j]);
-                        multiply_tf32(part, a[i], b_rest[j], b_rest[2 + j]);
-                        multiply_tf32(part, a[i], b[j], b[2 + j]);
-                        UNROLL for (int k = 0; k < 4; ++k) sum[k] += part[k];
+                if constexpr (MATH == Math::Tf32) multiply_tf32(sums[i][j], from.a[i], b0, b1);
+                else multiply_bf16(sums[i][j], from.a[i], b0, b1);
+            }
+        }
+    }
+
+    DEVICE void multiply_exactly(Stage& stage) {
+        NO_UNROLL for (int chunk = 0; chunk < 4; ++chunk) {
+            Chunk a[2 * DOWN];
+            UNROLL for (int i = 0; i < 2 * DOWN; ++i) a[i] = stage.a.quarter(row(i), chunk);
+            UNROLL for (int j = 0; j < 2 * ACROSS; ++j) {
+                const Chunk b = stage.b.quarter(column(j), chunk);
+                UNROLL for (int i = 0; i < 2 * DOWN; ++i) {
+                    UNROLL for (int k = 0; k < 4; ++k) {
+                        sum(i, j) = fmaf(__uint_as_float(a[i].words[k]), __uint_as_float(b.words[k]), sum(i, j));
                     }
                 }
             }
         }
     }
-
-    // For each of this thread's rows of the tile, `open(row)` gives a function that then takes
-    // `(column, the results there and in the next column)`.
-    template <class Open> DEVICE void for_each_row(Open open) const {
-        UNROLL for (int i = 0; i < 2 * DOWN; ++i) {
-            const auto take = open(first_row() + 8 * i + lane() / 4);
-            UNROLL for (int j = 0; j < ACROSS; ++j) {
-                const float(&sum)[4] = sums[i / 2][j];
-                take(first_column() + 8 * j + lane() % 4 * 2, Floats<2>{{sum[i % 2 * 2], sum[i % 2 * 2 + 1]}});
-            }
-        }
-    }
 };
 
-// `float` has no wide tile: with its split operands that would not fit the registers.
-#define GEMM_KERNELS(name, Arguments)                                       \
-    KERNEL(name##_f32_64, GEMM_THREADS, Arguments, op.run<float, 64>())     \
-    KERNEL(name##_bf16_64, GEMM_THREADS, Arguments, op.run<bf16, 64>())     \
-    KERNEL(name##_bf16_128, GEMM_THREADS, Arguments, op.run<bf16, 128>())
+#define GEMM_KERNEL(KIND, name, type, MATH, ROWS, COLUMNS, Arguments) \
+    KIND(name##_##type##_##ROWS##x##COLUMNS, GEMM_THREADS, 2, Arguments, op.run<Math::MATH, ROWS, COLUMNS>())
+
+#define GEMM_KERNELS(name, Arguments)                                   \
+    GEMM_KERNEL(KERNEL, name, f32, Exact, 128, 64, Arguments)           \
+    GEMM_KERNEL(AMPERE_KERNEL, name, tf32, Tf32, 64, 64, Arguments)     \
+    GEMM_KERNEL(AMPERE_KERNEL, name, tf32, Tf32, 192, 64, Arguments)    \
+    GEMM_KERNEL(AMPERE_KERNEL, name, tf32, Tf32, 128, 128, Arguments)   \
+    GEMM_KERNEL(AMPERE_KERNEL, name, bf16, Bf16, 64, 64, Arguments)     \
+    GEMM_KERNEL(AMPERE_KERNEL, name, bf16, Bf16, 192, 64, Arguments)    \
+    GEMM_KERNEL(AMPERE_KERNEL, name, bf16, Bf16, 128, 128, Arguments)

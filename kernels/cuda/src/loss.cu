@@ -22,7 +22,7 @@ struct CenterTotals {
         if (threadIdx.x == 0) store<float, 2>(partials, 2 * blockIdx.x, {{float(centres), float(cells)}});
     }
 };
-KERNEL(center_totals, BLOCK, CenterTotals, op.run())
+KERNEL(center_totals, BLOCK, 1, CenterTotals, op.run())
 
 // One minus the generalised intersection over union, and its derivative by each predicted edge.
 DEVICE double giou_loss(const double (&p)[4], const float (&t)[4], double (&slopes)[4]) {

@@ -10,7 +10,7 @@ struct Finish {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        epilogue.apply<T, V>(sweep, [&](u32 pixel) { return load<T, V>(source, u64(pixel) * pitch + channel); });
+        epilogue.apply<T, V, 4>(sweep, [&](u32 pixel) { return fetch<T, V>(source, u64(pixel) * pitch + channel); });
     }
 };
 SWEEP_KERNELS(finish, Finish)
@@ -24,7 +24,7 @@ struct Deliver {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        target.receive<T, V>(sweep, [&](u32 pixel) { return load<T, V>(source, u64(pixel) * pitch + channel); });
+        target.receive<T, V, 3>(sweep, [&](u32 pixel) { return fetch<T, V>(source, u64(pixel) * pitch + channel); });
     }
 };
 SWEEP_KERNELS(deliver, Deliver)
@@ -42,12 +42,16 @@ struct AddPartials {
     float pixels;
 
     DEVICE void run() const {
-        constexpr int COLUMNS = 8, ROWS = BLOCK / COLUMNS;
+        constexpr int COLUMNS = 8, ROWS = BLOCK / COLUMNS, V = 9;
         __shared__ double table[BLOCK];
         const u32 column = blockIdx.x * COLUMNS + threadIdx.x % COLUMNS;
         double total = 0;
         if (column < columns) {
-            for (u32 row = threadIdx.x / COLUMNS; row < rows; row += ROWS) total += partials[u64(row) * pitch + column];
+            for (u32 first = threadIdx.x / COLUMNS; first < rows; first += V * ROWS) {
+                Floats<V> parts;
+                EACH(i) parts[i] = first + i * ROWS < rows ? partials[u64(first + i * ROWS) * pitch + column] : 0;
+                EACH(i) total += parts[i];
+            }
         }
         table[threadIdx.x] = total;
         __syncthreads();
@@ -59,7 +63,7 @@ struct AddPartials {
         if (column == 0 && pixels != 0) output[columns] = pixels;
     }
 };
-KERNEL(add_partials, BLOCK, AddPartials, op.run())
+KERNEL(add_partials, BLOCK, 1, AddPartials, op.run())
 
 struct NormAffine {
     const float *sums, *gamma, *beta;
@@ -88,7 +92,7 @@ struct NormAffine {
         }
     }
 };
-KERNEL(norm_affine, BLOCK, NormAffine, op.run())
+KERNEL(norm_affine, BLOCK, 1, NormAffine, op.run())
 
 struct NormSlopes {
     const float *sums, *batch_sums, *affine;
@@ -113,4 +117,4 @@ struct NormSlopes {
         }
     }
 };
-KERNEL(norm_slopes, BLOCK, NormSlopes, op.run())
+KERNEL(norm_slopes, BLOCK, 1, NormSlopes, op.run())

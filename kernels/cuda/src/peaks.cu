@@ -1,13 +1,8 @@
 // The twin of `ops/loss/peaks.rs`: list each image's peaks, then select and order the best.
 //
-// A peak is a 64-bit key, its logit above its index, so that keys are unique and the larger is the
-// better. The lists' order varies from run to run, but the result does not depend on it.
+// The lists' order varies from run to run, but the result does not depend on it.
 #include "grid.cuh"
-
-DEVICE u64 key_of(float logit, u32 index) {
-    const u32 bits = __float_as_uint(logit == 0 ? 0.0f : logit);
-    return u64(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~index;
-}
+#include "select.cuh"
 
 struct ListPeaks {
     Grid grid;
@@ -48,53 +43,21 @@ struct SelectPeaks {
     float* output;
     u32 count;
 
-    // The `rank`th largest key, from 1, found a byte at a time.
-    static DEVICE u64 select(const u64* list, u32 length, u32 rank) {
-        __shared__ u32 histogram[BLOCK];
-        u64 prefix = 0;
-        for (int shift = 56; shift >= 0; shift -= 8) {
-            histogram[threadIdx.x] = 0;
-            __syncthreads();
-            for (u32 i = threadIdx.x; i < length; i += BLOCK) {
-                const u64 leading = list[i] >> shift;
-                if (leading >> 8 == prefix) atomicAdd(&histogram[leading & 255], 1u);
-            }
-            __syncthreads();
-            u32 byte = 255;
-            for (; rank > histogram[byte]; --byte) rank -= histogram[byte];
-            prefix = prefix << 8 | byte;
-            __syncthreads();
-        }
-        return prefix;
-    }
-
     template <class T> DEVICE void run() const {
-        __shared__ u32 taken;
         const u64* list = keys + blockIdx.x * grid.area() * grid.classes.value;
         const u32 length = lengths[blockIdx.x], kept = length < count ? length : count;
         u64* best = chosen + u64(blockIdx.x) * count;
         float* rows = output + u64(blockIdx.x) * count * 6;
 
-        const u64 least = length > count ? select(list, length, count) : 0;
-        if (threadIdx.x == 0) taken = 0;
-        __syncthreads();
-        for (u32 i = threadIdx.x; i < length; i += BLOCK) {
-            if (list[i] >= least) best[atomicAdd(&taken, 1u)] = list[i];
-        }
-        __syncthreads();
-
-        for (u32 i = threadIdx.x; i < kept; i += BLOCK) {
-            const u64 key = best[i];
-            u32 place = 0;
-            for (u32 other = 0; other < kept; ++other) place += best[other] > key;
-            const u32 index = ~u32(key), cell = grid.classes.divide(index);
+        for_each_best([&](u32 i) { return list[i]; }, length, count, best, [&](u32 place, u32 index) {
+            const u32 cell = grid.classes.divide(index);
             double edges[4], offsets[4];
             grid.decode<T>(sides, cell, edges, offsets);
             float* row = rows + 6 * place;
             UNROLL for (int edge = 0; edge < 4; ++edge) row[edge] = float(edges[edge]);
             row[4] = float(index - cell * grid.classes.value);
             row[5] = 1 / (1 + expf(-widen(static_cast<const T*>(logits)[index])));
-        }
+        });
         for (u32 i = 6 * kept + threadIdx.x; i < 6 * count; i += BLOCK) rows[i] = 0;
     }
 };

@@ -11,12 +11,13 @@ struct MaxPool {
     template <class T, int V> DEVICE void run() const {
         const Reader<T, V> read(input, sweep);
         const u32 channel = sweep.channel<V>();
+        const auto start = [&](u64 source) { return read.start(source * sweep.channels + channel); };
         sweep.for_each<V>([&](u32 pixel, u64 index) {
             Floats<V> best{};
             Packed<u8, V> winner{};
             bool first = true;
-            window.for_each_input(pixel, [&](int tap, u64 source) {
-                const Floats<V> values = read(source * sweep.channels + channel);
+            window.for_each_input(pixel, start, [&](int tap, const auto& loads) {
+                const Floats<V> values = read(loads);
                 EACH(i) {
                     if (first || values[i] > best[i] || values[i] != values[i]) {
                         best[i] = values[i];
@@ -32,6 +33,17 @@ struct MaxPool {
 };
 SWEEP_KERNELS(max_pool, MaxPool)
 
+// The taps that won in `V` channels, four to a register.
+template <int V> struct Winners {
+    Packed<u32, V / 4> words;
+    DEVICE bool is(int i, u32 tap) const { return ((words.values[i / 4] ^ tap * 0x01010101) & 0xffu << i % 4 * 8) == 0; }
+};
+
+template <> struct Winners<1> {
+    u8 only;
+    DEVICE bool is(int, u32 tap) const { return only == tap; }
+};
+
 struct MaxPoolBackward {
     Sweep sweep;
     Window window;
@@ -41,13 +53,15 @@ struct MaxPoolBackward {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        target.receive<T, V>(sweep, [&](u32 pixel) {
+        const auto start = [&](u64 source) {
+            const u64 index = source * sweep.channels + channel;
+            return both(fetch<T, V>(grad_output, index), *reinterpret_cast<const Winners<V>*>(winners + index));
+        };
+        target.receive<T, V, 1>(sweep, [&](u32 pixel) {
             Floats<V> sum{};
-            window.for_each_output(pixel, [&](int tap, u64 source) {
-                const u64 index = source * sweep.channels + channel;
-                const Packed<u8, V> winner = *reinterpret_cast<const Packed<u8, V>*>(winners + index);
-                const Floats<V> grad = load<T, V>(grad_output, index);
-                EACH(i) sum[i] += winner.values[i] == tap ? grad[i] : 0;
+            window.for_each_output(pixel, start, [&](int tap, const auto& loads) {
+                const Floats<V> grad = widen(loads.first);
+                EACH(i) if (loads.second.is(i, tap)) sum[i] += grad[i];
             });
             return sum;
         });
@@ -66,7 +80,7 @@ struct AveragePool {
         Floats<V> sum{};
         for (u32 pixel = sweep.row(); sweep.works<V>() && pixel < sweep.pixels; pixel += sweep.rows()) {
             const u64 source = u64(blockIdx.x) * sweep.pixels + pixel;
-            const Floats<V> values = read(source * sweep.channels + sweep.channel<V>());
+            const Floats<V> values = read(read.start(source * sweep.channels + sweep.channel<V>()));
             EACH(i) sum[i] += values[i];
         }
         T* means = static_cast<T*>(output) + u64(blockIdx.x) * sweep.channels;
@@ -84,7 +98,7 @@ struct AveragePoolBackward {
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
         const float share = 1.0f / area.value;
-        target.receive<T, V>(sweep, [&](u32 pixel) {
+        target.receive<T, V, 1>(sweep, [&](u32 pixel) {
             Floats<V> grad = load<T, V>(grad_output, u64(area.divide(pixel)) * sweep.channels + channel);
             EACH(i) grad[i] *= share;
             return grad;
@@ -102,11 +116,14 @@ struct Upsample {
     template <class T, int V> DEVICE void run() const {
         const Reader<T, V> coarse(input, sweep), fine(lateral, sweep);
         const u32 channel = sweep.channel<V>();
-        sweep.for_each<V>([&](u32 pixel, u64 index) {
+        const auto start = [&](u32 pixel, u64 index) {
             const Position at = to.position(pixel);
             const int y = to.rows.divide(at.y * from.height()), x = to.columns.divide(at.x * from.width());
-            Floats<V> values = coarse(from.pixel(at.image, y, x) * sweep.channels + channel);
-            const Floats<V> term = lateral.values ? fine(index) : Floats<V>{};
+            return both(coarse.start(from.pixel(at.image, y, x) * sweep.channels + channel), fine.start(index));
+        };
+        sweep.for_each<V, 2>(start, [&](u32, u64 index, const auto& loads) {
+            Floats<V> values = coarse(loads.first);
+            const Floats<V> term = fine(loads.second);
             EACH(i) values[i] += term[i];
             store<T, V>(output, index, values);
         });
@@ -127,7 +144,7 @@ struct UpsampleBackward {
 
     template <class T, int V> DEVICE void run() const {
         const u32 channel = sweep.channel<V>();
-        target.receive<T, V>(sweep, [&](u32 pixel) {
+        target.receive<T, V, 1>(sweep, [&](u32 pixel) {
             const Position at = from.position(pixel);
             const int bottom = first_copy(at.y + 1, from.rows, to.height());
             const int right = first_copy(at.x + 1, from.columns, to.width());

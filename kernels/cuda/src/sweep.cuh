@@ -21,12 +21,27 @@ struct Sweep {
     template <int V> DEVICE u32 unclamped() const { return (blockIdx.y * lanes + threadIdx.x % lanes) * V; }
     template <int V> DEVICE bool works() const { return row() < rows() && unclamped<V>() < channels; }
 
-    // Calls `visit(pixel, index of the first element)` for this thread's share.
-    template <int V, class Visit> DEVICE void for_each(Visit visit) const {
+    // Calls `visit(pixel, index, fetch(pixel, index))` for this thread's share, where `index` is that
+    // of the first element. `AHEAD` pixels are fetched at a time: with one, too few bytes would be
+    // under way to keep the memory busy.
+    template <int V, int AHEAD, class Fetch, class Visit> DEVICE void for_each(Fetch fetch, Visit visit) const {
         if (!works<V>()) return;
-        for (u32 pixel = blockIdx.x * rows() + row(); pixel < pixels; pixel += gridDim.x * rows()) {
-            visit(pixel, u64(pixel) * channels + unclamped<V>());
+        const auto index = [&](u32 pixel) { return u64(pixel) * channels + unclamped<V>(); };
+        const u32 stride = gridDim.x * rows();
+        NO_UNROLL for (u32 first = blockIdx.x * rows() + row(); first < pixels; first += AHEAD * stride) {
+            decltype(fetch(0, 0)) fetched[AHEAD];
+            UNROLL for (int i = 0; i < AHEAD; ++i) {
+                const u32 pixel = first + i * stride < pixels ? first + i * stride : first;
+                fetched[i] = fetch(pixel, index(pixel));
+            }
+            UNROLL for (int i = 0; i < AHEAD; ++i) {
+                if (first + i * stride < pixels) visit(first + i * stride, index(first + i * stride), fetched[i]);
+            }
         }
+    }
+
+    template <int V, class Visit> DEVICE void for_each(Visit visit) const {
+        for_each<V, 1>([](u32, u64) { return 0; }, [&](u32 pixel, u64 index, int) { visit(pixel, index); });
     }
 
     // Adds `values` over the block's rows and calls `take(channel, total)`. All threads must call it.
@@ -59,6 +74,7 @@ struct Operand {
 };
 
 template <class T, int V> struct Reader {
+    using Loads = Both<Fetched<T, V>, Fetched<T, V>>;
     const Operand& operand;
     Floats<V> a, b, c;
 
@@ -69,10 +85,15 @@ template <class T, int V> struct Reader {
         c = load_channels<V>(operand.table, 2 * sweep.channels + channel);
     }
 
-    DEVICE Floats<V> operator()(u64 index) const {
-        Floats<V> values = load<T, V>(operand.values, index);
+    // Zeros if there is no operand.
+    DEVICE Loads start(u64 index) const {
+        return {fetch<T, V>(operand.values, index, operand.values), fetch<T, V>(operand.input, index, operand.input)};
+    }
+
+    DEVICE Floats<V> operator()(const Loads& loads) const {
+        Floats<V> values = widen(loads.first);
         if (operand.input) {
-            const Floats<V> input = load<T, V>(operand.input, index);
+            const Floats<V> input = widen(loads.second);
             EACH(i) values[i] = fmaf(a[i], values[i], fmaf(b[i], input[i], c[i]));
         } else if (operand.table) {
             EACH(i) values[i] = operand.activation.apply(fmaf(a[i], values[i], b[i]));
@@ -91,13 +112,17 @@ struct Epilogue {
     Activation activation;
 
     // `source(pixel)` gives this thread's channels of `x`.
-    template <class T, int V, class Source> DEVICE void apply(const Sweep& sweep, Source source) const {
+    template <class T, int V, int AHEAD, class Source> DEVICE void apply(const Sweep& sweep, Source source) const {
         const Floats<V> factor = load_channels<V>(scale, sweep.channel<V>(), 1);
         const Floats<V> term = load_channels<V>(bias, sweep.channel<V>());
         Floats<V> sum{}, squares{};
-        sweep.for_each<V>([&](u32 pixel, u64 index) {
-            Floats<V> values = source(pixel);
-            const Floats<V> shortcut = residual ? load<T, V>(residual, index) : Floats<V>{};
+        const auto start = [&](u32 pixel, u64 index) {
+            const auto shortcut = fetch<T, V>(residual, index, residual);
+            return both(source(pixel), shortcut);
+        };
+        sweep.for_each<V, AHEAD>(start, [&](u32, u64 index, const auto& loads) {
+            Floats<V> values = widen(loads.first);
+            const Floats<V> shortcut = widen(loads.second);
             EACH(i) {
                 values[i] = activation.apply(fmaf(factor[i], values[i], term[i]) + shortcut[i]);
                 sum[i] += values[i];
@@ -122,22 +147,30 @@ struct InputGradient {
     u32 accumulate;
 
     // `source(pixel)` gives this thread's channels of the gradient.
-    template <class T, int V, class Source> DEVICE void receive(const Sweep& sweep, Source source) const {
+    template <class T, int V, int AHEAD, class Source> DEVICE void receive(const Sweep& sweep, Source source) const {
         const u32 channel = sweep.channel<V>();
         const Floats<V> scale = load_channels<V>(affine, channel);
         const Floats<V> shift = load_channels<V>(affine, sweep.channels + channel);
         const Floats<V> mean = load_channels<V>(affine, 2 * sweep.channels + channel);
         Floats<V> sum{}, centred{};
-        sweep.for_each<V>([&](u32 pixel, u64 index) {
-            Floats<V> grad = source(pixel);
+        struct Own {
+            Fetched<T, V> old, input, output;
+        };
+        const auto start = [&](u32 pixel, u64 index) {
+            const Own own{fetch<T, V>(values, index, accumulate), fetch<T, V>(norm_input, index, affine),
+                          fetch<T, V>(activated, index, activated)};
+            return both(source(pixel), own);
+        };
+        sweep.for_each<V, AHEAD>(start, [&](u32, u64 index, const auto& loads) {
+            Floats<V> grad = widen(loads.first);
             if (accumulate) {
-                const Floats<V> old = load<T, V>(values, index);
+                const Floats<V> old = widen(loads.second.old);
                 EACH(i) grad[i] += old[i];
             }
             if (affine) {
-                const Floats<V> input = load<T, V>(norm_input, index);
+                const Floats<V> input = widen(loads.second.input);
                 Floats<V> output;
-                if (activated) output = load<T, V>(activated, index);
+                if (activated) output = widen(loads.second.output);
                 else EACH(i) output[i] = fmaf(scale[i], input[i], shift[i]);
                 EACH(i) {
                     grad[i] = activation.gate(output[i], grad[i]);
@@ -155,8 +188,8 @@ struct InputGradient {
 
 // Four kernels from a struct with `template <class T, int V> void run()`: 16 bytes a thread where
 // channels and addresses allow it, and single elements for the rest.
-#define SWEEP_KERNELS(name, Arguments)                              \
-    KERNEL(name##_f32x4, BLOCK, Arguments, op.run<float, 4>())      \
-    KERNEL(name##_f32x1, BLOCK, Arguments, op.run<float, 1>())      \
-    KERNEL(name##_bf16x8, BLOCK, Arguments, op.run<bf16, 8>())      \
-    KERNEL(name##_bf16x1, BLOCK, Arguments, op.run<bf16, 1>())
+#define SWEEP_KERNELS(name, Arguments)                                      \
+    KERNEL(name##_f32x4, BLOCK, 2, Arguments, op.run<float, 4>())           \
+    KERNEL(name##_f32x1, BLOCK, 2, Arguments, op.run<float, 1>())           \
+    AMPERE_KERNEL(name##_bf16x8, BLOCK, 2, Arguments, op.run<bf16, 8>())    \
+    AMPERE_KERNEL(name##_bf16x1, BLOCK, 2, Arguments, op.run<bf16, 1>())

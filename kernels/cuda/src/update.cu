@@ -78,7 +78,7 @@ struct Measure {
         if (threadIdx.x == 0) partials[blockIdx.x] = total;
     }
 };
-KERNEL(measure_gradients, BLOCK, Measure, op.run())
+KERNEL(measure_gradients, BLOCK, 1, Measure, op.run())
 
 // One block.
 struct Decide {
@@ -112,7 +112,7 @@ struct Decide {
         *status = {scale, good_steps, norm, float(skipped)};
     }
 };
-KERNEL(decide_update, BLOCK, Decide, op.run())
+KERNEL(decide_update, BLOCK, 1, Decide, op.run())
 
 DEVICE float flush_subnormal(float value) { return fabsf(value) < SMALLEST_NORMAL ? 0 : value; }
 
@@ -186,4 +186,4 @@ struct Apply {
         for_each_in_chunk(tensor, chunk, step);
     }
 };
-KERNEL(apply_update, BLOCK, Apply, op.run())
+KERNEL(apply_update, BLOCK, 1, Apply, op.run())

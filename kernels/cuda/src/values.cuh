@@ -31,18 +31,56 @@ template <class T, int V> struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16
     T values[V];
 };
 
-template <class T, int V> DEVICE Floats<V> load(const void* base, u64 index) {
-    const Packed<T, V> packed = *reinterpret_cast<const Packed<T, V>*>(static_cast<const T*>(base) + index);
+// Elements as they were loaded. Nothing waits for memory until they are widened, so a thread can
+// have several of these under way. Pairs of `bf16` stay in one register.
+template <class T, int V> struct Fetched {
+    static constexpr bool PAIRED = sizeof(T) == 2 && V % 2 == 0;
+    template <bool, class = void> struct Form { using Type = Packed<T, V>; };
+    template <class Unused> struct Form<true, Unused> { using Type = Packed<u32, V / 2>; };
+    using Packing = typename Form<PAIRED>::Type;
+
+    Packing packed;
+};
+
+template <class T, int V> DEVICE Fetched<T, V> fetch(const void* base, u64 index) {
+    return *reinterpret_cast<const Fetched<T, V>*>(static_cast<const T*>(base) + index);
+}
+
+// Zeros where the elements are not `wanted`.
+template <class T, int V> DEVICE Fetched<T, V> fetch(const void* base, u64 index, bool wanted) {
+    Fetched<T, V> fetched{};
+    if (wanted) fetched = fetch<T, V>(base, index);
+    return fetched;
+}
+
+template <int V> DEVICE Floats<V> widen(const Floats<V>& values) { return values; }
+
+template <class T, int V> DEVICE Floats<V> widen(const Fetched<T, V>& fetched) {
+    const auto& values = fetched.packed.values;
     Floats<V> result;
-    EACH(i) result[i] = widen(packed.values[i]);
+    if constexpr (Fetched<T, V>::PAIRED) EACH(i) result[i] = __uint_as_float(i % 2 ? values[i / 2] & 0xffff0000 : values[i / 2] << 16);
+    else EACH(i) result[i] = widen(values[i]);
     return result;
 }
 
+template <class T, int V> DEVICE Floats<V> load(const void* base, u64 index) { return widen(fetch<T, V>(base, index)); }
+
 template <class T, int V> DEVICE void store(void* base, u64 index, const Floats<V>& values) {
-    Packed<T, V> packed;
-    EACH(i) narrow(packed.values[i], values[i]);
-    *reinterpret_cast<Packed<T, V>*>(static_cast<T*>(base) + index) = packed;
+    Fetched<T, V> narrowed;
+    if constexpr (Fetched<T, V>::PAIRED) {
+        UNROLL for (int i = 0; i < V / 2; ++i) narrowed.packed.values[i] = round_pair_to_bf16(values[2 * i], values[2 * i + 1]);
+    } else {
+        EACH(i) narrow(narrowed.packed.values[i], values[i]);
+    }
+    *reinterpret_cast<Fetched<T, V>*>(static_cast<T*>(base) + index) = narrowed;
 }
+
+template <class First, class Second> struct Both {
+    First first;
+    Second second;
+};
+
+template <class First, class Second> DEVICE Both<First, Second> both(First first, Second second) { return {first, second}; }
 
 // Per-channel values, which need no alignment, or `absent` for each if there is no table.
 template <int V> DEVICE Floats<V> load_channels(const float* table, u32 index, float absent = 0) {
@@ -74,7 +112,7 @@ struct Plane {
 
     DEVICE int height() const { return int(rows.value); }
     DEVICE int width() const { return int(columns.value); }
-    DEVICE bool holds(int y, int x) const { return u32(y) < rows.value && u32(x) < columns.value; }
+    DEVICE bool holds(int y, int x) const { return (u32(y) < rows.value) & (u32(x) < columns.value); }
     DEVICE u64 pixel(int image, int y, int x) const { return (u32(image) * rows.value + y) * columns.value + x; }
 
     DEVICE Position position(u32 pixel) const {
@@ -87,28 +125,43 @@ struct Plane {
 struct Window {
     Plane input, output;
     int size, stride, padding;
+    Divisor strides;
 
-    // Calls `visit(tap, input pixel)` for what lies under the window at an output pixel.
-    template <class Visit> DEVICE void for_each_input(u32 output_pixel, Visit visit) const {
+    // Calls `visit(tap, fetch(input pixel))` for what lies under the window at an output pixel.
+    // Three taps are fetched at a time.
+    template <class Fetch, class Visit> DEVICE void for_each_input(u32 output_pixel, Fetch fetch, Visit visit) const {
         const Position at = output.position(output_pixel);
-        for (int row = 0; row < size; ++row) {
-            for (int column = 0; column < size; ++column) {
-                const int y = at.y * stride + row - padding, x = at.x * stride + column - padding;
-                if (input.holds(y, x)) visit(row * size + column, input.pixel(at.image, y, x));
+        const int top = at.y * stride - padding, left = at.x * stride - padding;
+        const int bottom = min(top + size, input.height()), right = min(left + size, input.width());
+        NO_UNROLL for (int y = max(top, 0); y < bottom; ++y) {
+            NO_UNROLL for (int x = max(left, 0); x < right; x += 3) {
+                decltype(fetch(0)) fetched[3];
+                UNROLL for (int i = 0; i < 3; ++i) fetched[i] = fetch(input.pixel(at.image, y, min(x + i, right - 1)));
+                UNROLL for (int i = 0; i < 3; ++i) {
+                    if (x + i < right) visit((y - top) * size + x + i - left, fetched[i]);
+                }
             }
         }
     }
 
-    // Calls `visit(tap, output pixel)` for each window that covers an input pixel. Gradients are
-    // gathered this way, because scattering them would need atomics, whose order varies.
-    template <class Visit> DEVICE void for_each_output(u32 input_pixel, Visit visit) const {
+    // Calls `visit(tap, fetch(output pixel))` for each window that covers an input pixel, fetching
+    // two by two. Gradients are gathered this way, because scattering them would need atomics,
+    // whose order varies.
+    template <class Fetch, class Visit> DEVICE void for_each_output(u32 input_pixel, Fetch fetch, Visit visit) const {
         const Position at = input.position(input_pixel);
-        const int last_y = (at.y + padding) / stride, last_x = (at.x + padding) / stride;
-        const int first_row = at.y + padding - last_y * stride;
-        const int first_column = at.x + padding - last_x * stride;
-        for (int row = first_row, y = last_y; row < size; row += stride, --y) {
-            for (int column = first_column, x = last_x; column < size; column += stride, --x) {
-                if (output.holds(y, x)) visit(row * size + column, output.pixel(at.image, y, x));
+        const int row = at.y + padding, column = at.x + padding;
+        const int top = strides.divide(max(row - size + stride, 0)), bottom = min(int(strides.divide(row)) + 1, output.height());
+        const int left = strides.divide(max(column - size + stride, 0)), right = min(int(strides.divide(column)) + 1, output.width());
+        NO_UNROLL for (int y = top; y < bottom; y += 2) {
+            NO_UNROLL for (int x = left; x < right; x += 2) {
+                decltype(fetch(0)) fetched[4];
+                UNROLL for (int i = 0; i < 4; ++i) {
+                    fetched[i] = fetch(output.pixel(at.image, min(y + i / 2, bottom - 1), min(x + i % 2, right - 1)));
+                }
+                UNROLL for (int i = 0; i < 4; ++i) {
+                    const int tap = (row - (y + i / 2) * stride) * size + column - (x + i % 2) * stride;
+                    if (y + i / 2 < bottom && x + i % 2 < right) visit(tap, fetched[i]);
+                }
             }
         }
     }
@@ -120,5 +173,5 @@ struct Window {
 
 // One kernel per type of activation, from a struct with `template <class T> void run()`.
 #define TYPED_KERNELS(name, Arguments)                          \
-    KERNEL(name##_f32, BLOCK, Arguments, op.run<float>())       \
-    KERNEL(name##_bf16, BLOCK, Arguments, op.run<bf16>())
+    KERNEL(name##_f32, BLOCK, 1, Arguments, op.run<float>())    \
+    AMPERE_KERNEL(name##_bf16, BLOCK, 1, Arguments, op.run<bf16>())

@@ -9,6 +9,7 @@ mod simd;
 mod ahead;
 
 mod conv;
+mod crew;
 mod elementwise;
 mod gemm;
 mod loss;

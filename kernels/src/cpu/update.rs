@@ -21,7 +21,7 @@ const AHEAD: usize = 512;
 impl UpdateKernels for Cpu {
     fn update(&self, mut update: Update<'_>) -> Result<()> {
         let factor = update.decide(|gradients, unscale| self.sum_squares(&gradients, unscale))?;
-        let pull = (1.0 - update.average_decay) as f32;
+        let shares = [update.average_decay, 1.0 - update.average_decay].map(|share| share as f32);
         let mut blocks = Vec::new();
         for (tensor, &steps) in update.tensors.into_iter().zip(update.steps.as_span().host()?) {
             if tensor.gradient.is_none() && tensor.average.is_none() {
@@ -46,7 +46,7 @@ impl UpdateKernels for Cpu {
         }
         // Backwards, since the gradients that were measured last are still in the cache.
         self.workers.for_each(blocks.into_iter().rev(), |_, block| {
-            with_simd!(self, |simd| vectorised!(simd, block.apply(simd, pull)));
+            with_simd!(self, |simd| vectorised!(simd, block.apply(simd, shares)));
         });
         Ok(())
     }
@@ -179,23 +179,23 @@ struct Block<'a> {
 
 impl Block<'_> {
     #[inline(always)]
-    fn apply<S: Simd>(self, simd: S, pull: f32) {
+    fn apply<S: Simd>(self, simd: S, shares: [f32; 2]) {
         // A loop that asks about each span in each turn cannot keep up with memory.
         let present = [self.gradient, self.first, self.second].map(|span| !span.is_empty());
         match (present, self.formula.direction) {
             ([true, true, true], Direction::Adam { .. }) if !self.max_second.is_empty() => {
-                self.sweep::<S, 4>(simd, pull)
+                self.sweep::<S, 4>(simd, shares)
             }
-            ([true, true, true], Direction::Adam { .. }) => self.sweep::<S, 3>(simd, pull),
-            ([true, true, _], _) => self.sweep::<S, 2>(simd, pull),
-            ([true, ..], _) => self.sweep::<S, 1>(simd, pull),
-            ([false, ..], _) => self.sweep::<S, 0>(simd, pull),
+            ([true, true, true], Direction::Adam { .. }) => self.sweep::<S, 3>(simd, shares),
+            ([true, true, _], _) => self.sweep::<S, 2>(simd, shares),
+            ([true, ..], _) => self.sweep::<S, 1>(simd, shares),
+            ([false, ..], _) => self.sweep::<S, 0>(simd, shares),
         }
     }
 
     /// Uses the first `SPANS` of the gradient, its two moments and the second's maximum.
     #[inline(always)]
-    fn sweep<S: Simd, const SPANS: usize>(self, simd: S, pull: f32) {
+    fn sweep<S: Simd, const SPANS: usize>(self, simd: S, shares: [f32; 2]) {
         let Self { formula, value: values, gradient, first, second, max_second, average } = self;
         let len = |span: usize| if span < SPANS { values.len() } else { 0 };
         let (gradient, first, second) =
@@ -228,8 +228,12 @@ impl Block<'_> {
                 simd.store(&mut max_second[at..], moments[2]);
             }
             if let Some(average) = &mut average {
-                let change = simd.mul(simd.splat(pull), simd.sub(value, old));
-                simd.store(&mut average[at..], simd.add(old, change));
+                // Two products and a sum round as RT-DETR's average does.
+                let kept = simd.mul(simd.splat(shares[0]), old);
+                simd.store(
+                    &mut average[at..],
+                    simd.add(kept, simd.mul(simd.splat(shares[1]), value)),
+                );
             }
         });
     }

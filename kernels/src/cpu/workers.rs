@@ -1,32 +1,21 @@
 //! Runs numbered tasks on a fixed set of threads, and lends them memory that is kept between calls.
 
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
+use super::crew::{Crew, Padded, lock};
 use crate::memory::{HostMemory, Storage};
 use crate::{Error, Result};
 
-/// How often the caller yields while it waits for the last tasks, before it sleeps.
-/// Waking a thread takes about as long as a small operation.
-const PATIENCE: usize = 2000;
-/// Longer than the serial work between two stages.
-const LINGER: Duration = Duration::from_micros(200);
-
 pub(super) struct Workers {
     /// All threads but the caller's, which works too.
-    pool: Option<rayon::ThreadPool>,
+    crew: Crew,
     /// One per thread, so that it stays in that core's cache.
     private: Vec<Mutex<Option<HostMemory>>>,
     spare: Mutex<Vec<HostMemory>>,
     /// While someone asks, the number of tasks in each parallel stage.
     stages: Mutex<Option<Vec<usize>>>,
-}
-
-/// Scratch memory holds no invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Workers {
@@ -36,10 +25,8 @@ impl Workers {
         if threads > 4096 {
             return Err(Error::Threads(format!("{threads} is more than the limit of 4096")));
         }
-        let builder = rayon::ThreadPoolBuilder::new().thread_name(|i| format!("kernels-{i}"));
-        let pool = (threads > 1).then(|| builder.num_threads(threads - 1).build()).transpose();
         Ok(Self {
-            pool: pool.map_err(|error| Error::Threads(error.to_string()))?,
+            crew: Crew::new(threads - 1).map_err(|error| Error::Threads(error.to_string()))?,
             private: (0..threads).map(|_| Mutex::default()).collect(),
             spare: Mutex::default(),
             stages: Mutex::default(),
@@ -130,48 +117,23 @@ impl Workers {
     fn spread(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
         lock(&self.stages).iter_mut().for_each(|stages| stages.push(tasks));
         let threads = self.threads().min(tasks);
-        let Some(pool) = self.pool.as_ref().filter(|_| threads > 1) else {
+        if threads <= 1 {
             return (0..tasks).for_each(|index| task(0, index));
-        };
+        }
         // Each thread starts on its own stretch, which keeps neighbouring tasks and one operation's
         // output in one core's cache, and then helps with the others'.
         let stretch = |thread: usize| thread * tasks / threads;
         let next: Vec<_> = (0..threads).map(|i| Padded(AtomicUsize::new(stretch(i)))).collect();
-        let working = AtomicUsize::new(threads);
         let work = |thread: usize| {
             for owner in (thread..threads).chain(0..thread) {
                 let claims =
                     std::iter::repeat_with(|| next[owner].0.fetch_add(1, Ordering::Relaxed));
                 claims.take_while(|&i| i < stretch(owner + 1)).for_each(|i| task(thread, i));
             }
-            working.fetch_sub(1, Ordering::Relaxed);
         };
-        pool.in_place_scope(|scope| {
-            let work = &work;
-            (1..threads).for_each(|thread| {
-                scope.spawn(move |_| {
-                    work(thread);
-                    pool.spawn(linger);
-                })
-            });
-            work(0);
-            for _ in (0..PATIENCE).take_while(|_| working.load(Ordering::Relaxed) > 0) {
-                std::thread::yield_now();
-            }
-        });
+        self.crew.run(threads, &work);
     }
 }
-
-/// Keeps a worker looking for the next stage's tasks, for longer than the pool would by itself.
-fn linger() {
-    let start = Instant::now();
-    while start.elapsed() < LINGER && rayon::yield_now() == Some(rayon::Yield::Idle) {
-        std::thread::yield_now();
-    }
-}
-
-#[repr(align(128))]
-struct Padded<T>(T);
 
 /// Memory from [`Workers::scratch`], which goes back there when dropped.
 pub(super) struct Scratch<'a> {

@@ -4,24 +4,52 @@
 
 mod nccl;
 mod ops;
+mod problem;
 mod runtime;
 mod tuning;
 
 use std::any::Any;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use nccl::{Communicator, CommunicatorId};
+use problem::Math;
+pub use runtime::Replays;
+use runtime::cudnn::Handle;
 use runtime::{Command, Gpu, lock};
 use tuning::Tuning;
 
+use crate::memory::Owner;
 use crate::ops::backend::Backend;
 use crate::ops::{ConvShape, Kernels};
 use crate::{Buffer, DType, Device, Place, Result, Span, SpanMut};
 
 struct Cuda {
     gpu: Arc<Gpu>,
+    allows_tf32: AtomicBool,
     tuning: Mutex<Option<Tuning>>,
+}
+
+impl Cuda {
+    fn math(&self, dtype: DType) -> Math {
+        match dtype {
+            DType::Bf16 => Math::Bf16,
+            _ if self.allows_tf32.load(Ordering::Relaxed) => Math::Tf32,
+            _ => Math::Exact,
+        }
+    }
+}
+
+/// What [`Device::use_cudnn`] found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cudnn {
+    /// This version is in use.
+    Version(String),
+    /// The device is no GPU, or `RAILKIT_CUDNN` is 0.
+    Unwanted,
+    /// Why it cannot be used. The own kernels do all the work.
+    Unusable(String),
 }
 
 /// Whether an environment variable turns something off.
@@ -30,12 +58,13 @@ fn is_switched_off(variable: &str) -> bool {
 }
 
 impl Device {
-    /// The number of CUDA devices, which is 0 without a working driver.
-    pub fn cuda_count() -> usize {
-        runtime::device_count().unwrap_or(0)
+    /// The number of CUDA devices. It is 0 without a driver, and an error with a broken one.
+    pub fn cuda_count() -> Result<usize> {
+        Ok(runtime::device_count()?.unwrap_or(0))
     }
 
-    /// An NVIDIA GPU of compute capability 8.0 or more.
+    /// An NVIDIA GPU of compute capability 7.5 or more. Each call opens a queue of its own, which
+    /// takes only its own buffers; clone the device to share them.
     ///
     /// Operations are handed to the GPU in runs, and a run that repeats with the same buffers is
     /// replayed as a CUDA graph. Call [`synchronise`](Self::synchronise) before other code touches
@@ -54,23 +83,43 @@ impl Device {
         Ok(Self::from_gpu(Gpu::open(ordinal, Some(stream.cast()), false)?))
     }
 
-    /// From now on, runs each dense convolution on cuDNN where that is faster, and says whether
-    /// cuDNN is there to be used. On a CPU it does nothing.
+    /// From now on, runs each dense convolution on cuDNN 9 where that is faster.
     ///
     /// The first call of each shape is timed both ways. The winners are kept in the file `choices`
     /// and read back from it, so that a resumed run gives the same bits.
-    pub fn use_cudnn(&self, choices: &Path) -> Result<bool> {
+    pub fn use_cudnn(&self, choices: &Path) -> Result<Cudnn> {
         let Some(cuda) = self.as_cuda().filter(|_| !is_switched_off("RAILKIT_CUDNN")) else {
-            return Ok(false);
+            return Ok(Cudnn::Unwanted);
         };
-        let tuning = Tuning::open(&cuda.gpu, choices)?;
-        let found = tuning.is_some();
-        *lock(&cuda.tuning) = tuning;
-        Ok(found)
+        let handle = match Handle::open(&cuda.gpu)? {
+            Ok(handle) => handle,
+            Err(cause) => return Ok(Cudnn::Unusable(cause)),
+        };
+        let version = handle.version();
+        *lock(&cuda.tuning) = Some(Tuning::new(&cuda.gpu, handle, choices)?);
+        Ok(Cudnn::Version(version))
+    }
+
+    /// Whether a GPU may round the `f32` operands of dense convolutions and linear layers to TF32's
+    /// 11 bits, for its tensor cores. It may from the start, as for PyTorch's convolutions, unless
+    /// `NVIDIA_TF32_OVERRIDE` is 0. It holds for all clones. Returns whether TF32 is now in use.
+    pub fn allow_tf32(&self, allowed: bool) -> bool {
+        let Some(cuda) = self.as_cuda() else { return false };
+        let in_use = allowed && cuda.has_bf16() && !is_switched_off("NVIDIA_TF32_OVERRIDE");
+        cuda.allows_tf32.store(in_use, Ordering::Relaxed);
+        in_use
+    }
+
+    /// How much of the work so far was replayed from CUDA graphs; `None` on a CPU.
+    pub fn replays(&self) -> Option<Replays> {
+        Some(self.as_cuda()?.gpu.replays())
     }
 
     fn from_gpu(gpu: Arc<Gpu>) -> Self {
-        Self { backend: Arc::new(Cuda { gpu, tuning: Mutex::new(None) }) }
+        let cuda = Cuda { gpu, allows_tf32: false.into(), tuning: Mutex::new(None) };
+        let device = Self { backend: Arc::new(cuda) };
+        device.allow_tf32(true);
+        device
     }
 
     fn as_cuda(&self) -> Option<&Cuda> {
@@ -82,8 +131,14 @@ impl Kernels for Cuda {}
 
 impl Backend for Cuda {
     fn describe(&self) -> String {
-        let cudnn = if lock(&self.tuning).is_some() { ", with cuDNN" } else { "" };
-        format!("{} ({}{cudnn})", self.place(), self.gpu.context.name)
+        let tf32 = if self.math(DType::F32) == Math::Tf32 { ", TF32" } else { "" };
+        let cudnn = lock(&self.tuning).as_ref().map(|tuning| tuning.handle.version());
+        let cudnn = cudnn.map(|version| format!(", cuDNN {version}")).unwrap_or_default();
+        format!("{} ({}{tf32}{cudnn})", self.place(), self.gpu.context.name)
+    }
+
+    fn owner(&self) -> Option<Owner> {
+        self.gpu.owner()
     }
 
     fn place(&self) -> Place {
@@ -95,11 +150,7 @@ impl Backend for Cuda {
     }
 
     fn has_bf16(&self) -> bool {
-        true
-    }
-
-    fn has_tensor_kernels(&self) -> bool {
-        false
+        self.gpu.context.has_ampere_instructions
     }
 
     fn fuses_input(&self, _: &ConvShape) -> bool {
@@ -108,7 +159,7 @@ impl Backend for Cuda {
 
     fn zeros(&self, dtype: DType, len: usize) -> Result<Buffer> {
         let bytes = len.saturating_mul(dtype.size());
-        let memory = self.gpu.allocate(bytes)?;
+        let memory = self.gpu.allocate_buffer(bytes)?;
         self.gpu.submit(Command::Zero { address: memory.address, bytes })?;
         Ok(Buffer::new(Box::new(memory), dtype, len, self.place()))
     }

@@ -1,16 +1,18 @@
 //! Collectives between GPUs, on NCCL.
 //!
-//! The types are cudarc's, but the library is opened here: cudarc does not look for
-//! `libnccl.so.2`, which is the only name that NVIDIA's runtime packages and wheels install.
+//! The communicator is non-blocking: a call returns at once, and is then polled. So no thread is
+//! ever stuck inside NCCL, and another one can abort it safely.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use cudarc::nccl::sys::{
     cudaStream_t, ncclComm_t as Comm, ncclDataType_t as Type, ncclRedOp_t as Reduction,
     ncclUniqueId,
 };
 
+use super::runtime::libraries::{self, functions};
 use super::runtime::{Event, Gpu, Stream, lock};
 use crate::ops::Check;
 use crate::{Buffer, DType, Device, Error, Result, Span, SpanMut};
@@ -19,28 +21,29 @@ use crate::{Buffer, DType, Device, Error, Result, Span, SpanMut};
 type Code = c_int;
 const IN_PROGRESS: Code = 7;
 
-macro_rules! library {
-    ($($field:ident = $symbol:literal: fn($($argument:ty),*) -> $result:ty;)*) => {
-        struct Library {
-            $($field: unsafe extern "C" fn($($argument),*) -> $result,)*
-            _loaded: libloading::Library,
-        }
-
-        impl Library {
-            fn load() -> Result<Self, libloading::Error> {
-                // SAFETY: the signatures are those of `nccl.h`, and `_loaded` keeps them valid.
-                unsafe {
-                    let loaded = libloading::Library::new("libnccl.so.2")?;
-                    Ok(Self { $($field: *loaded.get($symbol)?,)* _loaded: loaded })
-                }
-            }
-        }
-    };
+/// `ncclConfig_t` as NCCL 2.14 had it. Later versions tell by `size` and `version`.
+#[repr(C)]
+struct Config {
+    size: usize,
+    magic: c_uint,
+    version: c_uint,
+    blocking: c_int,
+    /// Padding then, and a field since.
+    undefined: c_int,
 }
 
-library! {
+const NON_BLOCKING: Config = Config {
+    size: size_of::<Config>(),
+    magic: 0xcafe_beef,
+    version: 21_400,
+    blocking: 0,
+    undefined: c_int::MIN,
+};
+
+functions!(Library {
+    version = "ncclGetVersion": fn(*mut c_int) -> Code;
     unique_id = "ncclGetUniqueId": fn(*mut ncclUniqueId) -> Code;
-    join = "ncclCommInitRank": fn(*mut Comm, c_int, ncclUniqueId, c_int) -> Code;
+    join = "ncclCommInitRankConfig": fn(*mut Comm, c_int, ncclUniqueId, c_int, *mut Config) -> Code;
     destroy = "ncclCommDestroy": fn(Comm) -> Code;
     abort = "ncclCommAbort": fn(Comm) -> Code;
     async_error = "ncclCommGetAsyncError": fn(Comm, *mut Code) -> Code;
@@ -51,15 +54,15 @@ library! {
         fn(*const c_void, *mut c_void, usize, Type, c_int, Comm, cudaStream_t) -> Code;
     all_gather = "ncclAllGather":
         fn(*const c_void, *mut c_void, usize, Type, Comm, cudaStream_t) -> Code;
-}
+});
 
 impl Library {
     fn get() -> Result<&'static Self> {
-        static LIBRARY: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
-        LIBRARY.get_or_init(Self::load).as_ref().map_err(|error| {
-            let cause = std::error::Error::source(error).unwrap_or(error);
-            Error::Cuda(format!("several GPUs need NCCL 2 on the library path: {cause}"))
-        })
+        static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
+        let library = LIBRARY.get_or_init(|| Self::from(libraries::find("libnccl.so.2")?.0));
+        library
+            .as_ref()
+            .map_err(|cause| Error::Cuda(format!("several GPUs need NCCL 2.14 or newer: {cause}")))
     }
 
     fn check(&self, code: Code, what: &str) -> Result<()> {
@@ -86,15 +89,15 @@ impl CommunicatorId {
     }
 }
 
-/// One rank's end of an NCCL communicator. All ranks must make the same calls in the same order.
+/// One rank's end of an NCCL communicator. All ranks must make the same calls in the same order,
+/// and that is the order in which they run.
 ///
 /// Each call follows the work queued on the device so far, and the host waits for none.
 pub struct Communicator {
     nccl: &'static Library,
-    raw: usize,
+    /// Held during every call of NCCL, and empty once NCCL has been told to free the communicator.
+    raw: Mutex<Option<usize>>,
     world_size: usize,
-    /// Set once NCCL has been told to free `raw`.
-    ended: Mutex<bool>,
     /// Held while a collective is queued, so that threads take turns.
     started: Mutex<Vec<Buffer>>,
     order: Event,
@@ -103,12 +106,14 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    /// Waits until all `world_size` ranks have joined, each with a GPU of its own.
+    /// Waits until all `world_size` ranks have joined, each with a GPU of its own, or until
+    /// `give_up` names a cause.
     pub fn join(
         device: &Device,
         id: CommunicatorId,
         rank: usize,
         world_size: usize,
+        give_up: impl Fn() -> Option<String>,
     ) -> Result<Self> {
         let Some(gpu) = device.as_cuda().map(|cuda| cuda.gpu.clone()) else {
             return Err(Error::Cuda(format!("NCCL needs a GPU, but the device is {device}")));
@@ -116,21 +121,35 @@ impl Communicator {
         let is_valid = rank < world_size && i32::try_from(world_size).is_ok();
         let check = Check::new("joining a communicator", device.place());
         check.that(is_valid, || format!("there is no rank {rank} of {world_size}"))?;
-        let library = Library::get()?;
+        let nccl = Library::get()?;
         gpu.flush()?;
         let (order, side, mut raw) = (Event::new()?, Stream::new()?, std::ptr::null_mut());
-        let id = ncclUniqueId { internal: bytemuck::cast(id.0) };
-        // SAFETY: the pointer is live. NCCL takes the device from the current context.
-        let code = unsafe { (library.join)(&mut raw, world_size as c_int, id, rank as c_int) };
-        library.check(code, "connecting the ranks")?;
-        let (raw, ended, started) = (raw as usize, Mutex::new(false), Mutex::default());
-        Ok(Self { nccl: library, raw, world_size, ended, started, order, side, gpu })
+        let (id, mut config) = (ncclUniqueId { internal: bytemuck::cast(id.0) }, NON_BLOCKING);
+        // SAFETY: the pointers are live. NCCL takes the device from the current context.
+        let code =
+            unsafe { (nccl.join)(&mut raw, world_size as c_int, id, rank as c_int, &mut config) };
+        let raw = Mutex::new((!raw.is_null()).then_some(raw as usize));
+        let joining = Self { nccl, raw, world_size, started: Mutex::default(), order, side, gpu };
+        match joining.settle(code, "connecting the ranks", give_up) {
+            Ok(()) => Ok(joining),
+            Err(error) => {
+                joining.end();
+                Err(error)
+            }
+        }
+    }
+
+    /// The version of NCCL, such as `2.28.9`.
+    pub fn version(&self) -> String {
+        let mut version = 0;
+        // SAFETY: the pointer is live.
+        unsafe { (self.nccl.version)(&mut version) };
+        format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
     }
 
     /// Replaces `f32` values by their sum over the ranks.
     pub fn all_reduce(&self, values: SpanMut) -> Result<()> {
-        let _turn = lock(&self.started);
-        self.gpu.on_stream(|main| self.sum_on(main, values))
+        self.in_line(|main| self.sum_on(main, values))
     }
 
     /// Starts to sum `bucket` beside the device's later work.
@@ -155,15 +174,12 @@ impl Communicator {
     pub fn broadcast(&self, values: SpanMut) -> Result<()> {
         let values = values.into_span().bytes();
         self.check("broadcast").span("values", values, DType::U8, values.len())?;
-        let (at, count, _turn) =
-            (values.address() as *mut c_void, values.len(), lock(&self.started));
-        self.gpu.on_stream(|main| {
-            // SAFETY: the span is checked, and `on_stream` fails once the communicator has ended.
-            let code = unsafe {
-                let stream = main.raw().cast();
-                (self.nccl.broadcast)(at, at, count, Type::ncclUint8, 0, self.raw as _, stream)
-            };
-            self.nccl.check(code, "broadcasting")
+        let (at, count) = (values.address() as *mut c_void, values.len());
+        self.in_line(|main| {
+            // SAFETY: the span is checked, and `call` gives a live communicator.
+            self.call("broadcasting", |raw| unsafe {
+                (self.nccl.broadcast)(at, at, count, Type::ncclUint8, 0, raw, main.raw().cast())
+            })
         })
     }
 
@@ -173,41 +189,47 @@ impl Communicator {
         check.span("own", own, own.dtype(), own.len())?;
         check.span("all", &all, own.dtype(), own.len() * self.world_size)?;
         let (from, to, count) = (own.address() as _, all.as_span().address() as _, own.byte_len());
-        let _turn = lock(&self.started);
-        self.gpu.on_stream(|main| {
+        self.in_line(|main| {
             // SAFETY: as in `broadcast`.
-            let code = unsafe {
-                let stream = main.raw().cast();
-                (self.nccl.all_gather)(from, to, count, Type::ncclUint8, self.raw as _, stream)
-            };
-            self.nccl.check(code, "gathering")
+            self.call("gathering", |raw| unsafe {
+                (self.nccl.all_gather)(from, to, count, Type::ncclUint8, raw, main.raw().cast())
+            })
         })
     }
 
     /// An error that NCCL met in the background, such as a lost connection. The device would wait
     /// for such a call for ever, so poll this from another thread and [`abort`](Self::abort).
     pub fn failure(&self) -> Option<Error> {
-        let (ended, mut code) = (lock(&self.ended), 0);
-        if *ended {
-            return None;
-        }
-        // SAFETY: the communicator has not ended, and the pointer is live.
-        unsafe { (self.nccl.async_error)(self.raw as _, &mut code) };
-        self.nccl.check(code, "communicating").err().filter(|_| code != IN_PROGRESS)
+        let code = self.state().filter(|&code| code != IN_PROGRESS)?;
+        self.nccl.check(code, "communicating").err()
     }
 
     /// Ends the calls under way. They leave wrong sums, so the device fails from now on, with `cause`.
     pub fn abort(&self, cause: &str) {
         self.gpu.fail(cause.into());
-        if !std::mem::replace(&mut *lock(&self.ended), true) {
-            let _ = self.gpu.context.bind();
-            // SAFETY: this happens once, and the failed device starts no more calls.
-            unsafe { (self.nccl.abort)(self.raw as _) };
-        }
+        self.end();
+    }
+
+    fn end(&self) {
+        let Some(raw) = lock(&self.raw).take() else { return };
+        let _ = self.gpu.context.bind();
+        // SAFETY: no thread is inside a call, and none can get the communicator any more.
+        unsafe { (self.nccl.abort)(raw as _) };
     }
 
     fn check(&self, operation: &'static str) -> Check {
-        Check::new(operation, self.gpu.context.place())
+        Check::new(operation, self.gpu.context.place()).owned_by(self.gpu.owner())
+    }
+
+    /// Collectives that may overtake each other can deadlock, so this follows the started buckets.
+    fn in_line(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        let started = lock(&self.started);
+        self.gpu.on_stream(|main| {
+            if !started.is_empty() {
+                main.follow(&self.side, &self.order)?;
+            }
+            work(main)
+        })
     }
 
     fn sum_on(&self, stream: &Stream, values: SpanMut) -> Result<()> {
@@ -215,10 +237,46 @@ impl Communicator {
         let (at, count) = (values.as_span().address() as *mut c_void, values.len());
         let (sum, stream) = (Reduction::ncclSum, stream.raw().cast());
         // SAFETY: as in `broadcast`.
-        let code = unsafe {
-            (self.nccl.all_reduce)(at, at, count, Type::ncclFloat32, sum, self.raw as _, stream)
-        };
-        self.nccl.check(code, "summing")
+        self.call("summing", |raw| unsafe {
+            (self.nccl.all_reduce)(at, at, count, Type::ncclFloat32, sum, raw, stream)
+        })
+    }
+
+    /// Returns once the collective is on its stream.
+    fn call(&self, what: &str, start: impl FnOnce(Comm) -> Code) -> Result<()> {
+        let code = lock(&self.raw).map(|raw| start(raw as _));
+        self.settle(code.unwrap_or(IN_PROGRESS), what, || None)
+    }
+
+    fn settle(
+        &self,
+        mut code: Code,
+        what: &str,
+        give_up: impl Fn() -> Option<String>,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while code == IN_PROGRESS {
+            // Most calls take microseconds, but those that connect ranks take seconds.
+            if began.elapsed() < Duration::from_millis(2) {
+                std::thread::yield_now();
+            } else if let Some(cause) = give_up() {
+                return Err(Error::Cuda(cause));
+            } else {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            // An abort fails the device before it ends the communicator.
+            let state = self.state();
+            self.gpu.check()?;
+            code = state.ok_or_else(|| Error::Cuda(format!("NCCL ended while {what}")))?;
+        }
+        self.nccl.check(code, what)
+    }
+
+    fn state(&self) -> Option<Code> {
+        let (raw, mut state) = (lock(&self.raw), 0);
+        // SAFETY: the lock keeps the communicator alive, and the pointer is live.
+        let code = unsafe { (self.nccl.async_error)((*raw)? as _, &mut state) };
+        Some(if code == 0 { state } else { code })
     }
 }
 
@@ -227,10 +285,10 @@ impl Drop for Communicator {
         if !lock(&self.started).is_empty() {
             // The other ranks may never start these buckets.
             self.abort("a communicator was dropped while it was summing");
-        } else if !*lock(&self.ended) {
+        } else if let Some(raw) = lock(&self.raw).take() {
             let _ = self.gpu.synchronise();
             // SAFETY: the communicator has not ended, and its work is done.
-            unsafe { (self.nccl.destroy)(self.raw as _) };
+            unsafe { (self.nccl.destroy)(raw as _) };
         }
     }
 }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use super::problem::Problem;
 use super::runtime::Gpu;
-use super::runtime::cudnn::{Handle, Plan, Problem};
+use super::runtime::cudnn::{Handle, Plan};
 use crate::{Error, Result};
 
 const LARGEST_WORKSPACE: usize = 1 << 30;
@@ -59,17 +60,19 @@ impl Choices {
 pub(super) struct Tuning {
     engines: HashMap<Problem, Engine>,
     choices: Choices,
-    handle: Arc<Handle>,
+    pub(super) handle: Arc<Handle>,
     /// The handle needs the GPU's context and stream.
     gpu: Arc<Gpu>,
 }
 
 impl Tuning {
-    /// `None` if cuDNN is not installed.
-    pub(super) fn open(gpu: &Arc<Gpu>, path: &Path) -> Result<Option<Self>> {
-        let Some(handle) = Handle::open(gpu)? else { return Ok(None) };
-        let choices = Choices::read(path)?;
-        Ok(Some(Self { engines: HashMap::new(), choices, handle, gpu: gpu.clone() }))
+    pub(super) fn new(gpu: &Arc<Gpu>, handle: Arc<Handle>, path: &Path) -> Result<Self> {
+        Ok(Self {
+            engines: HashMap::new(),
+            choices: Choices::read(path)?,
+            handle,
+            gpu: gpu.clone(),
+        })
     }
 
     /// `time` runs the problem on an engine, and says how long that took.

@@ -1,4 +1,4 @@
-use super::{Span, SpanMut};
+use super::{Owner, Span, SpanMut};
 use crate::element::{DType, Place};
 
 /// An allocation that frees itself when dropped.
@@ -7,6 +7,10 @@ use crate::element::{DType, Place};
 /// `address` must stay the same, be aligned to 64 bytes and point to memory that `self` alone owns.
 pub(crate) unsafe trait Storage: Send + Sync {
     fn address(&self) -> usize;
+
+    fn owner(&self) -> Option<Owner> {
+        None
+    }
 }
 
 /// Owned memory on a device, from [`Device::zeros`](crate::Device::zeros).
@@ -58,13 +62,17 @@ impl Buffer {
     /// Lends the elements.
     pub fn span(&self) -> Span<'_> {
         // SAFETY: the storage holds `len` elements, and every bit pattern is a valid element.
-        unsafe { Span::from_raw(self.storage.address(), self.len, self.dtype, self.place) }
+        let mut span =
+            unsafe { Span::from_raw(self.storage.address(), self.len, self.dtype, self.place) };
+        span.owner = self.storage.owner();
+        span
     }
 
     /// Lends the elements for writing.
     pub fn span_mut(&mut self) -> SpanMut<'_> {
         // SAFETY: as in `span`, and `&mut self` excludes every other borrow.
         unsafe { SpanMut::from_raw(self.storage.address(), self.len, self.dtype, self.place) }
+            .owned_by(self.storage.owner())
     }
 }
 

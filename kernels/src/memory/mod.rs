@@ -7,4 +7,5 @@ mod span;
 pub use buffer::Buffer;
 pub(crate) use buffer::Storage;
 pub(crate) use host::HostMemory;
+pub(crate) use span::Owner;
 pub use span::{Span, SpanMut};

@@ -6,6 +6,9 @@ use half::bf16;
 use crate::element::{DType, Element, Place};
 use crate::{Error, Result};
 
+/// Tells apart the queues of work on one GPU, which nothing orders against each other.
+pub(crate) type Owner = std::num::NonZeroUsize;
+
 /// Borrowed elements on the host or a GPU: a `&[T]` whose type and place are known at run time.
 #[derive(Clone, Copy, Debug)]
 pub struct Span<'a> {
@@ -13,6 +16,8 @@ pub struct Span<'a> {
     len: usize,
     dtype: DType,
     place: Place,
+    /// The queue that orders all work on this memory, if it is one of railkit's.
+    pub(crate) owner: Option<Owner>,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -30,7 +35,7 @@ impl<'a> Span<'a> {
     /// `address` must be aligned for `dtype` and point to `len` initialised elements at `place`,
     /// which nothing writes during `'a` or while work queued on them is unfinished.
     pub unsafe fn from_raw(address: usize, len: usize, dtype: DType, place: Place) -> Self {
-        Self { address, len, dtype, place, borrow: PhantomData }
+        Self { address, len, dtype, place, owner: None, borrow: PhantomData }
     }
 
     /// The address of the first element, in the address space of [`Self::place`].
@@ -128,7 +133,13 @@ impl<'a> SpanMut<'a> {
     /// # Safety
     /// As [`Span::from_raw`], and nothing else may read the elements either.
     pub unsafe fn from_raw(address: usize, len: usize, dtype: DType, place: Place) -> Self {
-        Self { span: Span { address, len, dtype, place, borrow: PhantomData }, borrow: PhantomData }
+        // SAFETY: the caller promises more than that needs.
+        Self { span: unsafe { Span::from_raw(address, len, dtype, place) }, borrow: PhantomData }
+    }
+
+    pub(crate) fn owned_by(mut self, owner: Option<Owner>) -> Self {
+        self.span.owner = owner;
+        self
     }
 
     /// A read-only view.

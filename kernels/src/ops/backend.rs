@@ -1,7 +1,7 @@
 //! What a device does for the operations.
 
 use super::{ConvShape, Kernels, Reference};
-use crate::memory::HostMemory;
+use crate::memory::{HostMemory, Owner};
 use crate::{Buffer, DType, Place, Result, Span, SpanMut};
 
 /// A unit of work for [`Device::run`](crate::Device::run). They are all in [`ops`](crate::ops).
@@ -21,6 +21,10 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
         Place::Host
     }
 
+    fn owner(&self) -> Option<Owner> {
+        None
+    }
+
     fn memory(&self) -> Option<usize> {
         None
     }
@@ -29,10 +33,6 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
 
     fn has_f64(&self) -> bool {
         false
-    }
-
-    fn has_tensor_kernels(&self) -> bool {
-        true
     }
 
     fn fuses_input(&self, _shape: &ConvShape) -> bool {

@@ -1,9 +1,11 @@
+use crate::memory::Owner;
 use crate::{DType, Error, Place, Result, Span, SpanMut};
 
 /// Checks one operation's arguments, so that backends may rely on their sizes, types and place.
 pub(crate) struct Check {
     operation: &'static str,
     place: Place,
+    owner: Option<Owner>,
     /// Whether `f64` may stand for the other float types.
     allows_f64: bool,
 }
@@ -39,7 +41,11 @@ impl Argument for &Option<SpanMut<'_>> {
 
 impl Check {
     pub(crate) fn new(operation: &'static str, place: Place) -> Self {
-        Self { operation, place, allows_f64: false }
+        Self { operation, place, owner: None, allows_f64: false }
+    }
+
+    pub(crate) fn owned_by(self, owner: Option<Owner>) -> Self {
+        Self { owner, ..self }
     }
 
     pub(crate) fn allowing_f64(self, allows_f64: bool) -> Self {
@@ -56,6 +62,13 @@ impl Check {
         let (Some(span), operation) = (span.view(), self.operation) else { return Ok(()) };
         if span.place() != self.place {
             Err(Error::Place { operation, argument, expected: self.place, actual: span.place() })
+        } else if span.owner.is_some() && span.owner != self.owner {
+            let reason = format!(
+                "`{argument}` belongs to another `Device` on {}, whose work is not ordered with \
+                 this one's; open the GPU once, and clone the `Device`",
+                self.place
+            );
+            Err(Error::Invalid { operation, reason })
         } else if span.dtype() != dtype {
             Err(Error::Type { operation, argument, expected: dtype, actual: span.dtype() })
         } else if span.len() != len {

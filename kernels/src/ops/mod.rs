@@ -21,6 +21,7 @@ macro_rules! operations {
         $(impl $crate::Operation for $operation {
             fn run_on(self, $crate::ops::backend::Target(device): $crate::ops::backend::Target<'_>) -> $crate::Result<()> {
                 let check = $crate::ops::Check::new(stringify!($method), device.place());
+                let check = check.owned_by(device.owner());
                 self.check(&check.allowing_f64(device.has_f64()))?;
                 device.$method(self)
             }

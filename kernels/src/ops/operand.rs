@@ -16,7 +16,7 @@ pub enum Activation {
 
 impl Activation {
     /// Each activation clamps to these bounds. NaN passes through, so that divergence shows.
-    pub(crate) fn bounds(self) -> (f32, f32) {
+    pub fn bounds(self) -> (f32, f32) {
         match self {
             Self::Identity => (f32::NEG_INFINITY, f32::INFINITY),
             Self::Relu => (0.0, f32::INFINITY),

@@ -51,7 +51,7 @@ pub struct Update<'a> {
     pub max_norm: Option<f32>,
     /// How the loss scale changes. Without this it stays as it is.
     pub scaler: Option<LossScaler>,
-    /// `average += (1 - average_decay) * (value - average)`, after the step.
+    /// `average = average_decay * average + (1 - average_decay) * value`, after the step.
     pub average_decay: f64,
 }
 

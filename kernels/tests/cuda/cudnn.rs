@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 
 use railkit_kernels::ops::{ConvShape, Dims};
-use railkit_kernels::{DType, Device};
+use railkit_kernels::{Cudnn, DType, Device};
 
 use crate::gpu;
 use crate::layouts::assert_like_reference;
@@ -15,14 +15,18 @@ fn convolve_with(choices: &Path) {
         ConvShape::new(Dims::new(1, 6, 5, 8), 8, 5).padding(2),
     ];
     for shape in shapes {
-        assert_like_reference(&device, shape, DType::F32, 0, 1e-5);
+        for tf32 in [true, false] {
+            device.allow_tf32(tf32);
+            assert_like_reference(&device, shape, DType::F32, 0, 1e-5);
+        }
         assert_like_reference(&device, shape, DType::Bf16, 0, 1e-2);
     }
 }
 
 fn with_cudnn(choices: &Path) -> railkit_kernels::Result<Device> {
     let device = gpu();
-    assert!(device.use_cudnn(choices)?, "cuDNN 9 is not on the library path");
+    let found = device.use_cudnn(choices)?;
+    assert!(matches!(&found, Cudnn::Version(version) if version.starts_with("9.")), "{found:?}");
     Ok(device)
 }
 

@@ -2,6 +2,8 @@
 
 use railkit_kernels::ops::{ConvBackward, ConvForward, ConvShape, Dims, InputGradient};
 use railkit_kernels::{Buffer, DType, Device, Span, SpanMut};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::{assert_close, coarse, download, gpu, upload};
 
@@ -65,22 +67,59 @@ fn exact_products_are_exact_in_every_layout() {
         ConvShape::new(Dims::new(1, 33, 35, 8), 8, 2),
         ConvShape::depthwise(Dims::new(2, 6, 7, 264), 5).stride(2).padding(2),
     ];
-    for shape in shapes {
-        for (dtype, offset) in
-            [(DType::F32, 0), (DType::F32, 1), (DType::Bf16, 0), (DType::Bf16, 3)]
-        {
-            assert_like_reference(&device, shape, dtype, offset, 0.0);
+    shapes.into_iter().for_each(|shape| assert_exact(&device, shape, &[0, 3]));
+}
+
+/// In every kind of arithmetic that the GPU has.
+fn assert_exact(device: &Device, shape: ConvShape, offsets: &[usize]) {
+    for (dtype, tf32) in [(DType::F32, false), (DType::F32, true), (DType::Bf16, true)] {
+        if device.allow_tf32(tf32) == tf32 {
+            offsets
+                .iter()
+                .for_each(|&offset| assert_like_reference(device, shape, dtype, offset, 0.0));
         }
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn f32_keeps_far_more_than_tf32s_ten_bits() {
-    let (device, value) = (gpu(), 1.0 + 2f32.powi(-12) + 2f32.powi(-19));
-    let input = device.upload(&[value; 4]).unwrap();
-    let mut output = device.zeros(DType::F32, 1).unwrap();
-    let shape = ConvShape::new(Dims::new(1, 1, 1, 4), 1, 1);
-    device.run(ConvForward::new(shape, &input, &input, &mut output)).unwrap();
-    assert_close("product", &download(&device, &output), &[4.0 * value * value], 5e-7);
+fn exact_products_are_exact_on_random_windows() {
+    let (device, mut rng) = (gpu(), ChaCha8Rng::seed_from_u64(0));
+    for _ in 0..16 {
+        let kernel = [1, 2, 3, 4, 7, 17][rng.random_range(0..6)];
+        let [h, w] = [3, 12].map(|more| kernel + rng.random_range(0..more));
+        let input = Dims::new(2, h, w, rng.random_range(1..=12));
+        let shape = ConvShape::new(input, rng.random_range(1..=12), kernel);
+        let shape =
+            shape.stride(rng.random_range(1..=3)).padding(rng.random_range(0..kernel.min(5)));
+        assert_exact(&device, shape, &[0]);
+    }
+}
+
+/// A tile is large only where there are enough of them for all multiprocessors.
+#[test]
+#[ignore = "needs a GPU"]
+fn exact_products_are_exact_in_large_tiles() {
+    let is_emulated = std::env::var_os("RAILKIT_TEST_GPU").is_some_and(|kind| kind == "emulated");
+    let (device, width) = (gpu(), if is_emulated { 7 } else { 457 });
+    for (channels, filters, kernel) in [(40, 56, 3), (120, 128, 1)] {
+        let shape = ConvShape::new(Dims::new(2, 53, width, channels), filters, kernel);
+        assert_exact(&device, shape.padding(kernel / 2), &[0]);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn f32_is_rounded_to_the_nearest_tf32_unless_that_is_refused() {
+    let (device, value) = (gpu(), 1.0 + 3.0 * 2f32.powi(-12) + 2f32.powi(-19));
+    let assert_squares = |expected: f32| {
+        let input = device.upload(&[value; 4]).unwrap();
+        let mut output = device.zeros(DType::F32, 1).unwrap();
+        let shape = ConvShape::new(Dims::new(1, 1, 1, 4), 1, 1);
+        device.run(ConvForward::new(shape, &input, &input, &mut output)).unwrap();
+        assert_close("product", &download(&device, &output), &[4.0 * expected * expected], 5e-7);
+    };
+    assert_squares(if device.has_bf16() { 1.0 + 2f32.powi(-10) } else { value });
+    device.allow_tf32(false);
+    assert_squares(value);
 }

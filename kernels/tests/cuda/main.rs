@@ -8,7 +8,7 @@ mod not_numbers;
 mod runtime;
 mod update;
 
-use railkit_kernels::{Buffer, DType, Device, bf16};
+use railkit_kernels::{Buffer, Cudnn, DType, Device, bf16};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -53,11 +53,11 @@ fn assert_close(what: &str, actual: &[f32], expected: &[f32], tolerance: f32) {
 
 #[test]
 fn a_missing_gpu_is_an_error_that_says_so() {
-    let error = Device::cuda(Device::cuda_count()).unwrap_err().to_string();
+    let error = Device::cuda(Device::cuda_count().unwrap_or(0)).unwrap_err().to_string();
     assert!(error.starts_with("CUDA: ") && error.contains("driver"), "{error}");
 }
 
 #[test]
 fn a_cpu_has_no_use_for_cudnn() {
-    assert!(!Device::reference().use_cudnn("unused".as_ref()).unwrap());
+    assert_eq!(Device::reference().use_cudnn("unused".as_ref()).unwrap(), Cudnn::Unwanted);
 }

@@ -52,6 +52,9 @@ fn a_replayed_step_sees_new_data_and_a_changed_step_is_not_replayed() {
     }
     assert_eq!(download(&device, &usual), [10.0 * 28.0 - 5.0; 9]);
     assert_eq!(download(&device, &other), [5.0; 9]);
+    // All but the first step and the changed one.
+    let replays = device.replays().unwrap();
+    assert_eq!((replays.replayed, replays.first_failure), (6 * 10, None));
 }
 
 #[test]
@@ -101,4 +104,16 @@ fn host_memory_is_refused() {
     let (input, output) = (input[..].into(), (&mut output[..]).into());
     let error = gpu().run(Convert { input, output, accumulate: false }).unwrap_err();
     assert_eq!(error.to_string(), "convert: `input` is on cpu, but is needed on cuda:0");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_buffers_of_another_queue_on_the_same_gpu_are_refused() {
+    let (first, second) = (gpu(), gpu());
+    let (input, mut output) = (first.upload(&[1.0f32]).unwrap(), second.upload(&[0.0f32]).unwrap());
+    let convert = Convert { input: input.span(), output: output.span_mut(), accumulate: false };
+    for error in [second.run(convert).unwrap_err(), second.download::<f32>(&input).unwrap_err()] {
+        assert!(error.to_string().contains("belongs to another `Device` on cuda:0"), "{error}");
+    }
+    assert_eq!(download(&first.clone(), &input), [1.0]);
 }

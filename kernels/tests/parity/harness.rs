@@ -17,12 +17,10 @@ fn devices(threads: usize) -> Vec<Vec<Device>> {
         // One device for all cases, so that its kernels are loaded once.
         static GPU: std::sync::LazyLock<Device> =
             std::sync::LazyLock::new(|| Device::cuda(0).unwrap());
+        // TF32 is held to exact results, on values that it can store, in `cuda/layouts.rs`.
+        GPU.allow_tf32(false);
         return vec![vec![GPU.clone(); 2]];
     }
-    cpus(threads)
-}
-
-fn cpus(threads: usize) -> Vec<Vec<Device>> {
     let cpu = |level| [1, threads].map(|threads| Device::cpu_at(level, threads).unwrap()).to_vec();
     Level::available().map(cpu).collect()
 }
@@ -45,15 +43,7 @@ pub fn agree_on_threads(
     name: &str,
     run: impl Fn(&mut Case) -> Result<Vec<Buffer>>,
 ) {
-    compare(devices(threads), name, run);
-}
-
-/// As [`agree`], for operations that have no CUDA kernel.
-pub fn agree_on_cpus(name: &str, run: impl Fn(&mut Case) -> Result<Vec<Buffer>>) {
-    compare(cpus(3), name, run);
-}
-
-fn compare(devices: Vec<Vec<Device>>, name: &str, run: impl Fn(&mut Case) -> Result<Vec<Buffer>>) {
+    let devices = devices(threads);
     for dtype in [DType::F32, DType::Bf16] {
         let results = |device: &Device| {
             let mut case =

@@ -8,7 +8,7 @@ use railkit_kernels::ops::{
 };
 use railkit_kernels::{Buffer, Device, Level};
 
-use crate::harness::{Case, agree_on_cpus as agree};
+use crate::harness::{Case, agree};
 
 fn values(case: &mut Case, len: usize) -> Buffer {
     case.maps(Dims::new(1, 1, 1, len))
@@ -23,7 +23,7 @@ fn indices(case: &mut Case, len: usize, bound: usize) -> Buffer {
 
 #[test]
 fn formulas_on_strided_views() {
-    for shape in [[0, 3, 2], [1, 1, 1], [3, 5, 7], [2, 600, 31], [3, 1, 9000]] {
+    for shape in [[0, 3, 2], [1, 1, 1], [3, 5, 7], [2, 600, 31], [3, 1, 9000], [1500, 7, 3]] {
         agree(&format!("formula on {shape:?}"), |case| {
             let ([a, b, c], len) = (shape, shape.iter().product::<usize>());
             let (x, row) = (values(case, 2 * len + 3), case.floats(c));
@@ -103,6 +103,35 @@ fn functions_are_right_to_the_last_digits_over_their_whole_range() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn functions_on_every_device() {
+    use Unary::*;
+    for function in
+        [Abs, Floor, Sqrt, Exp, Log, Sin, Cos, Atan, Tanh, Sigmoid, Softplus, Erf, Power(0.3)]
+    {
+        agree(&format!("{function:?}"), |case| {
+            let (x, mut output) = (values(case, 3 * 204), values(case, 3 * 200));
+            let inputs =
+                &[Strided { elements: Elements::Stored(x.span()), offset: 4, strides: &[204, 1] }];
+            let shift = if matches!(function, Sqrt | Log | Power(_)) { 2.1 } else { 0.0 };
+            let terms = &[
+                Term::Input(0),
+                Term::Number(shift),
+                Term::Binary(Binary::Add, 0, 1),
+                Term::Unary(function, 2),
+            ];
+            case.device.run(Pointwise {
+                shape: &[3, 200],
+                inputs,
+                terms,
+                output: output.span_mut(),
+                runs: None,
+            })?;
+            Ok(vec![output])
+        });
     }
 }
 
@@ -294,6 +323,8 @@ fn attention() {
         [1, 1, 1, 1, 1],
         [2, 5, 7, 3, 5],
         [2, 101, 37, 2, 19],
+        [1, 33, 70, 1, 50],
+        [1, 150, 70, 2, 16],
     ];
     for [batch, queries, keys, heads, width] in sizes {
         for masked in [None, Some((true, false)), Some((false, true)), Some((true, true))] {
@@ -305,9 +336,15 @@ fn attention() {
                 let mut gradients = [queries, keys, keys].map(tokens);
                 let (per_sample, per_query) = masked.unwrap_or_default();
                 let rows = if per_sample { batch } else { 1 } * if per_query { queries } else { 1 };
-                let mut blocked = indices(case, rows * keys, 2);
+                let blocked = indices(case, rows * keys, 2);
+                let mut blocked: Vec<f32> = case.device.download(&blocked)?;
                 // The first row blocks every key.
-                blocked.span_mut().host::<f32>()?.iter_mut().take(keys).for_each(|key| *key = 1.0);
+                blocked.iter_mut().take(keys).for_each(|key| *key = 1.0);
+                // The last rows block their leading keys, as denoising does.
+                for (row, blocked) in blocked.chunks_mut(keys.max(1)).enumerate().skip(rows / 2) {
+                    blocked[..keys / 2 + row % 2].fill(1.0);
+                }
+                let blocked = case.device.upload(&blocked)?;
                 let mask = masked.map(|_| AttentionMask {
                     blocked: blocked.span(),
                     per_sample,
@@ -338,7 +375,7 @@ fn deformable_sampling() {
     for [batch, queries, heads, width] in
         [[0, 2, 2, 4], [2, 0, 2, 4], [1, 1, 1, 1], [2, 70, 3, 19], [1, 9, 2, 32]]
     {
-        let levels = [[5, 7, 3], [1, 1, 1], [2, 3, 0], [4, 2, 2]];
+        let levels = [[5, 7, 3], [1, 1, 1], [2, 3, 0], [4, 2, 2 + width / 2]];
         let levels =
             levels.map(|[height, width, points]| SamplingLevel { height, width, points }).to_vec();
         let shape = SamplingShape { batch, queries, heads, width, levels };
@@ -347,10 +384,11 @@ fn deformable_sampling() {
             let [value, grad_value, grad, mut output] =
                 [shape.cells(), shape.cells(), queries, queries]
                     .map(|count| values(case, batch * count * heads * width));
-            let [mut locations, grad_locations, weights, grad_weights] =
+            let [locations, grad_locations, weights, grad_weights] =
                 [2, 2, 1, 1].map(|count| case.floats(count * points));
             // From well before a map to well past it.
-            locations.span_mut().host::<f32>()?.iter_mut().for_each(|at| *at += 0.5);
+            let moved = case.device.download::<f32>(&locations)?.into_iter().map(|at| at + 0.5);
+            let locations = case.device.upload(&Vec::from_iter(moved))?;
             let inputs = SamplingInputs {
                 shape: &shape,
                 value: value.span(),

@@ -46,6 +46,16 @@ pub enum Decay {
         #[cfg_attr(feature = "serde", serde(default))]
         floor: Rate,
     },
+    /// The base rate, then half a cosine that moves at every step, then the floor: DEIM's `flatcosine`.
+    FlatCosine {
+        /// When the rate starts to fall.
+        start: Time,
+        /// When the floor is reached.
+        end: Time,
+        /// The lowest rate.
+        #[cfg_attr(feature = "serde", serde(default))]
+        floor: Rate,
+    },
     /// `(1 - progress)^power` from the end of the warm-up, as in nnDetection. It stops one step
     /// short of 0.
     Polynomial {
@@ -104,6 +114,7 @@ impl Decay {
             Self::Cosine { period: end, floor } | Self::CosineAfterWarmup { end, floor } => {
                 positive("the cosine's length", end).and(floor.check("the lowest rate"))
             }
+            Self::FlatCosine { floor, .. } => floor.check("the lowest rate"),
             Self::Polynomial { end, power } => positive("the decay's length", end)
                 .and(Bound::NotNegative.check("the power", *power)),
             Self::Exponential { every, gamma, floor } => positive("the time between drops", every)
@@ -140,6 +151,11 @@ impl Decay {
             Self::CosineAfterWarmup { end, floor } => {
                 let length = after_warmup(end);
                 cosine(floor, step.saturating_sub(warmup).min(length) as f64 / length as f64)
+            }
+            Self::FlatCosine { start, end, floor } => {
+                let start = start.steps(per_epoch);
+                let length = end.steps(per_epoch).saturating_sub(start).max(1);
+                cosine(floor, step.saturating_sub(start).min(length) as f64 / length as f64)
             }
             Self::Polynomial { end, power } => {
                 let length = after_warmup(end);

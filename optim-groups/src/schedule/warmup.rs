@@ -1,6 +1,6 @@
 use super::{Rate, Time};
 
-/// A straight ramp from a starting rate up to the schedule's curve, wherever that is by then.
+/// A ramp from a starting rate up to the schedule's curve, wherever that is by then.
 ///
 /// The frameworks differ in where the ramp starts, so each has a constructor. It is written as
 /// `{length: {steps: 500}, start: {factor: 0.1}, leading: false}`, where the start is 0 unless given.
@@ -18,24 +18,32 @@ pub struct Warmup {
     /// Whether step 0 is already one increment above the start.
     #[cfg_attr(feature = "serde", serde(default))]
     leading: bool,
+    /// Whether it rises as a square, and not in a straight line.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    quadratic: bool,
 }
 
 impl Warmup {
     /// Step 0 uses `start`, and the first step after `length` is on the curve.
     /// This is PaddleDetection's `LinearWarmup`, with `start_factor` as a [`Rate::Factor`].
     pub fn linear(length: Time, start: Rate) -> Self {
-        Self { length, start, leading: false }
+        Self { length, start, leading: false, quadratic: false }
     }
 
     /// Step 0 is one increment above `start`, and the last step of `length` is on the curve.
     /// This is nnDetection's warm-up, with `warm_lr` as a [`Rate::Absolute`].
     pub fn leading(length: Time, start: Rate) -> Self {
-        Self { length, start, leading: true }
+        Self { length, start, leading: true, quadratic: false }
     }
 
     /// RT-DETR's `LinearWarmup`.
     pub fn rtdetr(warmup_duration: u64) -> Self {
         Self::leading(Time::Steps(warmup_duration), Rate::Factor(0.0))
+    }
+
+    /// DEIM's, which rises from 0 as the square of its progress.
+    pub fn deim(warmup_iter: u64) -> Self {
+        Self { quadratic: true, ..Self::linear(Time::Steps(warmup_iter), Rate::Factor(0.0)) }
     }
 
     /// LAVIS's. A negative start means the base rate, and step 0 uses the start even without steps.
@@ -61,6 +69,7 @@ impl Warmup {
         }
         // A group whose rate lies below an absolute start must not be driven above it.
         let start = self.start.of(base).min(curve);
-        start + (curve - start) * done as f64 / length as f64
+        let rise = (curve - start) * done as f64 / length as f64;
+        start + if self.quadratic { rise * done as f64 / length as f64 } else { rise }
     }
 }

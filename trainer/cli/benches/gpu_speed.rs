@@ -1,12 +1,12 @@
 //! Our side of the GPU benchmarks, for `cargo xtask gpu-check`. It prints seconds per call, as JSON.
 //!
-//! Usage: `gpu_speed update` or `gpu_speed step IMAGES WIDTH HEIGHT`
+//! Usage: `gpu_speed update` or `gpu_speed step bf16|f32 IMAGES WIDTH HEIGHT`
 
 use std::time::Instant;
 
 use anyhow::{Result, bail};
 use railkit_kernels::ops::{Algorithm, Update, UpdateRule, UpdateStatus, UpdateTensor};
-use railkit_kernels::{Buffer, DType, Device};
+use railkit_kernels::{Buffer, Cudnn, DType, Device};
 use railkit_models::{
     CenterNet, CenterNetCriterion, CenterNetPostprocessor, CenterNetSettings, Classifier,
     CrossEntropyCriterion, Precision, ResNet, Runtime, SoftmaxPostprocessor, VisionTask,
@@ -115,23 +115,34 @@ fn step(runtime: &Runtime, batch: &Batch) -> Result<Value> {
         task.gradients(batch)?;
         optimiser.step(&mut task)
     })?;
-    Ok(json!({"seconds": seconds, "parameters": optimiser.elements}))
+    let before = runtime.device.replays().unwrap_or_default();
+    task.gradients(batch)?;
+    optimiser.step(&mut task)?;
+    let after = runtime.device.replays().unwrap_or_default();
+    let (replayed, launched) = (after.replayed - before.replayed, after.launched - before.launched);
+    let replayed = replayed as f64 / (replayed + launched) as f64;
+    Ok(json!({"seconds": seconds, "parameters": optimiser.elements, "replayed": replayed}))
 }
 
 fn main() -> Result<()> {
     let (device, folder) = (Device::cuda(0)?, tempfile::tempdir()?);
     let cudnn = device.use_cudnn(&folder.path().join("choices.txt"))?;
-    let runtime = Runtime::new(device).with_precision(Precision::Bf16);
+    let runtime = Runtime::new(device.clone());
     let words: Vec<_> = std::env::args().skip(1).collect();
     let mut result = match &Vec::from_iter(words.iter().map(String::as_str))[..] {
         ["update"] => update(&runtime)?,
-        ["step", images, width, height] => {
+        ["step", dtype @ ("bf16" | "f32"), images, width, height] => {
+            let precision = if *dtype == "f32" { Precision::F32 } else { Precision::Bf16 };
             let size = Size { width: width.parse()?, height: height.parse()? };
-            step(&runtime, &random_batch(images.parse()?, size))?
+            step(&runtime.with_precision(precision), &random_batch(images.parse()?, size))?
         }
-        _ => bail!("usage: gpu_speed update | gpu_speed step IMAGES WIDTH HEIGHT"),
+        _ => bail!("usage: gpu_speed update | gpu_speed step bf16|f32 IMAGES WIDTH HEIGHT"),
     };
-    result["cudnn"] = cudnn.into();
+    if let Some(cause) = device.replays().and_then(|replays| replays.first_failure) {
+        bail!("{cause}");
+    }
+    result["cudnn"] = matches!(cudnn, Cudnn::Version(_)).into();
+    eprintln!("{device}; {cudnn:?}");
     println!("{result}");
     Ok(())
 }

@@ -3,12 +3,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use railkit_checkpoint::Weights;
 use railkit_kernels::Device;
 use serde_json::Value;
-use tempfile::tempdir;
+use tempfile::{TempDir, tempdir};
 
 /// A tiny detector, with one step an epoch. SGD, as Adam would turn rounding into signs.
 const RECIPE: &str = "
@@ -84,7 +84,7 @@ fn assert_alike(actual: &Path, expected: &Path, tolerance: f32) {
     let ours = load(actual);
     for (name, theirs) in load(expected) {
         let [ours, theirs] = [&ours[&name], &theirs].map(|tensor| tensor.to_f32().unwrap());
-        let close = |(a, b): (&f32, &f32)| (a - b).abs() <= tolerance * b.abs().max(0.1);
+        let close = |(a, b): (&f32, &f32)| a == b || (a - b).abs() <= tolerance * b.abs().max(0.1);
         assert!(ours.iter().zip(&theirs).all(close), "{name}: {ours:?}, not {theirs:?}");
     }
 }
@@ -95,8 +95,10 @@ fn from_first_checkpoint(run: &Path) -> String {
     format!("-r {}", all.filter(|path| path.is_dir()).min().unwrap().display())
 }
 
-fn is_emulated() -> bool {
-    std::env::var_os("RAILKIT_TEST_GPU").is_some_and(|kind| kind == "emulated")
+/// The tests named `emulated_` set up faults that a real GPU does not offer.
+fn emulated_folder() -> TempDir {
+    assert_eq!(std::env::var("RAILKIT_TEST_GPU").as_deref(), Ok("emulated"));
+    tempdir().unwrap()
 }
 
 /// Lets other processes hold all but `free` bytes of an emulated GPU that is large enough.
@@ -108,7 +110,8 @@ fn with_free_memory(command: &mut Command, free: u64) -> &mut Command {
 
 #[test]
 fn asking_for_a_gpu_that_is_not_there_is_an_error() {
-    let (folder, words) = (tempdir().unwrap(), format!("-d cuda:{}", Device::cuda_count()));
+    let (folder, words) =
+        (tempdir().unwrap(), format!("-d cuda:{}", Device::cuda_count().unwrap_or(0)));
     let error = failed(train(folder.path(), "run", &words).output());
     assert!(error.contains("cannot use CUDA") && error.contains("driver"), "{error}");
     assert!(!folder.path().join("run").exists());
@@ -120,15 +123,76 @@ fn three_steps_follow_the_cpu_and_checkpoints_move_both_ways() {
     let folder = tempdir().unwrap();
     let [cpu, gpu] = ["cpu", "gpu"].map(|run| folder.path().join(run));
     succeeded(train(folder.path(), "cpu", "-d cpu").output());
-    let summary = succeeded(train(folder.path(), "gpu", "-d auto").output());
-    assert!(summary.contains("cuda:0"), "{summary}");
+    let summary = succeeded(train(folder.path(), "gpu", "-d auto -u allow_tf32=false").output());
+    assert!(summary.contains("cuda:0") && !summary.contains("TF32"), "{summary}");
     assert_eq!(losses(&gpu).len(), 3);
     assert_alike(&gpu, &cpu, 1e-3);
     for (run, device, from) in [("to-gpu", "cuda", &cpu), ("to-cpu", "cpu", &gpu)] {
-        let words = format!("-d {device} {}", from_first_checkpoint(from));
+        let words = format!("-d {device} {} -u allow_tf32=false", from_first_checkpoint(from));
         succeeded(train(folder.path(), run, &words).output());
         assert_alike(&folder.path().join(run), &cpu, 1e-3);
     }
+    let summary = succeeded(train(folder.path(), "tf32", "-d auto").output());
+    assert_eq!(summary.contains("TF32"), Device::cuda(0).unwrap().has_bf16(), "{summary}");
+    assert_losses_alike(&folder.path().join("tf32"), &cpu, 1e-2);
+}
+
+/// A DETR with dropout and auxiliary losses in place of the recipe's detector.
+const DETR: &str = "-u model=DETR criterion=DETRCriterion postprocessor=DETRPostprocessor \
+    clip_max_norm=1 DETR.backbone=TinyNet DETR.d_model=16 DETR.num_queries=9 DETR.auxiliary_loss=true \
+    DETR.encoder_layers=1 DETR.encoder_attention_heads=2 DETR.encoder_ffn_dim=24 \
+    DETR.decoder_layers=2 DETR.decoder_attention_heads=1 DETR.decoder_ffn_dim=24";
+
+/// An RT-DETRv2, or else a D-FINE, in its place. It has more queries than cells, so that rounding
+/// does not decide which are chosen.
+fn rtdetr(is_dfine: bool) -> String {
+    let (model, decoder, criterion, losses) = match is_dfine {
+        true => ("DFINE", "DFINETransformer", "DFINECriterion", "mal,boxes,local"),
+        false => ("RTDETR", "RTDETRTransformerv2", "RTDETRCriterionv2", "vfl,boxes"),
+    };
+    let block = |block: &str, words: &str| {
+        Vec::from_iter(words.split(' ').map(|word| format!("{block}.{word}"))).join(" ")
+    };
+    let small = "hidden_dim=16 nhead=2 dim_feedforward=24";
+    [
+        format!(
+            "-u model={model} criterion={criterion} postprocessor=PostProcessor clip_max_norm=0.1"
+        ),
+        block(model, &format!("backbone=TinyNet encoder=HybridEncoder decoder={decoder}")),
+        block("HybridEncoder", &format!("{small} depth_mult=0.34")),
+        block(decoder, &format!("{small} num_layers=2 num_points=2 num_denoising=6")),
+        block(criterion, &format!("matcher=HungarianMatcher losses=[{losses}]")),
+        block(
+            &format!("{criterion}.weight_dict"),
+            "loss_vfl=1 loss_mal=1 loss_bbox=5 loss_giou=2 loss_fgl=0.15 loss_ddf=1.5",
+        ),
+    ]
+    .join(" ")
+}
+
+fn assert_three_steps_follow_the_cpu(model: &str) {
+    let folder = tempdir().unwrap();
+    let run = |name: &str, words: &str| {
+        succeeded(train(folder.path(), name, &format!("{model} {words}")).output());
+        folder.path().join(name)
+    };
+    let cpu = run("cpu", "-d cpu");
+    assert_alike(&run("exact", "allow_tf32=false -d auto"), &cpu, 1e-3);
+    assert_losses_alike(&run("bf16", "-d auto --use-amp"), &cpu, 5e-2);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn three_steps_of_a_detr_follow_the_cpu() {
+    assert_three_steps_follow_the_cpu(DETR);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn three_steps_of_an_rtdetr_and_of_a_dfine_follow_the_cpu() {
+    [false, true]
+        .into_iter()
+        .for_each(|is_dfine| assert_three_steps_follow_the_cpu(&rtdetr(is_dfine)));
 }
 
 #[test]
@@ -140,7 +204,9 @@ fn bf16_follows_the_cpu_and_resumes_to_the_bit_with_or_without_cudnn() {
         let train = |name: &str, words: &str| {
             let name = format!("{name}{cudnn}");
             let mut command = train(folder.path(), &name, words);
-            succeeded(command.arg("--use-amp").env("RAILKIT_CUDNN", cudnn).output());
+            let said = succeeded(command.arg("--use-amp").env("RAILKIT_CUDNN", cudnn).output());
+            assert_eq!(said.contains("cuDNN 9."), cudnn == "1", "{said}");
+            assert!(!said.contains("without CUDA graphs"), "{said}");
             folder.path().join(name)
         };
         let unbroken = train("unbroken", "-d auto");
@@ -159,10 +225,7 @@ fn bf16_follows_the_cpu_and_resumes_to_the_bit_with_or_without_cudnn() {
 #[test]
 #[ignore = "needs a GPU"]
 fn emulated_steps_neither_wait_nor_launch_their_kernels_one_by_one() {
-    if !is_emulated() {
-        return;
-    }
-    let folder = tempdir().unwrap();
+    let folder = emulated_folder();
     let [short, long] = [3, 5].map(|steps| {
         let (run, log) = (format!("run{steps}"), folder.path().join(format!("log{steps}")));
         let words = format!(
@@ -181,10 +244,7 @@ fn emulated_steps_neither_wait_nor_launch_their_kernels_one_by_one() {
 #[test]
 #[ignore = "needs a GPU"]
 fn emulated_shortcomings_of_a_gpu_are_explained() {
-    if !is_emulated() {
-        return;
-    }
-    let folder = tempdir().unwrap();
+    let folder = emulated_folder();
     let mut small = train(folder.path(), "small", "-d cuda --image-size 4096");
     let error = failed(small.env("RAILKIT_EMULATION_MEMORY", (2_u64 << 30).to_string()).output());
     assert!(error.contains("but the GPU has 2.00 GiB; it fits with `--"), "{error}");
@@ -197,71 +257,109 @@ fn emulated_shortcomings_of_a_gpu_are_explained() {
         "{error}"
     );
 
-    let old = |words| {
-        train(folder.path(), "old", words).env("RAILKIT_EMULATION_DRIVER", "12040").output()
-    };
-    assert!(failed(old("-d cuda")).contains("supports CUDA 12.4"));
-    let warning = succeeded(old("-d auto"));
-    assert!(
-        warning.contains("supports CUDA 12.4") && warning.contains("using the CPU"),
-        "{warning}"
-    );
-}
-
-/// Two ranks, as `torchrun` would start them, or none with fewer than two GPUs.
-fn two_ranks(folder: &Path, words: &str) -> Option<[Child; 2]> {
-    (Device::cuda_count() >= 2).then(|| {
-        ["0", "1"].map(|rank| {
-            let place = [
-                ("RANK", rank),
-                ("LOCAL_RANK", rank),
-                ("WORLD_SIZE", "2"),
-                ("MASTER_ADDR", "localhost"),
-            ];
-            train(folder, "two", words).envs(place).spawn().unwrap()
-        })
-    })
-}
-
-#[test]
-#[ignore = "needs two GPUs and NCCL"]
-fn two_gpus_follow_one_cpu() {
-    let folder = tempdir().unwrap();
-    let Some(ranks) = two_ranks(folder.path(), "-d cuda") else { return };
-    ranks.into_iter().for_each(|rank| drop(succeeded(rank.wait_with_output())));
-    succeeded(train(folder.path(), "one", "-d cpu").output());
-    assert_alike(&folder.path().join("two"), &folder.path().join("one"), 1e-3);
-}
-
-#[test]
-#[ignore = "needs two GPUs and NCCL"]
-fn emulated_ranks_do_not_wait_for_one_that_was_killed_or_failed() {
-    // Between the GPUs of one machine the real NCCL may not notice a death; the launcher does.
-    if !is_emulated() {
-        return;
+    let faults = [
+        ("RAILKIT_EMULATION_DRIVER", "11070", "supports CUDA 11.7"),
+        ("RAILKIT_EMULATION_CAPABILITY", "70", "compute capability 7.0"),
+        ("RAILKIT_EMULATION_START_ERROR", "803", "SYSTEM_DRIVER_MISMATCH"),
+    ];
+    for (variable, value, cause) in faults {
+        let run = |words| train(folder.path(), variable, words).env(variable, value).output();
+        assert!(failed(run("-d cuda")).contains(cause));
+        let warning = succeeded(run("-d auto"));
+        assert!(warning.contains(cause) && warning.contains("using the CPU"), "{warning}");
+        let mut in_a_job = rank(folder.path(), "1", "-d auto");
+        assert!(failed(in_a_job.env(variable, value).output()).contains(cause));
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn emulated_t4_with_a_broken_cudnn_and_no_graphs_still_trains() {
+    let folder = emulated_folder();
+    // cuDNN's main file, without its parts.
+    let wheel = "lib/python3/site-packages/nvidia/cudnn/lib";
+    let (whole, broken) =
+        (Path::new(&std::env::var("VIRTUAL_ENV").unwrap()).join(wheel), folder.path().join(wheel));
+    fs::create_dir_all(&broken).unwrap();
+    fs::copy(whole.join("libcudnn.so.9"), broken.join("libcudnn.so.9")).unwrap();
+
+    let mut command = train(folder.path(), "t4", "-d auto --use-amp");
+    command.env("VIRTUAL_ENV", folder.path()).env_remove("RAILKIT_CUDNN");
+    command.envs([("RAILKIT_EMULATION_CAPABILITY", "75"), ("RAILKIT_EMULATION_NO_GRAPHS", "1")]);
+    let said = succeeded(command.output());
+    for part in [
+        "cuda:0 (emulated), f32",
+        "this GPU has no bf16",
+        "libcudnn_graph.so.9",
+        "without CUDA graphs",
+    ] {
+        assert!(said.contains(part), "{part}: {said}");
+    }
+    succeeded(train(folder.path(), "cpu", "-d cpu").output());
+    assert_alike(&folder.path().join("t4"), &folder.path().join("cpu"), 1e-3);
+}
+
+/// One of two ranks, as pods are started. They may share a GPU, which NCCL allows if it takes them
+/// for two machines.
+fn rank(folder: &Path, rank: &str, words: &str) -> Command {
+    let mut command = train(folder, "two", words);
+    command.envs([("RANK", rank), ("WORLD_SIZE", "2")]);
+    if Device::cuda_count().unwrap() == 1 {
+        command.envs([("NCCL_HOSTID", rank), ("NCCL_SOCKET_IFNAME", "lo")]);
+    }
+    command
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn two_ranks_follow_one_cpu() {
+    for model in ["", DETR, &rtdetr(false), &rtdetr(true)] {
+        let (folder, words) =
+            (tempdir().unwrap(), format!("{model} -u allow_tf32=false sync_bn=true"));
+        succeeded(train(folder.path(), "one", &format!("{words} -d cpu")).output());
+        let ranks = ["0", "1"].map(|own| {
+            let mut command = rank(folder.path(), own, &format!("{words} -d cuda"));
+            command.env("RAILKIT_EMULATION_DEVICES", "1").spawn().unwrap()
+        });
+        let said = ranks.map(|rank| succeeded(rank.wait_with_output()));
+        assert!(said[0].contains("WORLD_SIZE announces 2 ranks"), "{said:?}");
+        assert_alike(&folder.path().join("two"), &folder.path().join("one"), 1e-3);
+    }
+}
+
+/// Between the GPUs of one machine, NCCL may not notice a death; the launcher does.
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn a_rank_does_not_wait_for_one_that_was_killed_on_another_machine() {
     let folder = tempdir().unwrap();
-    let [mut first, mut second] = two_ranks(folder.path(), "-d cuda --epochs 100000").unwrap();
+    let [mut first, mut second] = ["0", "1"].map(|own| {
+        let mut command = rank(folder.path(), own, "-d cuda --epochs 100000");
+        command.envs([("NCCL_HOSTID", own), ("NCCL_SOCKET_IFNAME", "lo")]).spawn().unwrap()
+    });
     while !folder.path().join("two/checkpoints").exists() && first.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
     second.kill().unwrap();
     second.wait().unwrap();
     let error = failed(first.wait_with_output());
-    assert!(error.contains("remote process exited"), "{error}");
+    assert!(error.contains("NCCL failed") && error.contains("remote process exited"), "{error}");
+}
 
-    let folder = tempdir().unwrap();
-    let [first, second] = [("0", 1_000_000_000), ("1", 2_000_000)].map(|(rank, free)| {
-        let mut command = train(folder.path(), "two", "-d cuda --image-size 256");
-        command.envs([
-            ("RANK", rank),
-            ("WORLD_SIZE", "2"),
-            ("LOCAL_RANK", rank),
-            ("MASTER_ADDR", "localhost"),
-        ]);
-        with_free_memory(&mut command, free).spawn().unwrap()
-    });
-    failed(second.wait_with_output());
-    let error = failed(first.wait_with_output());
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn emulated_ranks_learn_why_another_failed_and_end_even_if_nccl_does_not() {
+    let first_error = |own: &[(&str, &str)], other: (&str, &str)| {
+        let folder = emulated_folder();
+        let start = |number| rank(folder.path(), number, "-d cuda --image-size 256");
+        let first = start("0").envs(own.iter().copied()).spawn().unwrap();
+        failed(start("1").env(other.0, other.1).output());
+        failed(first.wait_with_output())
+    };
+    let crowded = ("RAILKIT_EMULATION_MEMORY_HELD", "1071741824");
+    let error = first_error(&[], crowded);
     assert!(error.contains("rank 1 failed") && error.contains("out of memory"), "{error}");
+    let error = first_error(&[], ("RAILKIT_EMULATION_JOIN_FAILS", "1"));
+    assert!(error.contains("rank 1 failed") && error.contains("connecting the ranks"), "{error}");
+    let error = first_error(&[("RAILKIT_EMULATION_ABORT_HANGS", "1")], crowded);
+    assert!(error.contains("NCCL did not stop"), "{error}");
 }

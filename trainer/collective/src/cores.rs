@@ -17,22 +17,33 @@ struct Placement {
 pub(crate) fn share(collective: &dyn Collective) -> Result<usize, BoxError> {
     let own = system::placement();
     let available = std::thread::available_parallelism().map_or(1, usize::from);
-    let everyone = gather(collective, &own)?;
+    Ok(share_among(&own, &gather(collective, &own)?, available))
+}
+
+fn share_among(own: &Placement, everyone: &[Placement], available: usize) -> usize {
     // Fewer than the affinity allows means a container's quota, which its ranks draw on together.
     let by_affinity = !own.cores.is_empty() && available >= own.cores.len();
     let share = if by_affinity {
-        divide(&own, &everyone)
+        divide(own, everyone)
     } else {
-        available / collective.ranks().local_size
+        // Not the launcher's count, which pods of one rank each leave unset.
+        available / neighbours(own, everyone).count().max(1)
     };
-    Ok(share.max(1))
+    share.max(1)
+}
+
+/// The ranks of this machine or container, this one included.
+fn neighbours<'a>(
+    own: &'a Placement,
+    everyone: &'a [Placement],
+) -> impl Iterator<Item = &'a Placement> {
+    everyone.iter().filter(|other| other.machine == own.machine)
 }
 
 /// Each core counts for as little as there are ranks that may run on it.
 fn divide(own: &Placement, everyone: &[Placement]) -> usize {
     let mut users = HashMap::new();
-    let neighbours = everyone.iter().filter(|other| other.machine == own.machine);
-    for core in neighbours.flat_map(|other| &other.cores) {
+    for core in neighbours(own, everyone).flat_map(|other| &other.cores) {
         *users.entry(core).or_insert(0.0) += 1.0;
     }
     let share: f64 = own.cores.iter().map(|core| 1.0 / users.get(core).unwrap_or(&1.0)).sum();
@@ -111,5 +122,12 @@ mod tests {
         assert_eq!(shares(&[("a", 0..8), ("a", 0..8), ("a", 0..8), ("b", 0..8)]), [2, 2, 2, 8]);
         assert_eq!(shares(&[("a", 0..8), ("a", 8..16), ("a", 0..8)]), [4, 8, 4]);
         assert_eq!(shares(&vec![("a", 0..6); 6]), [1; 6]);
+    }
+
+    #[test]
+    fn a_quota_is_shared_only_within_its_pod() {
+        let pods = ["a", "b", "b", "c"]
+            .map(|machine| Placement { machine: machine.into(), cores: (0..64).collect() });
+        assert_eq!(pods.each_ref().map(|own| share_among(own, &pods, 8)), [8, 4, 4, 8]);
     }
 }

@@ -97,7 +97,7 @@ impl Job {
         let has_mpi = launcher == Launcher::Mpirun && cfg!(feature = "mpi");
         let mpi_job = has_mpi.then(|| Self::over_mpi(launch, launcher)).transpose()?;
         let over = mpi_job.as_ref().map(|job| &*job.collective);
-        let nccl = crate::nccl::Nccl::connect(device, launch.ranks(), over, folder);
+        let nccl = crate::nccl::Nccl::connect(device, launch, over, folder);
         let collective = Arc::new(nccl.map_err(LaunchError::Connect)?);
         match mpi_job {
             Some(mut job) => {

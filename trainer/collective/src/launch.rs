@@ -1,5 +1,6 @@
 //! What the launcher's environment says about this process's place in a job.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use crate::{BoxError, Ranks};
@@ -74,6 +75,8 @@ pub struct Launch {
     /// `None` if the process is alone.
     pub(crate) launcher: Option<Launcher>,
     ranks: Ranks,
+    /// The variable that gave the number of ranks.
+    pub(crate) announced_by: &'static str,
     pub(crate) rendezvous_folder: Option<PathBuf>,
 }
 
@@ -121,20 +124,28 @@ impl Launch {
     /// Reads the environment. Call it before starting threads: where Open MPI has by default
     /// bound a small job to one core a rank, it gives this thread the launcher's cores back.
     pub fn detect() -> Result<Self, LaunchError> {
-        let launch =
-            Self::read(&|name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let launch = Self::read(&variable, std::io::stdin().is_terminal())?;
         crate::cores::undo_default_binding(launch.ranks);
         Ok(launch)
     }
 
-    fn read(variable: Variables<'_>) -> Result<Self, LaunchError> {
+    fn read(variable: Variables<'_>, has_terminal: bool) -> Result<Self, LaunchError> {
+        // `srun --pty bash` is a step too, of which only the shell runs. An `srun` that is typed
+        // there inherits the port, but its tasks have no terminal.
+        let is_slurm_shell = has_terminal
+            && variable("SLURM_PTY_PORT").is_some()
+            && variable("SLURM_PROCID").is_some_and(|rank| rank == "0");
         let present = |convention: &&Convention| {
             variable(convention.sign).is_some() && variable(convention.names[1]).is_some()
         };
-        let found = CONVENTIONS.iter().find(present);
+        let is_the_shell =
+            |convention: &&Convention| is_slurm_shell && convention.launcher == Launcher::Srun;
+        let found = CONVENTIONS.iter().find(present).filter(|found| !is_the_shell(found));
         let ranks = found.map_or(Ok(Ranks::ALONE), |convention| convention.ranks(variable))?;
         let launcher = found.filter(|_| ranks.world_size > 1).map(|convention| convention.launcher);
-        Ok(Self { launcher, ranks, rendezvous_folder: None })
+        let announced_by = found.map_or("", |convention| convention.names[1]);
+        Ok(Self { launcher, ranks, announced_by, rendezvous_folder: None })
     }
 
     /// This process's place, as the launcher gives it.
@@ -221,9 +232,16 @@ mod tests {
     use super::*;
 
     fn launch(environment: &str) -> Result<Launch, LaunchError> {
+        launch_at(environment, false)
+    }
+
+    fn launch_at(environment: &str, has_terminal: bool) -> Result<Launch, LaunchError> {
         let pairs: Vec<_> =
             environment.split_whitespace().filter_map(|pair| pair.split_once('=')).collect();
-        Launch::read(&|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+        Launch::read(
+            &|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()),
+            has_terminal,
+        )
     }
 
     fn place(environment: &str) -> (Option<Launcher>, [usize; 4]) {
@@ -254,6 +272,17 @@ mod tests {
         {
             assert_eq!(place(environment), (None, [0, 1, 0, 1]));
         }
+    }
+
+    #[test]
+    fn an_interactive_slurm_shell_is_alone_but_what_it_launches_is_not() {
+        let step = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=0 PMI_RANK=0 PMI_SIZE=4";
+        let shell = format!("{step} SLURM_PTY_PORT=40123");
+        let size =
+            |environment, terminal| launch_at(environment, terminal).unwrap().ranks.world_size;
+        assert_eq!([size(&shell, true), size(&shell, false), size(step, true)], [1, 4, 4]);
+        let torchrun = format!("{shell} TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=2");
+        assert_eq!(size(&torchrun, true), 2);
     }
 
     #[test]

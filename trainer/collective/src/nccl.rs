@@ -6,90 +6,107 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use railkit_kernels::{Buffer, Communicator, CommunicatorId, DType, Device, SpanMut};
 
-use crate::{BoxError, Collective, Ranks, rendezvous};
+use crate::{BoxError, Collective, Launch, Ranks, rendezvous};
 
 /// How long the ranks of a job may take to start.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// NCCL's abort waits for the GPU, which may never finish.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Ranks may mix buckets with the other calls in different orders, so each kind has its own.
-struct Communicators {
-    in_line: Communicator,
-    buckets: Communicator,
-    /// A rank that fails leaves the cause here. NCCL has no way to tell the others.
-    cause_file: PathBuf,
+/// Where a rank that fails leaves the cause. NCCL has no way to tell the others.
+#[derive(Clone)]
+struct CauseFile(PathBuf);
+
+impl CauseFile {
+    fn read(&self) -> Option<String> {
+        fs::read_to_string(&self.0).ok().filter(|cause| !cause.is_empty())
+    }
+
+    /// The first cause stands. If the file cannot be written, the launcher ends the others.
+    fn tell(&self, rank: usize, cause: &str) -> String {
+        let cause = format!("rank {rank} failed: {cause}");
+        let _ = File::create_new(&self.0).and_then(|mut file| file.write_all(cause.as_bytes()));
+        cause
+    }
 }
 
-impl Communicators {
-    fn abort(&self, cause: &str) {
-        self.in_line.abort(cause);
-        self.buckets.abort(cause);
-    }
-
-    fn failure(&self) -> Option<String> {
-        let told = fs::read_to_string(&self.cause_file).ok().filter(|cause| !cause.is_empty());
-        told.or_else(|| {
-            Some(self.in_line.failure().or_else(|| self.buckets.failure())?.to_string())
-        })
-    }
+/// Ends the process if the abort does not return, so that a failed job never keeps its GPUs.
+fn abort(communicator: &Communicator, cause: &str) {
+    let (returned, awaited) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let _ = thread::Builder::new().spawn_scoped(scope, move || {
+            if awaited.recv_timeout(ABORT_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
+                eprintln!("error: {cause}; NCCL did not stop, so this process ends");
+                std::process::exit(1);
+            }
+        });
+        communicator.abort(cause);
+        drop(returned);
+    });
 }
 
 pub(crate) struct Nccl {
     ranks: Ranks,
     device: Device,
-    communicators: Arc<Communicators>,
+    communicator: Arc<Communicator>,
+    cause_file: CauseFile,
     /// Dropping the sender ends the thread.
     watchdog: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Nccl {
-    /// NCCL's ids travel `over` another backend if there is one, and otherwise through `folder`.
+    /// NCCL's id travels `over` another backend if there is one, and otherwise through `folder`.
     pub(crate) fn connect(
         device: &Device,
-        ranks: Ranks,
+        launch: &Launch,
         over: Option<&dyn Collective>,
         folder: &Path,
     ) -> Result<Self, BoxError> {
-        let mut ids = Vec::new();
-        if ranks.rank == 0 {
-            ids = [CommunicatorId::generate()?.0, CommunicatorId::generate()?.0].concat();
+        let (ranks @ Ranks { rank, world_size, .. }, mut id) = (launch.ranks(), Vec::new());
+        if rank == 0 {
+            id = CommunicatorId::generate()?.0.into();
         }
-        let ids = match over {
-            Some(backend) => backend.all_gather(&ids)?.swap_remove(0),
-            None => rendezvous::share(folder, ranks, &ids, START_TIMEOUT)?,
+        let id = match over {
+            Some(backend) => backend.all_gather(&id)?.swap_remove(0),
+            None => rendezvous::share(folder, ranks, launch.announced_by, &id, START_TIMEOUT)?,
         };
-        let (&[first, second], []) = ids.as_chunks() else {
-            return Err("rank 0 sent damaged ids".into());
+        let cause_file = CauseFile(folder.join(format!(".failure-{:08x}", crc32c::crc32c(&id))));
+        let id = CommunicatorId(id.try_into().map_err(|_| "rank 0 sent a damaged id")?);
+        let began = Instant::now();
+        let give_up = || {
+            let is_late = began.elapsed() > START_TIMEOUT;
+            cause_file.read().or_else(|| is_late.then(|| "some ranks never joined NCCL".into()))
         };
-        let join =
-            |id| Communicator::join(device, CommunicatorId(id), ranks.rank, ranks.world_size);
-        let cause_file = folder.join(format!(".failure-{:08x}", crc32c::crc32c(&ids)));
-        let communicators =
-            Arc::new(Communicators { in_line: join(first)?, buckets: join(second)?, cause_file });
+        let communicator = Communicator::join(device, id, rank, world_size, give_up)
+            .inspect_err(|error| _ = cause_file.tell(rank, &error.to_string()))?;
+        tracing::info!("{world_size} ranks joined through NCCL {}", communicator.version());
 
         // A rank that waits for a lost one is stuck in the driver, so another thread must free it.
-        let ((stop, stopped), watched) = (mpsc::channel(), communicators.clone());
+        let communicator = Arc::new(communicator);
+        let ((stop, stopped), watched, told) =
+            (mpsc::channel(), communicator.clone(), cause_file.clone());
         let watch = move || {
             while stopped.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if let Some(cause) = watched.failure() {
-                    return watched.abort(&cause);
+                if let Some(cause) = told.read().or_else(|| Some(watched.failure()?.to_string())) {
+                    return abort(&watched, &cause);
                 }
             }
         };
         let watchdog =
             Some((stop, thread::Builder::new().name("nccl watchdog".into()).spawn(watch)?));
-        Ok(Self { ranks, device: device.clone(), communicators, watchdog })
+        Ok(Self { ranks, device: device.clone(), communicator, cause_file, watchdog })
     }
 
     /// Every rank's `bytes`, which are of one length, end to end.
     fn gather_equal(&self, bytes: &[u8]) -> Result<Vec<u8>, BoxError> {
         let own = self.device.upload(bytes)?;
         let mut all = self.device.zeros(DType::U8, bytes.len() * self.ranks.world_size)?;
-        self.communicators.in_line.all_gather(own.span(), all.span_mut())?;
+        self.communicator.all_gather(own.span(), all.span_mut())?;
         Ok(self.device.download(&all)?)
     }
 }
@@ -100,11 +117,11 @@ impl Collective for Nccl {
     }
 
     fn all_reduce(&self, values: SpanMut<'_>) -> Result<(), BoxError> {
-        Ok(self.communicators.in_line.all_reduce(values)?)
+        Ok(self.communicator.all_reduce(values)?)
     }
 
     fn broadcast(&self, values: SpanMut<'_>) -> Result<(), BoxError> {
-        Ok(self.communicators.in_line.broadcast(values)?)
+        Ok(self.communicator.broadcast(values)?)
     }
 
     fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>, BoxError> {
@@ -119,19 +136,15 @@ impl Collective for Nccl {
     }
 
     fn start_all_reduce(&self, bucket: Buffer) -> Result<(), BoxError> {
-        Ok(self.communicators.buckets.start_all_reduce(bucket)?)
+        Ok(self.communicator.start_all_reduce(bucket)?)
     }
 
     fn finish_all_reduces(&self) -> Result<Vec<Buffer>, BoxError> {
-        Ok(self.communicators.buckets.finish_all_reduces()?)
+        Ok(self.communicator.finish_all_reduces()?)
     }
 
     fn abort(&self, cause: &str) {
-        let cause = format!("rank {} failed: {cause}", self.ranks.rank);
-        // The first cause stands. If the file cannot be written, the launcher ends the others.
-        let _ = File::create_new(&self.communicators.cause_file)
-            .and_then(|mut file| file.write_all(cause.as_bytes()));
-        self.communicators.abort(&cause);
+        abort(&self.communicator, &self.cause_file.tell(self.ranks.rank, cause));
     }
 }
 

@@ -12,14 +12,20 @@ use crate::{BoxError, Ranks};
 
 const POLL: Duration = Duration::from_millis(20);
 
-/// Returns rank 0's `message` on every rank, once its files are gone again.
+/// Returns rank 0's `message` on every rank, once its files are gone again. `announced_by` is the
+/// variable that says how many ranks there are.
 pub(crate) fn share(
     folder: &Path,
     ranks: Ranks,
+    announced_by: &str,
     message: &[u8],
     timeout: Duration,
 ) -> Result<Vec<u8>, BoxError> {
     fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    let (Ranks { rank, world_size, .. }, shown) = (ranks, folder.display());
+    tracing::info!(
+        "{announced_by} announces {world_size} ranks; rank {rank} awaits the others in {shown}"
+    );
     let rendezvous = Rendezvous { folder, deadline: Instant::now() + timeout };
     match ranks.rank {
         0 => rendezvous.answer_all(ranks.world_size, message).map(|()| message.to_vec()),
@@ -115,7 +121,7 @@ mod tests {
             for rank in 0..3 {
                 let (folder, timeout) = (folder.path(), Duration::from_secs(600));
                 scope.spawn(move || {
-                    let message = share(folder, of_three(rank), &[7 + rank as u8], timeout);
+                    let message = share(folder, of_three(rank), "", &[7 + rank as u8], timeout);
                     assert_eq!(message.unwrap(), [7]);
                 });
             }
@@ -126,7 +132,7 @@ mod tests {
     #[test]
     fn ranks_that_never_come_are_named() {
         let folder = tempfile::tempdir().unwrap();
-        let error = share(folder.path(), of_three(0), b"id", Duration::ZERO).unwrap_err();
+        let error = share(folder.path(), of_three(0), "", b"id", Duration::ZERO).unwrap_err();
         assert!(error.to_string().starts_with("ranks [1, 2] did not come"), "{error}");
     }
 }

@@ -1,11 +1,13 @@
 //! The most detections that a model reports for one image.
 
 use railkit_models::CenterNetPostprocessor;
+use railkit_models::rtdetr::TopScores;
 use serde_json::Value;
 
-const COMPONENT: &str = "CenterNetPostprocessor";
+use crate::rtdetr::POSTPROCESSORS;
+
 const SETTING: &str = "num_top_queries";
-/// The most that `CenterNetPostprocessor` takes.
+/// The most that the postprocessors take.
 const MAX_DETECTIONS: usize = 10_000;
 
 /// The change to a config that lets its model report more detections.
@@ -21,13 +23,18 @@ pub struct RaisedCap {
 /// How the model of `config` comes to report `wanted` detections an image. `None` if it does so
 /// already, or has no cap that is known here.
 pub fn raised_cap(config: &Value, wanted: usize) -> Option<RaisedCap> {
-    let block = match &config["postprocessor"] {
-        name if name == COMPONENT => COMPONENT,
-        Value::String(name) if config[name]["type"] == COMPONENT => name,
-        block if block["type"] == COMPONENT => "postprocessor",
-        _ => return None,
-    };
-    let (blocks, usual) = ([block, COMPONENT], CenterNetPostprocessor::default().num_top_queries);
+    let centernet = ("CenterNetPostprocessor", CenterNetPostprocessor::default().num_top_queries);
+    let others = POSTPROCESSORS.map(|name| (name, TopScores::default().num_top_queries));
+    let (blocks, usual) =
+        [centernet].into_iter().chain(others).find_map(|(component, usual)| {
+            let block = match &config["postprocessor"] {
+                name if name == component => component,
+                Value::String(name) if config[name]["type"] == component => name,
+                block if block["type"] == component => "postprocessor",
+                _ => return None,
+            };
+            Some(([block, component], usual))
+        })?;
     let cap = blocks.iter().find_map(|block| config[block][SETTING].as_u64()?.try_into().ok());
     (wanted > usual.max(cap.unwrap_or(usual))).then(|| RaisedCap {
         keys: blocks.map(|block| format!("{block}.{SETTING}")),

@@ -31,6 +31,12 @@ pub enum Error {
     /// The weights file cannot be read, or the rename rules cannot be applied to it.
     #[error(transparent)]
     Checkpoint(#[from] railkit_checkpoint::Error),
+    /// A file of a model in the hub's layout is damaged, or asks for what railkit lacks.
+    #[error("{}: {}", shown(path), printable(cause))]
+    HubLayout { path: PathBuf, cause: String },
+    /// A model in the hub's layout is of an architecture that railkit lacks.
+    #[error("{} describes a {}, which railkit does not have; it has {}", shown(path), printable(name), known.join(", "))]
+    UnknownArchitecture { path: PathBuf, name: String, known: Vec<&'static str> },
     /// The model failed.
     #[error(transparent)]
     Model(#[from] railkit_models::Error),
@@ -56,7 +62,9 @@ pub enum Error {
     #[error("{} names {classes} classes, but `{tensor}` has the shape {shape:?}", shown(path))]
     HeadTooSmall { path: PathBuf, classes: usize, tensor: String, shape: Vec<usize> },
     /// The weights to tune cannot be opened.
-    #[error("cannot open the weights to tune")]
+    #[error(
+        "cannot open the weights to tune (`-t FILE` takes a local file, and `-u tuning=null` trains without them)"
+    )]
     Tuning(#[source] Box<Self>),
     /// The backbone's weights cannot be opened.
     #[error(

@@ -11,6 +11,7 @@ mod evaluators;
 mod models;
 #[cfg(feature = "train")]
 mod optimizers;
+mod rtdetr;
 #[cfg(feature = "train")]
 mod schedules;
 mod scope;
@@ -31,6 +32,7 @@ pub use tasks::{TaskBuilder, TaskParts, inference_task, task, task_targets};
 pub fn builtin() -> Result<Registry, railkit_registry::Error> {
     let mut registry = Registry::new();
     models::register(&mut registry)?;
+    rtdetr::register(&mut registry)?;
     tasks::register(&mut registry)?;
     data::register(&mut registry)?;
     #[cfg(feature = "train")]

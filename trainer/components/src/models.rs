@@ -1,8 +1,9 @@
 //! Backbones, networks and postprocessors.
 
 use railkit_models::{
-    Architecture, Backbone, CenterNet, CenterNetPostprocessor, CenterNetSettings, Classifier,
-    MobileNetV2, Postprocessor, ResNet, SoftmaxPostprocessor, TinyNet,
+    Architecture, Backbone, CenterNet, CenterNetPostprocessor, CenterNetSettings, Classifier, Detr,
+    DetrPostprocessor, DetrSettings, MobileNetV2, Postprocessor, ResNet, SoftmaxPostprocessor,
+    TinyNet,
 };
 use railkit_registry::{Error, Inject, Registration, Registry};
 use schemars::JsonSchema;
@@ -26,11 +27,19 @@ pub fn register(registry: &mut Registry) -> Result<(), Error> {
     registry.label::<Box<dyn Postprocessor>>("postprocessor");
     add!(registry, Postprocessor: CenterNetPostprocessor, SoftmaxPostprocessor);
 
+    registry.add("DETRPostprocessor", |s: DetrPostprocessor, _| {
+        Ok(Box::new(s) as Box<dyn Postprocessor>)
+    })?;
+
     registry.label::<Box<dyn Architecture>>("model");
     let detector = registry.add("CenterNet", |s: Detector, cx| {
         Ok(Box::new(CenterNet::new(cx.build(&s.backbone)?, s.head)?) as Box<dyn Architecture>)
     })?;
     with_backbones(detector).check(|s| s.head.check());
+    let detr = registry.add("DETR", |s: DetrOnBackbone, cx| {
+        Ok(Box::new(Detr::new(cx.build(&s.backbone)?, s.transformer)?) as Box<dyn Architecture>)
+    })?;
+    with_backbones(detr).check(|s| s.transformer.check());
     let classifier = registry.add("Classifier", |s: ClassifierSettings, cx| {
         Ok(Box::new(Classifier::new(cx.build(&s.backbone)?, s.num_classes)?)
             as Box<dyn Architecture>)
@@ -60,6 +69,15 @@ struct Detector {
     backbone: Inject<Box<dyn Backbone>>,
     #[serde(flatten)]
     head: CenterNetSettings,
+}
+
+/// A detector: a transformer over the backbone's last maps, whose queries each find one object.
+#[derive(Deserialize, JsonSchema)]
+struct DetrOnBackbone {
+    #[serde(default = "resnet")]
+    backbone: Inject<Box<dyn Backbone>>,
+    #[serde(flatten)]
+    transformer: DetrSettings,
 }
 
 /// A backbone with the linear classifier that it is published with.

@@ -64,6 +64,12 @@ pub fn register(registry: &mut Registry) -> Result<(), Error> {
         let end = s.max_epochs.map_or(Time::Steps(run.steps), Time::Epochs);
         Decay::CosineAfterWarmup { end, floor: Rate::Factor(s.min_lr_ratio) }.into()
     })?;
+    add(registry, "FlatCosineLR", |s: &FlatCosine, run| {
+        let (start, end) =
+            (Time::Epochs(s.flat_epoch), Time::Epochs(run.epochs.saturating_sub(s.no_aug_epoch)));
+        let decay = Decay::FlatCosine { start, end, floor: Rate::Factor(s.lr_gamma) };
+        SchedulerSpec { decay, warmup: Some(Warmup::deim(s.warmup_iter)) }
+    })?;
     add(registry, "PolynomialLR", |s: &Polynomial, run| {
         Decay::Polynomial { end: Time::Steps(run.steps), power: s.power }.into()
     })?;
@@ -159,6 +165,19 @@ struct Cosine {
     /// The lowest rate, as a share of the optimiser's.
     #[serde(default)]
     min_lr_ratio: f64,
+}
+
+/// DEIM's: a warm-up that rises as a square, the optimiser's rate, half a cosine, and a low rate.
+#[derive(Deserialize, JsonSchema)]
+struct FlatCosine {
+    /// The length of the warm-up, in optimiser steps.
+    warmup_iter: u64,
+    /// The epochs until the cosine starts.
+    flat_epoch: u64,
+    /// The last epochs, which have the lowest rate.
+    no_aug_epoch: u64,
+    /// The lowest rate, as a share of the optimiser's.
+    lr_gamma: f64,
 }
 
 /// `(1 - progress)^power` from the end of the warm-up to the end of the run.

@@ -1,17 +1,15 @@
 //! Image classification: the model, its loss and its scores.
 
-use railkit_kernels::ops::{Convert, CrossEntropy, Dims};
-#[cfg(feature = "onnx")]
-use railkit_nn::onnx::{Builder, Element, Maps};
-use railkit_nn::{Graph, Output, Runner, Tensor};
-use railkit_vision::{Predictions, Size};
+use railkit_kernels::ops::{CrossEntropy, Dims};
+use railkit_nn::{Element, Graph, Tensor};
+use railkit_vision::{Batch, Size};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::within;
 use crate::task::EXAMPLE;
 use crate::{
-    Architecture, Backbone, Criterion, Error, Loss, Postprocessor, Pretrained, Result, Staging,
+    Architecture, Backbone, Criterion, Decoded, Error, LossTerms, Postprocessor, Pretrained, Result,
 };
 
 /// A backbone with the classifier that it is published with. Its one output is the `logits`.
@@ -43,17 +41,18 @@ impl Architecture for Classifier {
         let levels =
             |images: &Tensor| self.backbone.levels(images).into_iter().map(|l| l.maps).collect();
         // Tensors are listed in the order of their first use. A faulty definition is reported when the task is built.
-        let in_backbone = Graph::trace(EXAMPLE, levels).unwrap_or_default().tensors.len();
+        let in_backbone = Graph::trace(EXAMPLE, levels).unwrap_or_default().tensors().len();
         let whole = Graph::trace(EXAMPLE, |images| self.outputs(images)).unwrap_or_default();
-        let head = whole.tensors.into_iter().skip(in_backbone).map(|tensor| tensor.name).collect();
+        let head =
+            whole.tensors().iter().skip(in_backbone).map(|tensor| tensor.name.clone()).collect();
         Some(Pretrained { head, ..self.backbone.pretrained().unwrap_or_default() })
     }
 }
 
-/// The size of a classifier's only output.
-fn logits(part: &str, outputs: impl Iterator<Item = Dims>) -> Result<Dims> {
-    match outputs.collect::<Vec<_>>()[..] {
-        [dims @ Dims { h: 1, w: 1, .. }] => Ok(dims),
+/// A classifier's only output, as `[images, classes]`.
+fn logits(part: &str, outputs: &[Tensor]) -> Result<Tensor> {
+    match (outputs, outputs.first().map(Tensor::dims)) {
+        ([logits], Some(Dims { n, h: 1, w: 1, c })) => Ok(logits.reshape(&[n, c])),
         _ => Err(Error::Mismatch(format!("{part} needs a model with one row of logits per image"))),
     }
 }
@@ -68,13 +67,11 @@ pub struct CrossEntropyCriterion {
 }
 
 impl Criterion for CrossEntropyCriterion {
-    fn compute(
-        &self,
-        Loss { runner, mut outputs, batch, staging, scale, terms, .. }: Loss<'_>,
-    ) -> Result<()> {
-        let dims = logits("CrossEntropyCriterion", outputs.iter().map(|output| output.dims))?;
-        let (logits, mut rows) = (outputs.remove(0), vec![0.0; dims.elements()]);
-        for (row, target) in rows.chunks_mut(dims.c).zip(&batch.targets) {
+    fn loss(&self, outputs: &[Tensor], batch: &Batch) -> Result<LossTerms> {
+        let logits = logits("CrossEntropyCriterion", outputs)?;
+        let (dims, smoothing) = (logits.dims(), self.label_smoothing);
+        let mut rows = vec![0.0; dims.elements()];
+        for (row, target) in rows.chunks_mut(dims.c.max(1)).zip(&batch.targets) {
             if target.classes.is_empty() && !target.objects.is_empty() {
                 return Err(Error::Mismatch(
                     "CrossEntropyCriterion needs classes, but the images have boxes".into(),
@@ -90,18 +87,23 @@ impl Criterion for CrossEntropyCriterion {
                 *row.get_mut(class).ok_or_else(unknown)? += weight;
             }
         }
-        let mut labels = staging.take(rows.len())?;
-        runner.device().copy(&rows[..], labels.reborrow())?;
-        let operation = CrossEntropy {
-            classes: dims.c,
-            logits: logits.values,
-            labels: labels.into_span(),
-            smoothing: self.label_smoothing,
-            scale,
-            loss: terms,
-            grad_logits: logits.gradient,
-        };
-        Ok(runner.run("loss", dims, operation)?)
+        let (labels, scale) = (logits.constant(logits.shape(), rows), logits.loss_scale());
+        let others: Vec<_> = [&labels].into_iter().chain(&scale).collect();
+        let results = [(&[][..], Element::Float), (logits.shape(), logits.element())];
+        let [loss, gradient] =
+            logits.kernel("loss", &others, results, move |device, inputs, [loss, grad_logits]| {
+                let (logits, labels, scale) = (inputs[0], inputs[1], inputs.get(2).copied());
+                Ok(device.run(CrossEntropy {
+                    classes: dims.c,
+                    logits,
+                    labels,
+                    smoothing,
+                    scale,
+                    loss,
+                    grad_logits,
+                })?)
+            });
+        Ok(vec![("loss".into(), loss.with_gradients(&[(&logits, &gradient)]))])
     }
 
     fn check(&self) -> Result<()> {
@@ -116,31 +118,18 @@ impl Criterion for CrossEntropyCriterion {
 pub struct SoftmaxPostprocessor {}
 
 impl Postprocessor for SoftmaxPostprocessor {
-    fn decode(
-        &self,
-        runner: &Runner,
-        outputs: &[Output],
-        _: Size,
-        staging: &mut Staging,
-    ) -> Result<Predictions> {
-        let dims = logits("SoftmaxPostprocessor", outputs.iter().map(|output| output.dims))?;
-        let mut wide = staging.take(dims.elements())?;
-        runner.run(
-            "output",
-            dims,
-            Convert { input: outputs[0].values, output: wide.reborrow(), accumulate: false },
-        )?;
-        let logits = runner.device().download(wide.into_span())?;
-        Ok(Predictions::Classes(logits.chunks(dims.c).map(softmax).collect()))
-    }
-
-    #[cfg(feature = "onnx")]
-    fn export(&self, graph: &Builder, outputs: &[Maps], _: Size) -> Result<()> {
-        let dims = logits("SoftmaxPostprocessor", outputs.iter().map(|output| output.dims))?;
-        let scores =
-            graph.node("Softmax", &[&graph.node("Flatten", &[&outputs[0].name], &[])], &[]);
-        graph.output("scores", &scores, Element::Float, &[dims.c]);
-        Ok(())
+    fn decode(&self, outputs: &[Tensor], _: Size) -> Result<Decoded> {
+        let logits = logits("SoftmaxPostprocessor", outputs)?;
+        if logits.is_exporting() {
+            return Ok(Decoded::Classes(logits.softmax(-1)));
+        }
+        // The scores go to the host anyway, and so this needs no kernel of the device's.
+        let classes = logits.size(-1).max(1);
+        let [scores] =
+            logits.on_host("softmax", &[], [(logits.shape(), Element::Float)], move |inputs| {
+                Ok([inputs[0].chunks(classes).flat_map(softmax).collect()])
+            });
+        Ok(Decoded::Classes(scores))
     }
 }
 

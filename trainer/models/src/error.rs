@@ -55,3 +55,28 @@ pub(crate) fn among(name: &'static str, value: usize, choices: &[usize]) -> Resu
     }
     Err(Error::Setting { name, expected: format!("one of {choices:?}"), actual: value.to_string() })
 }
+
+/// `what` is how the message calls `factor`.
+pub(crate) fn multiple_of(
+    name: &'static str,
+    value: usize,
+    factor: usize,
+    what: &str,
+) -> Result<()> {
+    if value.is_multiple_of(factor) {
+        return Ok(());
+    }
+    Err(Error::Setting {
+        name,
+        expected: format!("a multiple of {what}"),
+        actual: value.to_string(),
+    })
+}
+
+/// Refuses another value than the only one that railkit has.
+pub(crate) fn only<T: PartialEq + Display>(name: &'static str, value: T, only: T) -> Result<()> {
+    if value == only {
+        return Ok(());
+    }
+    Err(Error::Setting { name, expected: format!("{only} in railkit"), actual: value.to_string() })
+}

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use railkit_kernels::ops::Dims;
-use railkit_nn::onnx::Attribute::{Int, Ints};
-use railkit_nn::onnx::{Builder, Element};
+use railkit_nn::{Element, Tensor};
 use railkit_vision::{Normalization, Size};
 
-use crate::{Result, VisionTask};
+use crate::{Decoded, Result, VisionTask};
 
 /// What [`VisionTask::to_onnx`] puts around the network.
 #[derive(Clone, Debug)]
@@ -23,6 +22,12 @@ pub struct Export {
     pub clip: bool,
     /// The number of real classes, if the model has more outputs. The others' boxes score zero.
     pub classes: Option<usize>,
+    /// Whether the model has the interface of RT-DETR's and D-FINE's own exports. It then also takes
+    /// `orig_target_sizes`, each picture's width and height, and gives `labels`, `boxes` in that
+    /// picture's pixels, and `scores`.
+    pub takes_original_sizes: bool,
+    /// Whether deformable attention uses ONNX's `GridSample`, which some runtimes lack.
+    pub grid_sample: bool,
     /// Stored with the model.
     pub metadata: BTreeMap<String, String>,
 }
@@ -36,6 +41,8 @@ impl Export {
             decode: false,
             clip: false,
             classes: None,
+            takes_original_sizes: false,
+            grid_sample: true,
             metadata: BTreeMap::new(),
         }
     }
@@ -45,68 +52,77 @@ impl VisionTask {
     /// The bytes of an ONNX file, in `f32` and evaluation mode.
     pub fn to_onnx(
         &self,
-        Export { size, normalization, decode, clip, classes, metadata }: Export,
+        Export {
+            size,
+            normalization,
+            decode,
+            clip,
+            classes,
+            takes_original_sizes,
+            grid_sample,
+            metadata,
+        }: Export,
     ) -> Result<Vec<u8>> {
-        let (graph, dims) =
-            (Builder::default(), Dims::new(1, size.height as usize, size.width as usize, 3));
-        let mut images = graph.input("images", &[3, dims.h, dims.w]);
-        if let Some(Normalization { scale, shift }) = normalization {
-            let scaled = graph.node("Mul", &[&images, &graph.floats(&[3, 1, 1], &scale)], &[]);
-            images = graph.node("Add", &[&scaled, &graph.floats(&[3, 1, 1], &shift)], &[]);
-        }
-        let outputs = graph.network(self.network(), &images, dims)?;
-        if decode {
-            self.postprocessor.export(&graph, &outputs, size)?;
-            if clip {
-                clip_boxes(&graph, size);
+        let model = |images: &Tensor, network: &dyn Fn(&Tensor) -> Vec<Tensor>| {
+            let normalised = normalization.map(|Normalization { scale, shift }| {
+                images * images.constant(&[3], scale) + images.constant(&[3], shift)
+            });
+            let input = normalised.as_ref().unwrap_or(images);
+            let outputs =
+                if grid_sample { network(input) } else { input.without_grid_sample(network) };
+            if !decode {
+                return Ok(self.raw_outputs(outputs));
             }
-            if let Some((classes, labels)) = classes.zip(graph.output_value("labels")) {
-                let is_real = graph.node("Less", &[&labels, &graph.ints(&[classes as i64])], &[]);
-                keep_scores(&graph, &is_real);
-            }
-            return Ok(graph.finish(metadata));
-        }
-        for (index, output) in outputs.iter().enumerate() {
-            let given = self.architecture().output_names().get(index);
-            let name = given.map_or_else(|| format!("output{index}"), |&name| name.into());
-            match output.dims {
-                Dims { h: 1, w: 1, c, .. } if outputs.len() == 1 => {
-                    graph.output(
-                        &name,
-                        &graph.node("Flatten", &[&output.name], &[]),
-                        Element::Float,
-                        &[c],
-                    );
+            let named = match self.postprocessor.decode(&outputs, size)? {
+                Decoded::Classes(scores) => vec![("scores", scores)],
+                Decoded::Detections { mut boxes, mut scores, labels } => {
+                    if clip {
+                        (boxes, scores) = clipped(&boxes, &scores, size);
+                    }
+                    if let Some(classes) = classes {
+                        scores = labels.lt(classes as f32).where_cond(scores, 0.0);
+                    }
+                    let labels = ("labels", labels.cast(Element::Index));
+                    match takes_original_sizes {
+                        true => {
+                            vec![labels, ("boxes", in_originals(&boxes, size)), ("scores", scores)]
+                        }
+                        false => vec![("boxes", boxes), ("scores", scores), labels],
+                    }
                 }
-                Dims { h, w, c, .. } => {
-                    graph.output(&name, &output.name, Element::Float, &[c, h, w])
-                }
-            }
+            };
+            Ok(named.into_iter().map(|(name, output)| (name.into(), output)).collect())
+        };
+        let dims = Dims::new(1, size.height as usize, size.width as usize, 3);
+        Ok(self.network().to_onnx(dims, model, metadata)?)
+    }
+
+    fn raw_outputs(&self, mut outputs: Vec<Tensor>) -> Vec<(String, Tensor)> {
+        if let [logits] = &mut outputs[..]
+            && matches!(logits.shape(), [_, 1, 1, _])
+        {
+            *logits = logits.flatten(1, 3);
         }
-        Ok(graph.finish(metadata))
+        let names = self.architecture().output_names();
+        let name = |index| {
+            names.get(index).map_or_else(|| format!("output{index}"), |name: &&str| (*name).into())
+        };
+        (0..).map(name).zip(outputs).collect()
     }
 }
 
-/// Cuts a detector's `boxes` to the input after its own decoding, as prediction does.
-fn clip_boxes(graph: &Builder, size: Size) {
-    let Some(boxes) = graph.output_value("boxes") else { return };
-    let node = |operator, inputs: &[&str]| graph.node(operator, inputs, &[]);
-    let (width, height) = (size.width as f32, size.height as f32);
-    let (zero, far) =
-        (graph.floats(&[], &[0.0]), graph.floats(&[4], &[width, height, width, height]));
-    let boxes = node("Min", &[&node("Max", &[&boxes, &zero]), &far]);
-    graph.replace_output("boxes", &boxes);
-
-    let [near, far] = graph.node_with_results("Split", &[&boxes], &[("axis", Int(2))]);
-    let sides = node("Sub", &[&far, &near]);
-    let shorter = graph.node("ReduceMin", &[&sides], &[("axes", Ints(&[2])), ("keepdims", Int(0))]);
-    keep_scores(graph, &node("Greater", &[&shorter, &zero]));
+/// Stretches boxes from the input's pixels to those of each picture.
+fn in_originals(boxes: &Tensor, Size { width, height }: Size) -> Tensor {
+    let sizes = boxes.exported_input("orig_target_sizes", &[boxes.size(0), 2]);
+    let factors = sizes / boxes.constant(&[2], [width as f32, height as f32]);
+    boxes * Tensor::cat(&[&factors, &factors], 1).unsqueeze(1)
 }
 
-/// Sets the output `scores` to zero where `keep` is false.
-fn keep_scores(graph: &Builder, keep: &str) {
-    if let Some(scores) = graph.output_value("scores") {
-        let kept = graph.node("Where", &[keep, &scores, &graph.floats(&[], &[0.0])], &[]);
-        graph.replace_output("scores", &kept);
-    }
+/// Cuts boxes to the input, as prediction does. One that has no area left gets a score of zero.
+fn clipped(boxes: &Tensor, scores: &Tensor, Size { width, height }: Size) -> (Tensor, Tensor) {
+    let far = boxes.constant(&[4], [width, height, width, height].map(|side| side as f32));
+    let boxes = boxes.maximum(0.0).minimum(far);
+    let [near, far] = boxes.chunk(-1);
+    let has_area = (far - near).min(-1).gt(0.0);
+    (boxes, has_area.where_cond(scores, 0.0))
 }

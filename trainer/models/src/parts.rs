@@ -1,19 +1,24 @@
 //! The three exchangeable parts of a [`VisionTask`](crate::VisionTask).
 
 use railkit_collective::Collective;
-use railkit_kernels::{Span, SpanMut};
-use railkit_nn::graph::Operation;
-#[cfg(feature = "onnx")]
-use railkit_nn::onnx::{Builder, Maps};
-use railkit_nn::{Graph, Output, OutputGradient, Runner, Tensor};
-use railkit_vision::{Batch, Predictions, Size};
+use railkit_nn::{Graph, Tensor};
+use railkit_vision::{Batch, Size};
 
-use crate::{Pretrained, Result, Staging};
+use crate::{Pretrained, Result};
+
+/// The name of the [input](Tensor::input) with each image's height and width before its batch padded
+/// it, as `[images, 2]`. It is there only if an image was padded.
+pub const IMAGE_SIZES: &str = "image_sizes";
 
 /// A whole network, from RGB images to the outputs that a criterion and a postprocessor read.
 pub trait Architecture: Send + Sync {
     /// Defines the network.
     fn outputs(&self, images: &Tensor) -> Vec<Tensor>;
+
+    /// The [inputs](Tensor::input) beside the images that training takes from a batch's labels.
+    fn training_inputs(&self, _step: &TrainingStep) -> Result<Vec<TrainingInput>> {
+        Ok(Vec::new())
+    }
 
     /// What an exported model calls the outputs.
     fn output_names(&self) -> &[&str] {
@@ -31,55 +36,49 @@ pub trait Architecture: Send + Sync {
     /// By default they are those of the first output's last convolution or linear layer, and of any
     /// norm after it.
     fn class_tensors(&self, graph: &Graph) -> Vec<String> {
-        let (mut indices, mut next) = (Vec::new(), graph.outputs.first());
-        while let Some(node) = next.and_then(|&index| graph.nodes.get(index)) {
-            match node.operation {
-                Operation::Conv(conv) => {
-                    indices.extend([conv.weight].into_iter().chain(conv.bias));
-                    break;
-                }
-                Operation::Norm(norm) => {
-                    indices.extend([norm.weight, norm.bias, norm.mean, norm.variance])
-                }
-                _ => {}
-            }
-            next = node.inputs.first();
-        }
-        indices
-            .into_iter()
-            .filter_map(|index| Some(graph.tensors.get(index)?.name.clone()))
-            .collect()
+        graph.last_layer(0).into_iter().map(|tensor| tensor.name.clone()).collect()
+    }
+
+    /// Whether one of [those tensors](Self::class_tensors) has a further, last row for "no object".
+    fn has_background_row(&self, _tensor: &str) -> bool {
+        false
     }
 }
 
-/// What a [`Criterion`] works on.
+/// A name, a shape, and values in row-major order.
+pub type TrainingInput = (&'static str, Vec<usize>, Vec<f32>);
+
+/// What [`Architecture::training_inputs`] works from.
 #[non_exhaustive]
-pub struct Loss<'a> {
-    /// Runs the operations.
-    pub runner: &'a Runner,
-    /// The network's outputs. The criterion writes all their gradients.
-    pub outputs: Vec<OutputGradient<'a>>,
-    /// The images' labels and size.
+pub struct TrainingStep<'a> {
+    /// This rank's batch.
     pub batch: &'a Batch,
-    /// Device memory for labels and normalisers.
-    pub staging: &'a mut Staging,
-    /// One `f32` on the device that multiplies the gradients, but not the losses.
-    pub scale: Option<Span<'a>>,
-    /// The ranks, whose gradients and losses are averaged afterwards.
+    /// The other ranks. Each is in the same call.
     pub collective: &'a dyn Collective,
-    /// The result: one `f32` for each of [`Criterion::terms`].
-    pub terms: SpanMut<'a>,
+    /// `random(image, n)` is the image's random number `n`, from 0 up to 1. It depends on the seed
+    /// and the step, but not on the rank that the image went to.
+    pub random: &'a dyn Fn(usize, usize) -> f32,
 }
 
-/// A loss. It takes labels as the data set gives them, and builds its own targets.
-pub trait Criterion: Send {
-    /// The names of the figures that it reports. The first is the loss itself.
-    fn terms(&self) -> &'static [&'static str] {
-        &["loss"]
+impl<'a> TrainingStep<'a> {
+    /// The fields, in their order.
+    pub fn new(
+        batch: &'a Batch,
+        collective: &'a dyn Collective,
+        random: &'a dyn Fn(usize, usize) -> f32,
+    ) -> Self {
+        Self { batch, collective, random }
     }
+}
 
-    /// Computes the figures and the outputs' gradients.
-    fn compute(&self, loss: Loss<'_>) -> Result<()>;
+/// The figures that a [`Criterion`] reports, each one number. The first is the loss itself.
+pub type LossTerms = Vec<(String, Tensor)>;
+
+/// A loss, as a function of tensors. It takes labels as the data set gives them, and makes its own
+/// [constants](Tensor::constant) of them. The engine works out the gradients.
+pub trait Criterion: Send {
+    /// The loss of this rank's batch. The ranks' losses and gradients are averaged afterwards.
+    fn loss(&self, outputs: &[Tensor], batch: &Batch) -> Result<LossTerms>;
 
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()> {
@@ -87,24 +86,27 @@ pub trait Criterion: Send {
     }
 }
 
-/// Turns a network's outputs into detections or class scores.
-pub trait Postprocessor: Send {
-    /// The predictions for a batch of images of `size`; boxes are in its pixels.
-    fn decode(
-        &self,
-        runner: &Runner,
-        outputs: &[Output],
-        size: Size,
-        staging: &mut Staging,
-    ) -> Result<Predictions>;
+/// What a [`Postprocessor`] makes of a network's outputs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Decoded {
+    /// The same number of rows for each image. A row with a score of zero is no detection.
+    Detections {
+        /// `[images, rows, 4]`: left, top, right and bottom in the input's pixels.
+        boxes: Tensor,
+        /// `[images, rows]`.
+        scores: Tensor,
+        /// `[images, rows]`: the class indices.
+        labels: Tensor,
+    },
+    /// `[images, classes]`: the probabilities.
+    Classes(Tensor),
+}
 
-    /// Adds the same decoding, and its outputs, to an ONNX graph.
-    #[cfg(feature = "onnx")]
-    fn export(&self, _graph: &Builder, _outputs: &[Maps], _size: Size) -> Result<()> {
-        Err(crate::Error::Mismatch(
-            "the postprocessor has no ONNX form: export the raw network".into(),
-        ))
-    }
+/// Turns a network's outputs into detections or class scores, for prediction and for export alike.
+pub trait Postprocessor: Send {
+    /// Decodes the outputs for a batch of images of `size`.
+    fn decode(&self, outputs: &[Tensor], size: Size) -> Result<Decoded>;
 
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()> {

@@ -2,23 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use railkit_checkpoint::{Tensor, Weights};
+use railkit_checkpoint::{DType, Tensor, Weights};
+use railkit_nn::Element;
+use railkit_nn::graph::{Declaration, Role};
 
 use crate::{Error, Result, VisionTask};
 
 impl VisionTask {
-    /// The shape of each tensor, by name.
+    /// The shape of each tensor that a weights file must give, by name.
     pub fn tensor_shapes(&self) -> BTreeMap<String, Vec<usize>> {
-        let tensors = self.network.tensors().iter();
+        let tensors = self.network.tensors().iter().filter(|it| it.role != Role::Constant);
         tensors.map(|tensor| (tensor.name.clone(), tensor.shape.clone())).collect()
     }
 
-    /// Copies the tensors to the host, as `f32`.
+    /// Whether `name` is saved, but follows from the model's settings and so is never loaded.
+    pub fn is_constant(&self, name: &str) -> bool {
+        self.network.tensors().iter().any(|it| it.role == Role::Constant && it.name == name)
+    }
+
+    /// Copies the tensors to the host, in PyTorch's types.
     pub fn state_dict(&self) -> Result<Weights> {
         let mut weights = Weights::default();
         for tensor in self.network.read() {
             let (tensor, values) = tensor?;
-            weights.tensors.insert(tensor.name.clone(), Tensor::from_f32(&tensor.shape, &values)?);
+            let stored = Tensor::from_f32(&tensor.shape, &values)?.narrowed(stored_type(tensor))?;
+            weights.tensors.insert(tensor.name.clone(), stored);
         }
         Ok(weights)
     }
@@ -33,27 +41,27 @@ impl VisionTask {
                 // Frameworks disagree on whether a scalar has the shape [] or [1].
                 Some(own) if own == given || (own.is_empty() && given == [1]) => continue,
                 Some(own) => format!("`{name}` is {given:?}, but the model has {own:?}"),
+                None if self.is_constant(name) => continue,
                 None => format!("`{name}` is not in the model"),
             };
             return Err(Error::Mismatch(fault));
         }
         let device = self.network.device().clone();
         for own in self.network.lend()? {
-            if let Some(tensor) = weights.tensors.get(&own.declaration.name) {
-                device.copy(&channels_last(tensor)?[..], own.values)?;
+            if let Some(tensor) = weights.tensors.get(&own.declaration.name)
+                && own.declaration.role != Role::Constant
+            {
+                device.copy(&own.declaration.to_memory_order(tensor.to_f32()?)[..], own.values)?;
             }
         }
         Ok(())
     }
 }
 
-/// The values in the order in which the network keeps them.
-fn channels_last(tensor: &Tensor) -> Result<Vec<f32>> {
-    let values = tensor.to_f32()?;
-    let &[_, channels, height, width] = tensor.shape() else { return Ok(values) };
-    let (area, mut memory) = (height * width, Vec::with_capacity(values.len()));
-    for filter in values.chunks_exact((channels * area).max(1)) {
-        (0..area).for_each(|cell| memory.extend(filter[cell..].iter().step_by(area)));
+pub(crate) fn stored_type(tensor: &Declaration) -> DType {
+    match tensor.stored_as {
+        Element::Bool => DType::Bool,
+        Element::Index => DType::I64,
+        _ => DType::F32,
     }
-    Ok(memory)
 }

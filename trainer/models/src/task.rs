@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use railkit_collective::{BoxError, Collective, SingleProcess};
-use railkit_kernels::ops::Dims;
+use railkit_kernels::ops::{Convert, Dims};
 use railkit_kernels::{Buffer, DType, Device, Span, SpanMut};
-use railkit_nn::{Input, Mode, Network, Precision, Profile};
-use railkit_vision::{Batch, Pixels, Predictions};
+use railkit_nn::{Element, Feed, Input, Mode, Network, Precision, Profile};
+use railkit_vision::{BBox, Batch, Detection, Pixels, Predictions};
 
-use crate::{Architecture, Criterion, Error, Loss, Postprocessor, Result, Staging};
+use crate::{
+    Architecture, Criterion, Decoded, Error, IMAGE_SIZES, Postprocessor, Result, TrainingStep,
+};
 
 /// The input on which an architecture is traced to find its tensors.
 pub(crate) const EXAMPLE: Dims = Dims::new(1, 256, 256, 3);
@@ -21,7 +23,7 @@ pub struct Runtime {
     pub device: Device,
     /// The type of activations.
     pub precision: Precision,
-    /// Decides the first weights.
+    /// Decides the first weights, and dropout.
     pub seed: u64,
     /// Whether norms use the statistics of all ranks' images.
     pub sync_bn: bool,
@@ -46,7 +48,8 @@ pub struct VisionTask {
     pub(crate) postprocessor: Box<dyn Postprocessor>,
     pub(crate) network: Network,
     sync_bn: bool,
-    staging: Staging,
+    seed: u64,
+    /// The last loss's terms.
     pub(crate) terms: Buffer,
 }
 
@@ -55,6 +58,8 @@ pub(crate) struct Backward<'a> {
     pub collective: &'a dyn Collective,
     pub loss_scale: Option<Span<'a>>,
     pub accumulates: bool,
+    /// The batch's index within its run.
+    pub batch_index: u64,
     pub gradient_ready: &'a dyn Fn(usize, Span<'_>) -> Result<(), BoxError>,
 }
 
@@ -67,9 +72,8 @@ impl VisionTask {
         runtime: &Runtime,
     ) -> Result<Self> {
         criterion.check()?;
-        let terms = runtime.device.zeros(DType::F32, criterion.terms().len())?;
         let task = Self::for_inference(architecture, postprocessor, runtime)?;
-        Ok(Self { criterion: Some(criterion), terms, ..task })
+        Ok(Self { criterion: Some(criterion), ..task })
     }
 
     /// As [`Self::new`], without a criterion: it predicts and exports, but cannot be trained.
@@ -84,8 +88,8 @@ impl VisionTask {
         let mut network =
             Network::new(device, EXAMPLE, seed, move |images| definition.outputs(images))?;
         network.set_precision(precision);
-        let (staging, terms) = (Staging::new(device)?, device.zeros(DType::F32, 1)?);
-        Ok(Self { architecture, criterion: None, postprocessor, network, sync_bn, staging, terms })
+        let terms = device.zeros(DType::F32, 1)?;
+        Ok(Self { architecture, criterion: None, postprocessor, network, sync_bn, seed, terms })
     }
 
     /// The network's definition.
@@ -110,18 +114,46 @@ impl VisionTask {
 
     /// Predicts with the norms' running statistics. Boxes are in the batch's pixels.
     pub fn predict(&mut self, batch: &Batch) -> Result<Predictions> {
-        let pass = self.network.forward(dims(batch), input(batch), Mode::Evaluation)?;
-        let (runner, outputs) = pass.outputs();
-        self.postprocessor.decode(runner, &outputs, batch.size, &mut self.staging)
+        let trace = self.network.trace(feed(batch), Mode::Evaluation)?;
+        let results = match self.postprocessor.decode(trace.outputs(), batch.size)? {
+            Decoded::Classes(scores) => vec![scores],
+            Decoded::Detections { boxes, scores, labels } => vec![scores, boxes, labels],
+        };
+        let (images, rows) = (batch.len(), results[0].shape().last().copied().unwrap_or(0));
+        let expected = [&[images, rows][..], &[images, rows, 4], &[images, rows]];
+        if let Some((result, shape)) =
+            results.iter().zip(expected).find(|(it, shape)| it.shape() != *shape)
+        {
+            let given = result.shape();
+            return Err(Error::Mismatch(format!(
+                "the postprocessor gives {given:?} in place of {shape:?}"
+            )));
+        }
+        let values = self.network.run(trace, &results)?.read()?;
+        let of_image = (0..images).map(|image| image * rows..(image + 1) * rows);
+        let [scores, boxes, labels] = &values[..] else {
+            return Ok(Predictions::Classes(
+                of_image.map(|rows| values[0][rows].to_vec()).collect(),
+            ));
+        };
+        let detection = |row: usize| {
+            let [x0, y0, x1, y1] = boxes.as_chunks().0[row];
+            let bbox = BBox::new(x0, y0, x1, y1);
+            (scores[row] > 0.0).then(|| Detection::new(bbox, labels[row] as usize, scores[row]))
+        };
+        Ok(Predictions::Detections(
+            of_image.map(|rows| rows.filter_map(detection).collect()).collect(),
+        ))
     }
 
     /// One forward and backward pass outside a trainer, which leaves the gradients with the network.
-    /// Returns the values of [`Criterion::terms`], on the device.
+    /// Returns the values of the [loss's terms](Criterion::loss), on the device.
     pub fn gradients(&mut self, batch: &Batch) -> Result<Span<'_>> {
         let backward = Backward {
             collective: &SingleProcess::default(),
             loss_scale: None,
             accumulates: false,
+            batch_index: 0,
             gradient_ready: &|_, _| Ok(()),
         };
         self.differentiate(batch, backward)?;
@@ -138,34 +170,84 @@ impl VisionTask {
         self.network.take_profile()
     }
 
-    pub(crate) fn differentiate(&mut self, batch: &Batch, backward: Backward) -> Result<()> {
-        let Backward { collective, loss_scale: scale, accumulates, gradient_ready } = backward;
+    /// Returns the names of the loss's terms, whose values it leaves in `terms`.
+    pub(crate) fn differentiate(
+        &mut self,
+        batch: &Batch,
+        backward: Backward,
+    ) -> Result<Vec<String>> {
+        let Backward { collective, loss_scale, accumulates, batch_index, gradient_ready } =
+            backward;
         let Some(criterion) = &self.criterion else {
             return Err(Error::Mismatch("the model was built without a criterion".into()));
         };
-        let reduce = |sums: SpanMut| collective.all_reduce(sums);
-        let synchronised = self.sync_bn && collective.ranks().world_size > 1;
-        let mode = if synchronised { Mode::Synchronised(&reduce) } else { Mode::Training };
+        let all_reduce = |sums: SpanMut| collective.all_reduce(sums);
+        // An image's key depends neither on its rank nor on its place in the batch.
+        let key = |index: usize| {
+            [batch_index, index as u64]
+                .into_iter()
+                .fold(mix(self.seed), |key, part| mix(key ^ part))
+        };
+        let keys = Vec::from_iter(batch.images.iter().map(|image| key(image.index)));
+        let random = |image: usize, n: usize| {
+            (mix(keys[image] ^ mix(n as u64)) >> 40) as f32 / (1 << 24) as f32
+        };
+        let inputs = self.architecture.training_inputs(&TrainingStep {
+            batch,
+            collective,
+            random: &random,
+        })?;
+        let feed = (inputs.into_iter())
+            .fold(feed(batch), |feed, (name, shape, values)| feed.with_input(name, &shape, values))
+            .with_random_keys(keys)
+            .with_loss_scale(loss_scale)
+            .with_ranks(collective.ranks().world_size, &all_reduce)
+            .with_synchronised_norms(self.sync_bn);
+        let trace = self.network.trace(feed, Mode::Training)?;
+        let (names, terms): (Vec<_>, Vec<_>) =
+            criterion.loss(trace.outputs(), batch)?.into_iter().unzip();
+        let terms: Vec<_> =
+            terms.iter().map(|term| term.cast(Element::Float).reshape(&[])).collect();
 
-        let mut pass = self.network.forward(dims(batch), input(batch), mode)?;
-        let (runner, outputs) = pass.seed()?;
-        let (staging, terms) = (&mut self.staging, self.terms.span_mut());
-        criterion.compute(Loss { runner, outputs, batch, staging, scale, collective, terms })?;
-        Ok(pass.backward(accumulates, &mut |index, gradient| gradient_ready(index, gradient))?)
-    }
-}
-
-fn dims(batch: &Batch) -> Dims {
-    Dims::new(batch.len(), batch.size.height as usize, batch.size.width as usize, 3)
-}
-
-fn input(batch: &Batch) -> Input<'_> {
-    match &batch.pixels {
-        Pixels::U8(bytes, by) => {
-            Input::Pixels { bytes: bytes[..].into(), scale: by.scale, shift: by.shift }
+        let device = self.network.device().clone();
+        if self.terms.len() != terms.len() {
+            self.terms = device.zeros(DType::F32, terms.len())?;
         }
-        Pixels::F32(values) => Input::Values(values[..].into()),
+        let pass = self.network.run(trace, &terms)?;
+        for (at, term) in pass.outputs()?.into_iter().enumerate() {
+            let output = self.terms.span_mut().slice(at..at + 1)?;
+            device.run(Convert { input: term.values, output, accumulate: false })?;
+        }
+        pass.backward(accumulates, &mut |index, gradient| gradient_ready(index, gradient))?;
+        Ok(names)
     }
+}
+
+/// SplitMix64's step, in which every bit of the input reaches every bit of the output.
+fn mix(bits: u64) -> u64 {
+    let bits = bits.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+fn feed(batch: &Batch) -> Feed<'_> {
+    let dims = Dims::new(batch.len(), batch.size.height as usize, batch.size.width as usize, 3);
+    let feed = Feed::new(
+        dims,
+        match &batch.pixels {
+            Pixels::U8(bytes, by) => {
+                Input::Pixels { bytes: bytes[..].into(), scale: by.scale, shift: by.shift }
+            }
+            Pixels::F32(values) => Input::Values(values[..].into()),
+        },
+    );
+    if batch.unpadded_sizes.iter().all(|&size| size == batch.size) {
+        return feed;
+    }
+    let sides =
+        batch.unpadded_sizes.iter().flat_map(|size| [size.height as f32, size.width as f32]);
+    feed.with_input(IMAGE_SIZES, &[batch.len(), 2], sides.collect())
 }
 
 impl std::fmt::Debug for VisionTask {

@@ -6,6 +6,7 @@ use railkit_trainer::{BoxError, Model, Parameter, Role, Step, Task};
 use railkit_vision::Batch;
 
 use crate::VisionTask;
+use crate::state_dict::stored_type;
 use crate::task::Backward;
 
 impl Model for VisionTask {
@@ -20,10 +21,12 @@ impl Model for VisionTask {
                 graph::Role::Trained => Role::Trained,
                 graph::Role::Frozen => Role::Frozen,
                 graph::Role::Statistic | graph::Role::Counter => Role::Statistic,
+                graph::Role::Constant => Role::Constant,
             };
             Parameter::new(&tensor.name, &tensor.shape, parameter.values)
                 .with_gradient(parameter.gradient)
                 .with_role(role)
+                .stored_as(stored_type(tensor))
                 .with_memory_order(tensor.memory_order())
         });
         borrower(&mut parameters.collect::<Vec<_>>());
@@ -43,11 +46,10 @@ impl Task for VisionTask {
             collective: step.collective(),
             loss_scale: step.loss_scale(),
             accumulates: step.accumulates(),
+            batch_index: step.batch(),
             gradient_ready: &|index, gradient| Ok(step.gradient_ready(index, gradient)?),
         };
-        self.differentiate(&batch, backward)?;
-        let names = self.criterion.iter().flat_map(|criterion| criterion.terms());
-        for (index, name) in names.enumerate() {
+        for (index, name) in self.differentiate(&batch, backward)?.iter().enumerate() {
             step.record(name, self.terms.span().slice(index..index + 1)?)?;
         }
         Ok(())

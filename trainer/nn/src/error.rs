@@ -16,18 +16,23 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
-    /// The definition declared other tensors than it did when the network was made.
-    #[error("the network's tensors must be the same for every input, but differ for one of {0}")]
-    Unstable(railkit_kernels::ops::Dims),
+    /// The definition declared a tensor that it did not when the network was made.
+    #[error(
+        "the network's tensors must be the same for every input, but `{0}` is new or has another shape"
+    )]
+    Unstable(String),
     /// A norm in training mode was given one value for each channel.
     #[error(
         "a batch norm gets one value for each channel, from which it can learn nothing: use a batch \
          of more than one image, or a larger input"
     )]
     SingleValue,
-    /// The methods of a pass were called out of order.
-    #[error("a backward pass needs a forward pass in training mode, and then one call of `seed`")]
-    Order,
+    /// There is nothing to differentiate.
+    #[error("a backward pass needs training mode, and a first result that is one number: the loss")]
+    NoLoss,
+    /// The definition has no ONNX form.
+    #[error("the model cannot be exported: {0}")]
+    Export(String),
     /// An operation failed.
     #[error(transparent)]
     Kernel(#[from] railkit_kernels::Error),

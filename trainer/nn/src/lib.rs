@@ -1,29 +1,26 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+// Each module uses only those before it.
 mod error;
-mod footprint;
+
 pub mod graph;
-mod init;
-mod layers;
-mod network;
+
 #[cfg(feature = "onnx")]
 pub mod onnx;
-mod pass;
+mod program;
+
+mod ops;
+
 mod plan;
-mod pool;
-mod profile;
-mod store;
-mod tensor;
+
+mod run;
 
 pub use error::{BoxError, Error, Result};
-pub use graph::Graph;
-pub use init::Init;
-pub use layers::{Conv, Freeze, Norm};
-pub use network::{Network, Precision};
-pub use pass::{Input, Mode, Output, OutputGradient, Pass};
-pub use profile::{Profile, Runner, Timing};
-pub use store::ParameterMut;
-pub use tensor::Tensor;
-
+pub use graph::{
+    Conv, Element, Feed, Freeze, Graph, Init, Input, Linear, Mode, Norm, Tensor, Trace,
+};
+pub use ops::Operand;
+pub use program::{ParameterMut, Precision, Profile, Timing};
 pub use railkit_kernels as kernels;
+pub use run::{Network, Output, Pass};

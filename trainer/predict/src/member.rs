@@ -81,16 +81,7 @@ impl Member {
 
     fn run(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         // A pass keeps nothing of the one before, so a panic in that one has broken nothing.
-        let pass = || {
-            predict_stacked(&mut self.task.lock().unwrap_or_else(PoisonError::into_inner), batch)
-        };
-        if rayon::current_thread_index().is_none() {
-            return pass();
-        }
-        // While one of rayon's threads waits for the kernels, it takes on its pool's other jobs. One
-        // that predicts would then wait for the lock that its own thread holds.
-        std::thread::scope(|scope| scope.spawn(pass).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        predict_stacked(&mut self.task.lock().unwrap_or_else(PoisonError::into_inner), batch)
     }
 
     /// A model may have more outputs than its data had classes. Those are left out.

@@ -22,11 +22,14 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The weights files of `source`: a file, a run folder or a folder of folds. A URL or a name
-    /// on the hub comes back as it is, and is fetched when the model is opened.
+    /// The weights files of `source`: a file, a run folder or a folder of folds. A URL, a name
+    /// on the hub or a folder in its layout comes back as it is, to be opened as one model.
     pub fn files(&self, source: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
         let source = source.as_ref();
-        if source.is_file() || source.to_str().is_some_and(railkit_hub::is_remote) {
+        let has_hub_layout =
+            source.join("config.json").is_file() && !source.join("config.yaml").exists();
+        if source.is_file() || has_hub_layout || source.to_str().is_some_and(railkit_hub::is_remote)
+        {
             return Ok(vec![source.to_owned()]);
         }
         if !source.is_dir() {

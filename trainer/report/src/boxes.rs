@@ -70,7 +70,9 @@ impl<'a> BoxSection<'a> {
         Self {
             threshold,
             suggested: scores.suggested.map(precision_and_recall),
-            classes: scores.classes.iter().map(ClassRow::new).collect(),
+            classes: (scores.classes.iter().filter(|class| !class.category.is_placeholder()))
+                .map(ClassRow::new)
+                .collect(),
             galleries: chosen.into_iter().map(gallery).collect(),
         }
     }

@@ -22,8 +22,9 @@ pub(crate) struct Optimizer {
     slots: Vec<Slot>,
     steps: Buffer,
     status: Buffer,
-    /// The step count at which the average was started, where its warm-up begins.
-    average_start: u64,
+    /// The step count at which the average was started, where its warm-up begins. It is negative if
+    /// the average comes from a run that had taken more steps.
+    average_start: i64,
 }
 
 struct Slot {
@@ -55,7 +56,8 @@ impl Optimizer {
             let zeros = || device.zeros(DType::F32, layout.elements());
             let moments = group.map_or(0, |g| settings.moments(&groups[g]));
             let is_statistic = layout.role == Role::Statistic;
-            let is_averaged = run.ema.is_some() && (is_statistic || group.is_some());
+            let changes = (is_statistic || group.is_some()) && layout.stored_as.is_float();
+            let is_averaged = run.ema.is_some() && changes;
             Ok(Slot {
                 group,
                 moments: (0..moments).map(|_| zeros()).collect::<Result<_, _>>()?,
@@ -155,7 +157,7 @@ impl Optimizer {
             backoff_factor: scaler.backoff_factor,
             growth_interval: scaler.growth_interval,
         });
-        let average_updates = (step + 1).saturating_sub(self.average_start);
+        let average_updates = (step + 1).saturating_add_signed(self.average_start.saturating_neg());
         update.average_decay = self.run.ema.map_or(0.0, |ema| ema.decay_at(average_updates));
         Ok(self.device.run(update)?)
     }

@@ -125,6 +125,7 @@ impl OptimizerSettings {
             .replace(", name: None", "")
             .replace(", amsgrad: None", "");
         let schedule = format!("{:?}", self.schedule)
+            .replace(", quadratic: false", "")
             .replace("leading: true", "lead: 1")
             .replace("leading: false", "lead: 0");
         let mut described = serde_json::json!({

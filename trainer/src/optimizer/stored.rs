@@ -4,7 +4,7 @@ use railkit_checkpoint::{Tensor, Weights};
 use railkit_kernels::ops::UpdateStatus;
 
 use super::Optimizer;
-use crate::state::weights::snapshot;
+use crate::weights::snapshot;
 use crate::{Layout, Result};
 
 const LOSS_SCALE: &str = "scaler.scale";
@@ -36,7 +36,7 @@ impl Optimizer {
             add(GROWTH_TRACKER.into(), Tensor::from_i64([], &[status.growth_tracker.into()])?);
         }
         if self.run.ema.is_some() {
-            add(AVERAGE_START.into(), Tensor::from_i64([], &[self.average_start as i64])?);
+            add(AVERAGE_START.into(), Tensor::from_i64([], &[self.average_start])?);
         }
         Ok(state)
     }
@@ -97,7 +97,17 @@ impl Optimizer {
             self.device.copy(&status.to_array()[..], &mut self.status)?;
         }
         let start = state.tensors.get(AVERAGE_START).map(Tensor::to_i64).transpose()?;
-        self.average_start = start.and_then(|start| Some(*start.first()? as u64)).unwrap_or(step);
+        self.average_start = start.and_then(|start| start.first().copied()).unwrap_or(step as i64);
         Ok(())
+    }
+
+    /// Takes the average's start as so many steps later, for a state that was saved so long ago.
+    pub fn delay_average(&mut self, steps: i64) {
+        self.average_start = self.average_start.saturating_add(steps);
+    }
+
+    /// The indices of the trained tensors, group by group.
+    pub fn groups(&self) -> impl Iterator<Item = &[usize]> {
+        self.groups.iter().map(|group| &group.parameters[..])
     }
 }

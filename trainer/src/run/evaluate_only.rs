@@ -4,7 +4,8 @@ use super::ranks::{broadcast, check_agreement, ending_all_ranks};
 use super::{Observers, Setup, Split};
 use crate::gather::{all_succeed, gather};
 use crate::log::LogOffset;
-use crate::state::{Position, weights};
+use crate::state::Position;
+use crate::weights;
 use crate::{Ending, Error, Model, Outcome, Result, import_weights};
 
 impl<'a, T: Model + ?Sized> Setup<'a, T> {
@@ -16,11 +17,15 @@ impl<'a, T: Model + ?Sized> Setup<'a, T> {
                 return Err(Error::NothingToEvaluate);
             }
             let layouts = weights::layouts(task)?;
+            let mut saved =
+                self.folder.imported.take().map(|state| state.best_weights()).transpose()?;
             if let Some(resumed) = self.folder.resumed.take() {
-                let saved = resumed.ema.unwrap_or(resumed.model);
+                position = resumed.state.position();
+                saved = resumed.now.ema.or(Some(resumed.now.model));
+            }
+            if let Some(saved) = saved {
                 weights::check_fit(&layouts, &saved, true)?;
                 import_weights(task, &saved)?;
-                position = resumed.state.position();
             }
             Ok((layouts, Observers::new(self.hooks, &self.folder, LogOffset::END)?))
         };

@@ -11,6 +11,7 @@ mod saving;
 mod setup;
 mod signals;
 mod splits;
+mod stages;
 mod start;
 mod validation;
 mod wandb;
@@ -26,8 +27,8 @@ pub(crate) use self::splits::Split;
 use crate::gather::gather;
 use crate::log::PendingMetrics;
 use crate::optimizer::{Buckets, Optimizer};
-use crate::state::weights::borrow;
-use crate::state::{CheckpointWriter, RunState};
+use crate::state::{CheckpointWriter, RunState, Snapshot};
+use crate::weights::borrow;
 use crate::{
     Batches, Ending, Error, Event, Layout, Meter, Outcome, Progress, Result, Row, RunFolder,
     Settings, Step, Task, TrainData,
@@ -49,6 +50,8 @@ pub(crate) struct Run<'a, 't, T: ?Sized> {
     pub best_rows: Vec<Row>,
     /// Whether the checkpoint's scores come from another validation than this run's.
     pub validation_changed: bool,
+    /// The first stage's best state, on rank 0 of a run with two stages.
+    pub first_stage: Option<Snapshot>,
     pub warmup_steps: u64,
     pub observers: Observers<'a>,
     pub step_seconds: Meter,
@@ -75,6 +78,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
             data.batches_from(first).map_err(|source| Error::Data { batch: first, source })?;
 
         let ending = loop {
+            self.return_to_first_stage_if_due()?;
             let started = Instant::now();
             self.take_step(&mut batches)?;
 
@@ -103,6 +107,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
                 || (ends_epoch && epochs.is_multiple_of(self.settings.eval_freq))
             {
                 score = self.validate()?;
+                score.iter().try_for_each(|&score| self.judge_stage(score))?;
                 saves |= score.is_some() && self.settings.keep_best > 0;
             }
             if ends_epoch {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::splits::Split;
 use crate::difference::differences;
 use crate::gather::gather;
-use crate::state::weights::borrow;
+use crate::weights::borrow;
 use crate::{Collective, Error, Layout, Model, Result, Role};
 
 /// Fails on every rank unless all have the same job, tensors and splits.

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Run;
-use crate::state::{MODEL_BEST, MODEL_LAST, Position};
+use crate::state::{MODEL_BEST, MODEL_LAST, Position, Snapshot};
 use crate::{DETAILS, Ending, IMPORTANT, Metadata, Outcome, Result, Task, export_weights};
 
 impl<T: Task + ?Sized> Run<'_, '_, T> {
@@ -13,12 +13,13 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         if let Some(writer) = &mut self.writer {
             self.state.log_offset = self.observers.sync_log()?;
             let position = self.state.position();
-            let mut model = writer.label(export_weights(self.task)?, position);
-            let ema = self.optimizer.averages(&self.layouts, &model)?;
+            let Snapshot { model, ema, optimizer } =
+                Snapshot::take(self.task, &self.layouts, &self.optimizer)?;
+            let mut model = writer.label(model, position);
             let mut ema = ema.map(|ema| writer.label(ema, position));
             ema.as_mut().unwrap_or(&mut model).metadata.extend(self.state.present_metadata());
-            let optimizer = self.optimizer.state(&self.layouts)?;
-            writer.save(self.state.clone().into_checkpoint(model, ema, optimizer, score))?;
+            let (now, first_stage) = (Snapshot { model, ema, optimizer }, self.first_stage.clone());
+            writer.save(self.state.clone().into_checkpoint(now, first_stage, score))?;
             tracing::info!(target: DETAILS, "saving the checkpoint of step {}", self.state.step);
         }
         self.last_save = Instant::now();

@@ -9,11 +9,11 @@ use super::{Observers, Run, Setup, THROUGHPUT_WINDOW, wandb};
 use crate::gather::{all_succeed, gather};
 use crate::log::{PendingMetrics, log_arguments};
 use crate::optimizer::{Buckets, Optimizer};
-use crate::state::weights::{self, borrow};
 use crate::state::{CheckpointWriter, RunSpec, RunState, holds_run};
+use crate::weights::{self, borrow};
 use crate::{
     Error, IMPORTANT, Layout, Meter, Model, OptimizerSettings, Result, Role, RunFolder, Task,
-    Timeline, TrainData, import_weights,
+    Timeline, TrainData,
 };
 
 impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
@@ -65,6 +65,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         let changed = folder.resumed.as_ref().map(|r| r.state.job.validation != job.validation);
         let validation_changed = gather(collective, &changed)?[0] == Some(true);
         let is_fresh = folder.resumption().is_none();
+        let first_stage = folder.resumed.as_mut().and_then(|resumed| resumed.first_stage.take());
         let state = restore(&mut folder, task, &layouts, &mut optimizer, job);
         let mut state = all_succeed(collective, state)?;
         if ranks.world_size > 1 {
@@ -92,6 +93,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
                 best_rows: Vec::new(),
                 warmup_steps: optimizer_settings.schedule.warmup_steps(timeline.steps_per_epoch()),
                 validation_changed,
+                first_stage,
                 task,
                 settings,
                 splits,
@@ -113,17 +115,20 @@ fn restore<M: Model + ?Sized>(
     optimizer: &mut Optimizer,
     job: RunSpec,
 ) -> Result<RunState> {
-    let Some(resumed) = folder.resumed.take() else {
+    let (state, path) = if let Some(mut resumed) = folder.resumed.take() {
+        resumed.state.continue_as(job)?;
+        resumed.now.restore(model, layouts, optimizer, resumed.state.step)?;
+        (resumed.state, resumed.path)
+    } else if let Some(imported) = folder.imported.take() {
+        let mut state = RunState::new(job);
+        state.step = imported.restore(model, layouts, optimizer, &state.job.timeline)?;
+        state.totals.steps = state.step;
+        (state, imported.path().to_owned())
+    } else {
         borrow(model, layouts, |parameters| optimizer.start_averages(parameters))?;
         return Ok(RunState::new(job));
     };
-    let mut state = resumed.state;
-    state.continue_as(job)?;
-    weights::check_fit(layouts, &resumed.model, true)?;
-    import_weights(model, &resumed.model)?;
-    borrow(model, layouts, |parameters| optimizer.start_averages(parameters))?;
-    optimizer.restore(layouts, &resumed.optimizer, resumed.ema.as_ref(), state.step)?;
-    let (step, steps, path) = (state.step, state.job.timeline.steps(), resumed.path.display());
+    let (step, steps, path) = (state.step, state.job.timeline.steps(), path.display());
     tracing::info!(target: IMPORTANT, "resuming after step {step} of {steps}, from {path}");
     Ok(state)
 }

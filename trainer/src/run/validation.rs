@@ -2,8 +2,8 @@
 
 use super::Run;
 use super::ranks::broadcast;
-use crate::state::weights::borrow;
 use crate::state::{MODEL_BEST, Position};
+use crate::weights::borrow;
 use crate::{Metadata, Result, Role, Row, Task};
 
 impl<T: Task + ?Sized> Run<'_, '_, T> {

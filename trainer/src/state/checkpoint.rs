@@ -6,15 +6,14 @@ use railkit_checkpoint::{State, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Snapshot;
 use super::selection::Selection;
 use crate::difference::{differences, indented};
 use crate::log::{LogOffset, Totals};
 use crate::{Error, IMPORTANT, Metadata, Result, Row, Timeline};
 
-/// The files of a checkpoint.
-pub(crate) const MODEL: &str = "model";
-pub(crate) const EMA: &str = "ema";
-const OPTIMIZER: &str = "optimizer";
+/// What the files of the first stage's best state start with.
+const FIRST_STAGE: &str = "first_stage_";
 /// The key of the [`RunState`] in the optimiser file's metadata.
 const RUN_STATE: &str = "run";
 
@@ -34,6 +33,19 @@ pub(crate) struct RunState {
     pub evaluators_metadata: Metadata,
     #[serde(rename = "journal")]
     pub log_offset: LogOffset,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stages: Option<Stages>,
+}
+
+/// Where a run of two stages stands, once its first has been evaluated.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Stages {
+    /// The step of the first stage's best state.
+    pub best_step: u64,
+    /// The score that the next evaluation must beat. Any will do after a return to that state.
+    pub to_beat: Option<f64>,
+    /// Whether the next step starts from that state.
+    pub returns: bool,
 }
 
 /// The optimiser steps taken, and the epoch of the latest.
@@ -71,7 +83,16 @@ pub(crate) struct RunSpec {
 impl RunState {
     pub fn new(job: RunSpec) -> Self {
         let (totals, selection, evaluations, evaluators_metadata, log_offset) = Default::default();
-        Self { job, step: 0, totals, selection, evaluations, evaluators_metadata, log_offset }
+        Self {
+            job,
+            step: 0,
+            totals,
+            selection,
+            evaluations,
+            evaluators_metadata,
+            log_offset,
+            stages: None,
+        }
     }
 
     pub fn position(&self) -> Position {
@@ -132,16 +153,14 @@ impl RunState {
 
     pub fn into_checkpoint(
         self,
-        model: Weights,
-        ema: Option<Weights>,
-        mut optimizer: Weights,
+        mut now: Snapshot,
+        first_stage: Option<Snapshot>,
         metric: Option<f64>,
     ) -> State {
         let text = serde_json::to_string(&self).expect("the state has only text keys");
-        optimizer.metadata.insert(RUN_STATE.to_owned(), text);
-        let files = [(MODEL, Some(model)), (EMA, ema), (OPTIMIZER, Some(optimizer))];
-        let files = files.into_iter().filter_map(|(name, file)| Some((name.to_owned(), file?)));
-        State { step: self.step, metric, files: files.collect() }
+        now.optimizer.metadata.insert(RUN_STATE.to_owned(), text);
+        let kept = first_stage.into_iter().flat_map(|best| best.into_files(FIRST_STAGE));
+        State { step: self.step, metric, files: now.into_files("").chain(kept).collect() }
     }
 }
 
@@ -172,25 +191,24 @@ impl RunSpec {
 pub(crate) struct Resumed {
     pub path: PathBuf,
     pub state: RunState,
-    pub model: Weights,
-    pub ema: Option<Weights>,
-    pub optimizer: Weights,
+    pub now: Snapshot,
+    pub first_stage: Option<Snapshot>,
 }
 
 impl Resumed {
     /// `is_own` says that the run goes on in the folder that the checkpoint was saved in.
     pub fn read(path: PathBuf, mut saved: State, is_own: bool) -> Result<Self> {
         let refuse = |reason| Error::NotResumable { path: path.clone(), reason };
-        let ema = saved.files.remove(EMA);
-        let mut take = |name| saved.files.remove(name).ok_or_else(|| refuse(format!("no {name}")));
-        let (model, optimizer) = (take(MODEL)?, take(OPTIMIZER)?);
-        let text = optimizer.metadata.get(RUN_STATE).map_or("", String::as_str);
+        let now = Snapshot::from_files(&mut saved.files, "")
+            .map_err(|part| refuse(format!("no {part}")))?;
+        let first_stage = Snapshot::from_files(&mut saved.files, FIRST_STAGE).ok();
+        let text = now.optimizer.metadata.get(RUN_STATE).map_or("", String::as_str);
         let mut state: RunState =
             serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
         if !is_own {
             // The rows and the best weights stay with the other folder.
             (state.log_offset, state.selection.best) = (LogOffset::default(), None);
         }
-        Ok(Self { path, state, model, ema, optimizer })
+        Ok(Self { path, state, now, first_stage })
     }
 }

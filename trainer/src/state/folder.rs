@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Resumed;
 use super::lock::Lock;
+use super::torch::TorchState;
 use crate::gather::{all_succeed, gather};
 use crate::log::METRICS;
 use crate::{Collective, Error, Metadata, Ranks, Result, SingleProcess};
@@ -27,7 +28,8 @@ pub enum Start {
     Fresh,
     /// Go on from the folder's newest intact checkpoint, or start afresh if there is none.
     Resume,
-    /// Go on from this checkpoint, or from the newest of this run folder.
+    /// Go on from this checkpoint, from the newest of this run folder, or from the `last.pth` of
+    /// RT-DETR, D-FINE or DEIM.
     ResumeFrom(PathBuf),
     /// Only evaluate. An earlier run's weights and checkpoints stay, and rows are added to its own.
     Evaluate,
@@ -41,6 +43,9 @@ pub struct RunFolder {
     pub(crate) collective: Arc<dyn Collective>,
     /// On rank 0 only.
     pub(crate) resumed: Option<Resumed>,
+    /// On rank 0 only.
+    pub(crate) imported: Option<TorchState>,
+    imports_state: bool,
     pub(crate) only_evaluates: bool,
     resumption: Option<Resumption>,
     /// On rank 0 only.
@@ -68,16 +73,23 @@ impl RunFolder {
         collective: Arc<dyn Collective>,
     ) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        let claim = || Ok((Some(Lock::take(&path)?), find_start(&path, &start)?));
-        let claimed = if collective.ranks().writes_run() { claim() } else { Ok((None, None)) };
-        let (lock, resumed) = all_succeed(&*collective, claimed)?;
+        let claim = || {
+            let (lock, imported) = (Lock::take(&path)?, find_import(&path, &start)?);
+            let resumed = if imported.is_none() { find_start(&path, &start)? } else { None };
+            Ok((Some(lock), resumed, imported))
+        };
+        let claimed =
+            if collective.ranks().writes_run() { claim() } else { Ok((None, None, None)) };
+        let (lock, resumed, imported) = all_succeed(&*collective, claimed)?;
         let resumption = resumed.as_ref().map(|resumed| Resumption {
             total_batch_size: resumed.state.job.total_batch_size,
             world_size: resumed.state.job.world_size,
-            metadata: resumed.model.metadata.clone(),
+            metadata: resumed.now.model.metadata.clone(),
         });
         Ok(Self {
             resumption: gather(&*collective, &resumption)?.swap_remove(0),
+            imports_state: gather(&*collective, &imported.is_some())?[0],
+            imported,
             only_evaluates: start == Start::Evaluate,
             lock,
             path,
@@ -112,6 +124,11 @@ impl RunFolder {
         self.resumption.as_ref()
     }
 
+    /// Whether the run goes on from another framework's training state, which has its weights too.
+    pub fn imports_state(&self) -> bool {
+        self.imports_state
+    }
+
     /// Rewrites the resumed checkpoint's config before it is compared with
     /// [`Trainer::config`](crate::Trainer::config). A program that now spells its config differently
     /// uses this, so that only real changes are reported.
@@ -141,6 +158,16 @@ impl RunFolder {
             write_atomically(self.path.join(name), bytes)?;
         }
         Ok(())
+    }
+}
+
+fn find_import(folder: &Path, start: &Start) -> Result<Option<TorchState>> {
+    let Start::ResumeFrom(source) = start else { return Ok(None) };
+    match TorchState::open(source)? {
+        Some(_) if holds_run(folder) => {
+            Err(Error::WouldOverwrite { checkpoint: source.clone(), folder: folder.to_owned() })
+        }
+        state => Ok(state),
     }
 }
 

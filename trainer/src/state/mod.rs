@@ -4,12 +4,13 @@ mod checkpoint;
 mod folder;
 mod lock;
 mod selection;
-pub(crate) mod weights;
+mod snapshot;
+mod torch;
 mod writer;
 
-pub(crate) use checkpoint::{EMA, MODEL, Position, RunSpec, RunState};
+pub(crate) use checkpoint::{Position, RunSpec, RunState, Stages};
 pub(crate) use folder::{CHECKPOINTS, MODEL_BEST, MODEL_LAST, holds_run};
 pub use folder::{Resumption, RunFolder, Start};
 pub use selection::Best;
-pub use weights::{Layout, export_weights, import_weights, layouts};
+pub(crate) use snapshot::{EMA, MODEL, Snapshot};
 pub(crate) use writer::CheckpointWriter;

@@ -6,6 +6,7 @@ mod killing;
 mod one_cycle;
 mod ranks;
 mod resuming;
+mod stages;
 mod tensorboard;
 mod threads;
 mod toy;

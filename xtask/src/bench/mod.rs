@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: our side and the Python peers on the same cores, in one run.
 
+pub mod chart;
 mod distributed;
 mod process;
 mod results;
@@ -114,6 +115,7 @@ impl Args {
             matches!(
                 benchmark.work,
                 Work::Training
+                    | Work::Timed { .. }
                     | Work::Distributed(Baseline::Ddp)
                     | Work::Criterion { peer: Some(_), .. }
             )
@@ -137,7 +139,22 @@ fn measure(
         |features| build(&["--bin=railkit", "--bench=config", "--features", features], "railkit");
     let (ours, peer) = match benchmark.work {
         Work::Criterion { target, id, peer } => {
-            rounds::run(conditions, rounds, (&build_bench(target)?, id), peer)?
+            let program = build_bench(target)?;
+            rounds::run(
+                conditions,
+                rounds,
+                |into| rounds::criterion(conditions, &program, id, into),
+                peer,
+            )?
+        }
+        Work::Timed { target, peer } => {
+            let program = build_bench(target)?;
+            let ours = |into: &mut results::Timings| {
+                let finished = process::measure(conditions.command(&program).arg(peer.case))?;
+                into.add(serde_json::from_str::<Vec<f64>>(&finished.stdout)?, finished.peak_bytes);
+                Ok(())
+            };
+            rounds::run(conditions, rounds, ours, Some(peer))?
         }
         Work::Training => training::run(conditions, &build_railkit("")?)?,
         Work::Distributed(baseline) => {

@@ -56,6 +56,8 @@ impl Conditions {
             // torch.compile would reuse code that it made for AVX-512, which then computes garbage.
             command.env("TORCHINDUCTOR_CACHE_DIR", workspace::target().join("inductor-avx2"));
         }
+        // Our side of a benchmark may leave a model there, which the peer then runs.
+        command.env("RAILKIT_BENCH_EXPORT", workspace::target().join("benchmark.onnx"));
         command.current_dir(workspace::root()).env("RAILKIT_SHARED", &self.shared);
         command
     }

@@ -9,8 +9,10 @@ use super::table::Benchmark;
 pub struct Timings {
     pub variant: String,
     pub seconds: Vec<f64>,
-    /// Of the whole process, which for a peer has run all its variants.
+    /// Of the whole process.
     pub peak_bytes: Option<u64>,
+    /// The lowest peak among all variants of this side.
+    pub leanest_bytes: Option<u64>,
     /// COCO AP on the validation split, for a training run.
     pub ap: Option<f64>,
 }
@@ -38,7 +40,7 @@ impl Timings {
             .then(|| (self.quantile(0.75) - self.quantile(0.25)) / 2. / self.median())
     }
 
-    fn cell(&self) -> String {
+    pub fn cell(&self) -> String {
         let median = self.median();
         let (scale, unit) = match median {
             1.0.. => (1.0, "s"),
@@ -78,6 +80,9 @@ impl Row {
         notes.extend(self.ours.ap.map(|ap| format!("our AP {ap:.3}")));
         notes.extend(peer.and_then(|peer| peer.ap).map(|ap| format!("peer's AP {ap:.3}")));
         notes.extend(peer.map(|peer| format!("peer: {}", peer.variant)));
+        let leanest =
+            peer.and_then(|it| it.leanest_bytes.filter(|_| it.leanest_bytes < it.peak_bytes));
+        notes.extend(leanest.map(|bytes| format!("its leanest variant: {} MB", bytes / 1_000_000)));
         let ratio = self.ratio().map_or("-".to_owned(), |ratio| format!("{ratio:.2}"));
         let (name, peer) = (self.benchmark.name, peer.map_or("-".to_owned(), Timings::cell));
         format!("{name:<26} {} {peer:^24} {ratio:>7}  {}", self.ours.cell(), notes.join("; "))
@@ -96,6 +101,7 @@ impl Row {
             "peer_spread": peer.and_then(Timings::spread),
             "ours_peak_bytes": ours.peak_bytes,
             "peer_peak_bytes": peer.and_then(|peer| peer.peak_bytes),
+            "peer_leanest_bytes": peer.and_then(|peer| peer.leanest_bytes),
             "ours_ap": ours.ap,
             "peer_ap": peer.and_then(|peer| peer.ap),
             "peer_variant": peer.map(|peer| &peer.variant),

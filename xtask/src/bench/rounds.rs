@@ -1,58 +1,87 @@
-//! Runs a criterion benchmark and its peer in turns, so that both meet the same noise.
+//! Runs a benchmark and its peer in turns, so that both meet the same noise.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::process::{self, Conditions, Malloc};
 use super::results::Timings;
 use super::table::Peer;
 
+/// How to start one of the peer's processes.
+#[derive(Clone, Copy)]
+struct Setup {
+    malloc: Malloc,
+    variant: Option<&'static str>,
+}
+
+/// By the names that the peer gives them.
+type Timed = BTreeMap<String, (Setup, Timings)>;
+
 /// Our timings, and those of the peer's fastest variant.
 pub fn run(
     conditions: &Conditions,
     rounds: u32,
-    (program, id): (&Path, &str),
+    time_ours: impl Fn(&mut Timings) -> Result<()>,
     peer: Option<Peer>,
 ) -> Result<(Timings, Option<Timings>)> {
-    let mut ours = Timings::default();
-    let mut variants = BTreeMap::<String, (Malloc, Timings)>::new();
+    let (mut ours, mut timed) = (Timings::default(), Timed::new());
     for _ in 0..rounds {
-        criterion(conditions, program, id, &mut ours)?;
-        let Some(Peer { script, case }) = peer else { continue };
-        // The first round finds out which allocator suits the peer.
-        let mallocs = fastest(&variants).map_or(Malloc::BOTH.to_vec(), |(malloc, _)| vec![*malloc]);
-        for malloc in mallocs {
-            let Some(mut command) = conditions.peer(&format!("bench_{script}.py"), malloc) else {
-                break;
-            };
-            let finished = process::measure(command.arg(case))?;
-            let line = finished.stdout.lines().last().unwrap_or_default();
-            let timed: BTreeMap<String, Vec<f64>> = serde_json::from_str(line)
-                .with_context(|| format!("bench_{script}.py printed no timings"))?;
-            for (variant, seconds) in timed.into_iter().filter(|(_, seconds)| !seconds.is_empty()) {
-                let variant = malloc.label(&variant);
-                let empty = Timings { variant: variant.clone(), ..Timings::default() };
-                variants
-                    .entry(variant)
-                    .or_insert((malloc, empty))
-                    .1
-                    .add(seconds, finished.peak_bytes);
-            }
-            ensure!(!variants.is_empty(), "bench_{script}.py timed no variant");
+        time_ours(&mut ours)?;
+        let Some(peer) = peer.filter(|_| conditions.python.is_some()) else { continue };
+        if let Some(&(setup, _)) = fastest(&timed) {
+            time_peer(conditions, peer, setup, &mut timed)?;
+            continue;
+        }
+        let mut variants = peer.variants.iter().copied();
+        let variant = variants.next();
+        for malloc in Malloc::BOTH {
+            time_peer(conditions, peer, Setup { malloc, variant }, &mut timed)?;
+        }
+        let none = || format!("bench_{}.py timed no variant", peer.script);
+        let malloc = fastest(&timed).with_context(none)?.0.malloc;
+        for variant in variants.map(Some) {
+            time_peer(conditions, peer, Setup { malloc, variant }, &mut timed)?;
         }
     }
-    Ok((ours, fastest(&variants).map(|(_, timings)| timings.clone())))
+    let leanest_bytes = timed.values().filter_map(|(_, timings)| timings.peak_bytes).min();
+    Ok((ours, fastest(&timed).map(|(_, timings)| Timings { leanest_bytes, ..timings.clone() })))
 }
 
-fn fastest(variants: &BTreeMap<String, (Malloc, Timings)>) -> Option<&(Malloc, Timings)> {
-    variants.values().min_by(|(_, a), (_, b)| a.median().total_cmp(&b.median()))
+fn time_peer(conditions: &Conditions, peer: Peer, setup: Setup, into: &mut Timed) -> Result<()> {
+    let script = format!("bench_{}.py", peer.script);
+    let Some(mut command) = conditions.peer(&script, setup.malloc) else { return Ok(()) };
+    let finished = process::measure(command.arg(peer.case).args(setup.variant))?;
+    let line = finished.stdout.lines().last().unwrap_or_default();
+    let timed: BTreeMap<String, Vec<f64>> =
+        serde_json::from_str(line).with_context(|| format!("{script} printed no timings"))?;
+    for (name, seconds) in timed {
+        let variant = setup.malloc.label(&name);
+        if seconds.is_empty() {
+            eprintln!("  {variant}: did not run");
+            continue;
+        }
+        let empty = Timings { variant: variant.clone(), ..Timings::default() };
+        let (_, timings) = into.entry(variant).or_insert((setup, empty));
+        timings.add(seconds, finished.peak_bytes);
+        eprintln!("  {} {}", timings.cell(), timings.variant);
+    }
+    Ok(())
 }
 
-fn criterion(conditions: &Conditions, program: &Path, id: &str, into: &mut Timings) -> Result<()> {
+fn fastest(timed: &Timed) -> Option<&(Setup, Timings)> {
+    timed.values().min_by(|(_, a), (_, b)| a.median().total_cmp(&b.median()))
+}
+
+pub fn criterion(
+    conditions: &Conditions,
+    program: &Path,
+    id: &str,
+    into: &mut Timings,
+) -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut command = conditions.command(program);
     command.env("CRITERION_HOME", home.path()).args(["--bench", "--noplot", "--exact", id]);

@@ -88,6 +88,12 @@ impl Simd for Avx2 {
             let wins = _mm256_or_ps(nan, _mm256_cmp_ps::<_CMP_GT_OQ>(next[0], best[0]));
             [_mm256_blendv_ps(best[0], next[0], wins), _mm256_blendv_ps(best[1], next[1], wins)]
         }
+        select(test: V, a: V, b: V) -> V {
+            _mm256_blendv_ps(b, a, _mm256_cmp_ps::<_CMP_NEQ_UQ>(test, _mm256_setzero_ps()))
+        }
+        bits_to_exponent(value: V) -> V {
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(value)))
+        }
         zip(a: V, b: V) -> [V; 2] {
             let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
             [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]

@@ -103,6 +103,12 @@ impl Simd for Avx512 {
                 | _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(next[0], next[0]);
             [_mm512_mask_mov_ps(best[0], wins, next[0]), _mm512_mask_mov_ps(best[1], wins, next[1])]
         }
+        select(test: V, a: V, b: V) -> V {
+            _mm512_mask_mov_ps(b, _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(test, _mm512_setzero_ps()), a)
+        }
+        bits_to_exponent(value: V) -> V {
+            _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(value)))
+        }
         zip(a: V, b: V) -> [V; 2] {
             let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
             let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));

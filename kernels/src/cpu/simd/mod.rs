@@ -186,6 +186,10 @@ pub(super) trait Simd: Copy + Send + Sync {
     fn gate(self, value: Self::V, low: Self::V, high: Self::V, grad: Self::V) -> Self::V;
     /// Of two pairs of a value and a tag, `next` if its value is larger or NaN, else `best`.
     fn larger(self, best: [Self::V; 2], next: [Self::V; 2]) -> [Self::V; 2];
+    /// `a` where `test` is not zero, else `b`.
+    fn select(self, test: Self::V, a: Self::V, b: Self::V) -> Self::V;
+    /// The float whose exponent is the lowest eight bits of `value`, and whose mantissa is empty.
+    fn bits_to_exponent(self, value: Self::V) -> Self::V;
     /// Interleaves the lanes: `a0 b0 a1 b1 ...` over two vectors.
     fn zip(self, a: Self::V, b: Self::V) -> [Self::V; 2];
 

@@ -100,6 +100,8 @@ impl Simd for Portable {
         mul(a, b) => a * b;
         div(a, b) => a / b;
         sqrt(a) => a.sqrt();
+        select(test, a, b) => if test != 0.0 { a } else { b };
+        bits_to_exponent(value) => f32::from_bits(value.to_bits() << 23);
         // Without the instruction, `mul_add` is a slow library call.
         fma(a, b, c) => if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c };
         clamp(value, low, high) => if value < low { low } else if value > high { high } else { value };

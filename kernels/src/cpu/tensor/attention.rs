@@ -3,8 +3,9 @@
 //! a whole head, so the keys' and values' gradients add up in order.
 
 use super::floats::{Block, Floats, FloatsMut};
-use super::math::{self, select};
 use super::matmul::multiply;
+use super::rows;
+use super::softmax::exponentiate;
 use crate::Result;
 use crate::cpu::matrix::Matrix;
 use crate::cpu::simd::{MAX_LANES, Simd};
@@ -13,8 +14,6 @@ use crate::ops::{Attention, AttentionBackward, AttentionInputs, AttentionMask, A
 
 /// Queries in a block.
 const QUERIES: usize = 48;
-/// A score this far below the best gets no weight. Its products would otherwise be subnormal.
-const NEGLIGIBLE: f32 = -40.0;
 
 struct Heads<'a> {
     shape: AttentionShape,
@@ -79,55 +78,74 @@ impl<'a> Heads<'a> {
         (self.shape.width as f32).sqrt().recip()
     }
 
-    /// Copies the block of queries at `first` to `query`, and writes its rows of weights.
+    /// How many leading keys no query of the block at `first` sees, in whole vectors. RT-DETR hides
+    /// its denoising queries so, which are two fifths of the keys.
+    fn unseen<S: Simd>(&self, simd: S, head: usize, first: usize) -> usize {
+        let (Some((mask, blocked)), AttentionShape { queries, keys, heads, .. }) =
+            (self.mask, self.shape)
+        else {
+            return 0;
+        };
+        let mut vectors = (keys - 1) / MAX_LANES;
+        let found = &mut vectors;
+        vectorised!(simd, move {
+            for query in first..queries.min(first + QUERIES) {
+                let row = blocked[mask.row(queries, head / heads, query) * keys..].as_chunks::<MAX_LANES>().0;
+                let is_seen = |keys: &[f32; MAX_LANES]| keys.iter().fold(false, |seen, &it| seen | (it == 0.0));
+                *found = row[..*found].iter().position(is_seen).unwrap_or(*found);
+            }
+        });
+        vectors * MAX_LANES
+    }
+
+    /// Copies the block of queries at `first` to `query`, and writes its rows of weights for the keys
+    /// after `unseen`. They lack the returned factors, which cost less on the narrow rows that they
+    /// are multiplied into.
     fn weigh<S: Simd>(
         &self,
         simd: S,
-        (head, first): (usize, usize),
+        (head, first, unseen): (usize, usize, usize),
         turned_keys: &[f32],
         query: &mut [f32],
         weights: &mut [f32],
-    ) {
+    ) -> [f32; QUERIES] {
         let AttentionShape { queries, keys, heads, width, .. } = self.shape;
         let (block, scale) = (self.queries(head, first), self.scale());
         self.query.read_block(simd, block, query, self.pitch);
         let left = ((&*query, self.pitch), false);
         multiply(
             simd,
-            [block.rows, width, keys],
+            [block.rows, width, keys - unseen],
             left,
-            (turned_keys, self.span),
+            (&turned_keys[unseen..], self.span),
             (weights, self.span),
             false,
         );
-        vectorised!(simd, {
-            for (index, row) in (first..).zip(weights.chunks_mut(self.span).take(block.rows)) {
-                let row = &mut row[..keys];
-                if let Some((mask, blocked)) = self.mask {
-                    let blocked = &blocked[mask.row(queries, head / heads, index) * keys..];
-                    for (score, &blocked) in row.iter_mut().zip(blocked) {
-                        *score = select(blocked != 0.0, f32::NEG_INFINITY, *score);
-                    }
-                }
-                softmax(row, scale);
+        let mut factors = [0.0; QUERIES];
+        let blocked = self.mask.map(|(mask, blocked)| {
+            move |query: usize| {
+                &blocked[mask.row(queries, head / heads, query) * keys..][unseen..keys]
             }
         });
+        let rows = weights.chunks_mut(self.span).zip(&mut factors).take(block.rows);
+        vectorised!(simd, move {
+            for (query, (row, factor)) in (first..).zip(rows) {
+                *factor = exponentiate(simd, &mut row[..keys - unseen], blocked.map(|of| of(query)), scale);
+            }
+        });
+        factors
     }
 }
 
-/// The softmax of `scale * row`, in place, or zeros if all of it is blocked.
-#[inline(always)]
-fn softmax(row: &mut [f32], scale: f32) {
-    let top = math::largest(row);
-    if top == f32::NEG_INFINITY {
-        return row.fill(0.0);
-    }
-    for score in row.iter_mut() {
-        let below = (*score - top) * scale;
-        *score = select(below < NEGLIGIBLE, 0.0, math::exp(below));
-    }
-    let factor = math::sum(row).recip();
-    row.iter_mut().for_each(|weight| *weight *= factor);
+/// Multiplies each row of `block` by its factor.
+fn scale_rows<S: Simd>(simd: S, block: &mut [f32], pitch: usize, factors: &[f32]) {
+    vectorised!(simd, move {
+        for (row, &factor) in block.chunks_exact_mut(pitch).zip(factors) {
+            for i in (0..pitch).step_by(S::LANES) {
+                simd.put(row, i, simd.mul(simd.get(row, i), simd.splat(factor)));
+            }
+        }
+    });
 }
 
 pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, mut operation: Attention) -> Result<()> {
@@ -150,16 +168,18 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, mut operation: Attent
             for first in
                 (part * blocks / parts..(part + 1) * blocks / parts).map(|block| block * QUERIES)
             {
-                all.weigh(simd, (head, first), turned_keys, tokens, weights);
+                let unseen = all.unseen(simd, head, first);
+                let factors = all.weigh(simd, (head, first, unseen), turned_keys, tokens, weights);
                 let block = all.queries(head, first);
                 multiply(
                     simd,
-                    [block.rows, keys, width],
+                    [block.rows, keys - unseen, width],
                     ((weights, span), false),
-                    (values, pitch),
+                    (&values[unseen * pitch..], pitch),
                     (tokens, pitch),
                     false,
                 );
+                scale_rows(simd, tokens, pitch, &factors[..block.rows]);
                 // SAFETY: each task has its own queries of its head.
                 unsafe { output.write_block(simd, block, tokens, pitch) };
             }
@@ -190,35 +210,41 @@ pub(super) fn backward<S: Simd>(
             scratch;
         all.pack(simd, all.value, head, key, turned_values);
         all.pack(simd, all.key, head, key, turned_keys);
+        grad_key.fill(0.0);
+        grad_value.fill(0.0);
         for first in (0..queries).step_by(QUERIES) {
-            let (block, adds, scale) = (all.queries(head, first), first > 0, all.scale());
-            let rows = block.rows;
-            all.weigh(simd, (head, first), turned_keys, query, weights);
+            let (block, unseen, scale) =
+                (all.queries(head, first), all.unseen(simd, head, first), all.scale());
+            let (rows, keys, seen) = (block.rows, keys - unseen, unseen * pitch);
+            let factors = all.weigh(simd, (head, first, unseen), turned_keys, query, weights);
             grad_output.read_block(simd, block, grad, pitch);
+            scale_rows(simd, grad, pitch, &factors[..rows]);
             multiply(
                 simd,
                 [keys, rows, width],
                 ((weights, span), true),
                 (grad, pitch),
-                (grad_value, pitch),
-                adds,
+                (&mut grad_value[seen..], pitch),
+                true,
             );
             multiply(
                 simd,
                 [rows, width, keys],
                 ((grad, pitch), false),
-                (turned_values, span),
+                (&turned_values[unseen..], span),
                 (slopes, span),
                 false,
             );
-            vectorised!(simd, {
-                for (slopes, weights) in
-                    slopes.chunks_mut(span).zip(weights.chunks(span)).take(rows)
-                {
-                    let mean = math::dot(&slopes[..keys], weights);
-                    for (slope, weight) in slopes[..keys].iter_mut().zip(weights) {
-                        *slope = scale * weight * (*slope - mean);
-                    }
+            let pairs = slopes.chunks_mut(span).zip(weights.chunks(span));
+            vectorised!(simd, move {
+                for ((slopes, weights), factor) in pairs.zip(&factors[..rows]) {
+                    let (slopes, weights) = (&mut slopes[..keys], &weights[..keys]);
+                    let mean = simd.splat(rows::dot(simd, slopes, weights) * factor);
+                    for_vectors!(S, keys, |i| {
+                        let weight = simd.mul(simd.splat(scale), simd.load(&weights[i..]));
+                        let slope = simd.mul(weight, simd.sub(simd.load(&slopes[i..]), mean));
+                        simd.store(&mut slopes[i..], slope)
+                    });
                 }
             });
             multiply(
@@ -226,14 +252,14 @@ pub(super) fn backward<S: Simd>(
                 [keys, rows, width],
                 ((slopes, span), true),
                 (query, pitch),
-                (grad_key, pitch),
-                adds,
+                (&mut grad_key[seen..], pitch),
+                true,
             );
             multiply(
                 simd,
                 [rows, keys, width],
                 ((slopes, span), false),
-                (key, pitch),
+                (&key[seen..], pitch),
                 (grad, pitch),
                 false,
             );

@@ -104,6 +104,19 @@ impl<'a> FloatsMut<'a> {
         }
     }
 
+    /// The `len` elements from `start` on, if they are `f32`.
+    ///
+    /// # Safety
+    /// Nothing else may use them meanwhile.
+    #[inline(always)]
+    pub(super) unsafe fn lend(self, start: usize, len: usize) -> Option<&'a mut [f32]> {
+        match self {
+            // SAFETY: the caller has the range to itself.
+            Self::F32(values) => Some(unsafe { values.part(start..start + len) }),
+            Self::Bf16(_) => None,
+        }
+    }
+
     /// Fills a block from rows that are `pitch` apart.
     ///
     /// # Safety

@@ -2,7 +2,8 @@
 //! added to the other tasks' in order.
 
 use super::floats::{Floats, FloatsMut};
-use super::{math, reduce};
+use super::reduce;
+use super::rows::{dot, sum};
 use crate::Result;
 use crate::cpu::simd::Simd;
 use crate::cpu::workers::Workers;
@@ -13,10 +14,10 @@ const ROWS: usize = 32;
 
 /// Takes the row to mean 0 and variance 1, and returns the factor that it applied.
 #[inline(always)]
-fn standardise(row: &mut [f32], eps: f32) -> f32 {
-    let mean = math::sum(row) / row.len() as f32;
+fn standardise<S: Simd>(simd: S, row: &mut [f32], eps: f32) -> f32 {
+    let mean = sum(simd, row) / row.len() as f32;
     row.iter_mut().for_each(|x| *x -= mean);
-    let factor = (math::dot(row, row) / row.len() as f32 + eps).sqrt().recip();
+    let factor = (dot(simd, row, row) / row.len() as f32 + eps).sqrt().recip();
     row.iter_mut().for_each(|x| *x *= factor);
     factor
 }
@@ -29,7 +30,7 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: LayerNorm)
         vectorised!(simd, {
             for row in task * ROWS..rows.min((task + 1) * ROWS) {
                 input.read(simd, row * width, x);
-                standardise(x, operation.eps);
+                standardise(simd, x, operation.eps);
                 for ((x, gamma), beta) in x.iter_mut().zip(gamma).zip(beta) {
                     *x = *x * gamma + beta;
                 }
@@ -60,14 +61,14 @@ pub(super) fn backward<S: Simd>(
             for row in task * ROWS..rows.min((task + 1) * ROWS) {
                 input.read(simd, row * width, x);
                 grad_output.read(simd, row * width, grad);
-                let factor = standardise(x, eps);
+                let factor = standardise(simd, x, eps);
                 for ((sum, grad), x) in grad_gamma.iter_mut().zip(&*grad).zip(&*x) {
                     *sum += grad * x;
                 }
-                math::add_scaled(grad_beta, 1.0, grad);
+                grad_beta.iter_mut().zip(&*grad).for_each(|(sum, grad)| *sum += grad);
                 grad.iter_mut().zip(gamma).for_each(|(grad, gamma)| *grad *= gamma);
                 let (mean, along) =
-                    (math::sum(grad) / width as f32, math::dot(grad, x) / width as f32);
+                    (sum(simd, grad) / width as f32, dot(simd, grad, x) / width as f32);
                 grad.iter_mut()
                     .zip(&*x)
                     .for_each(|(grad, x)| *grad = factor * (*grad - mean - x * along));

@@ -1,5 +1,5 @@
-//! Functions of one `f32` without calls or branches, so that loops over them are vectorised, and
-//! sums whose order is the same for every vector width. Each function is within about 3e-7.
+//! Functions of one `f32` without calls or branches, so that loops over them are vectorised.
+//! Each function is within about 3e-7.
 
 use std::f32::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
 
@@ -134,50 +134,4 @@ pub(super) fn erf(x: f32) -> f32 {
         t * polynomial(t, [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
     let near = FRAC_2_SQRT_PI * x * polynomial(x * x, series);
     select(x.abs() < 0.75, near, (1.0 - tail * exp(-x * x)).copysign(x))
-}
-
-/// The running sums in a [`fold`], enough to keep the widest vectors busy.
-const LANES: usize = 32;
-
-/// Combines `term(a[i], b[i])` over all `i`.
-#[inline(always)]
-fn fold(
-    (a, b): (&[f32], &[f32]),
-    term: impl Fn(f32, f32) -> f32,
-    (start, combine): (f32, impl Fn(f32, f32) -> f32),
-) -> f32 {
-    let mut lanes = [start; LANES];
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
-    for (a, b) in a.iter().zip(b) {
-        for i in 0..LANES {
-            lanes[i] = combine(lanes[i], term(a[i], b[i]));
-        }
-    }
-    for half in [16, 8, 4, 2, 1] {
-        for i in 0..half {
-            lanes[i] = combine(lanes[i], lanes[i + half]);
-        }
-    }
-    a_rest.iter().zip(b_rest).fold(lanes[0], |total, (&a, &b)| combine(total, term(a, b)))
-}
-
-#[inline(always)]
-pub(super) fn sum(values: &[f32]) -> f32 {
-    fold((values, values), |value, _| value, (0.0, |a, b| a + b))
-}
-
-#[inline(always)]
-pub(super) fn largest(values: &[f32]) -> f32 {
-    fold((values, values), |value, _| value, (f32::NEG_INFINITY, max))
-}
-
-#[inline(always)]
-pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    fold((a, b), |a, b| a * b, (0.0, |a, b| a + b))
-}
-
-/// `to += factor * from`.
-#[inline(always)]
-pub(super) fn add_scaled(to: &mut [f32], factor: f32, from: &[f32]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
 }

@@ -9,7 +9,11 @@ mod math;
 mod matmul;
 mod pointwise;
 mod reduce;
+mod rows;
 mod sampling;
+mod softmax;
+mod taps;
+mod view;
 
 use super::Cpu;
 use crate::Result;

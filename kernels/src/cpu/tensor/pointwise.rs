@@ -1,96 +1,16 @@
 //! Interprets a formula on blocks of elements: each term fills one row of scratch memory, which
 //! stays in the first-level cache, so only the inputs and the result touch main memory.
 
-use super::floats::{Floats, FloatsMut};
+use super::floats::FloatsMut;
 use super::math::{self, select};
+use super::view::{BLOCK, Reader, fetch_next_block};
 use crate::Result;
 use crate::cpu::simd::Simd;
 use crate::cpu::workers::Workers;
-use crate::ops::{Binary, Elements, Pointwise, Strided, Term, Unary, uniform};
+use crate::ops::{Binary, Pointwise, Term, Unary};
 
-/// Elements in a row of scratch memory, and in a task.
-const BLOCK: usize = 512;
+/// Elements in a task.
 const TASK: usize = 32 * BLOCK;
-
-#[derive(Clone, Copy)]
-enum Source<'a> {
-    Stored(Floats<'a>),
-    Uniform { keys: &'a [[u32; 2]], stream: u32, per_sample: usize },
-}
-
-struct Reader<'a> {
-    source: Source<'a>,
-    offset: usize,
-    /// Each axis's size and stride, the innermost first, with neighbours merged where they can be.
-    axes: Vec<(usize, usize)>,
-}
-
-impl<'a> Reader<'a> {
-    fn new(view: &Strided<'a>, shape: &[usize]) -> Result<Self> {
-        let mut axes: Vec<(usize, usize)> = Vec::new();
-        for (&len, &stride) in shape.iter().zip(view.strides).rev().filter(|(len, _)| **len != 1) {
-            match axes.last_mut() {
-                Some((inner, step)) if *inner * *step == stride => *inner *= len,
-                _ => axes.push((len, stride)),
-            }
-        }
-        // Two axes are walked without a division.
-        axes.resize(axes.len().max(2), (1, 0));
-        let source = match view.elements {
-            Elements::Stored(values) => Source::Stored(Floats::new(values)?),
-            Elements::Uniform { keys, stream, per_sample } => {
-                Source::Uniform { keys: keys.host::<u32>()?.as_chunks().0, stream, per_sample }
-            }
-        };
-        Ok(Self { source, offset: view.offset, axes })
-    }
-
-    /// Fills `to` with the view's elements from `position` on.
-    fn read<S: Simd>(&self, simd: S, mut position: usize, mut to: &mut [f32]) {
-        let ((columns, stride), (rows, pitch)) = (self.axes[0], self.axes[1]);
-        vectorised!(simd, {
-            while !to.is_empty() {
-                let (mut rest, mut plane) = (position / (columns * rows), self.offset);
-                for &(len, stride) in &self.axes[2..] {
-                    (rest, plane) = (rest / len, plane + rest % len * stride);
-                }
-                let (mut row, mut column) = (position / columns % rows, position % columns);
-                while row < rows && !to.is_empty() {
-                    let len = to.len().min(columns - column);
-                    let (run, tail) = std::mem::take(&mut to).split_at_mut(len);
-                    self.read_run(simd, (plane + row * pitch + column * stride, stride), run);
-                    (to, position, row, column) = (tail, position + len, row + 1, 0);
-                }
-            }
-        });
-    }
-
-    #[inline(always)]
-    fn read_run<S: Simd>(&self, simd: S, (mut start, stride): (usize, usize), mut to: &mut [f32]) {
-        match (self.source, stride) {
-            (Source::Stored(values), 0) => to.fill(values.at(start)),
-            (Source::Stored(values), 1) => values.read(simd, start, to),
-            (Source::Stored(values), _) => {
-                for (i, to) in to.iter_mut().enumerate() {
-                    *to = values.at(start + i * stride);
-                }
-            }
-            (Source::Uniform { keys, stream, per_sample }, _) => {
-                while !to.is_empty() {
-                    let (key, first) = (keys[start / per_sample], start % per_sample);
-                    let len = to.len().min((per_sample - first).div_ceil(stride.max(1)));
-                    let (run, tail) = std::mem::take(&mut to).split_at_mut(len);
-                    let mut index = first as u32;
-                    for to in run {
-                        *to = uniform(key, stream, index);
-                        index = index.wrapping_add(stride as u32);
-                    }
-                    (to, start) = (tail, start + len * stride);
-                }
-            }
-        }
-    }
-}
 
 pub(super) fn run<S: Simd>(simd: S, workers: &Workers, operation: Pointwise) -> Result<()> {
     let (Pointwise { shape, inputs, terms, .. }, [run, pitch]) =
@@ -99,35 +19,62 @@ pub(super) fn run<S: Simd>(simd: S, workers: &Workers, operation: Pointwise) -> 
     if elements == 0 {
         return Ok(());
     }
-    let readers = inputs.iter().map(|view| Reader::new(view, shape)).collect::<Result<Vec<_>>>()?;
+    let readers = inputs.iter().map(|view| Reader::new(simd, view, shape));
+    let readers = readers.collect::<Result<Vec<_>>>()?;
     let output = FloatsMut::new(operation.output)?;
-    workers.run_with(elements.div_ceil(TASK), [terms.len() * BLOCK], |task, [rows]| {
+    workers.run_with(elements.div_ceil(TASK), [terms.len() * BLOCK], |task, [scratch]| {
+        let mut rows: Vec<&[f32]> = Vec::with_capacity(terms.len());
         for start in (task * TASK..elements.min((task + 1) * TASK)).step_by(BLOCK) {
-            let len = BLOCK.min(elements - start);
-            for (index, &term) in terms.iter().enumerate() {
-                let (earlier, rest) = rows.split_at_mut(index * BLOCK);
-                let (row, to) = (|term: usize| &earlier[term * BLOCK..][..len], &mut rest[..len]);
+            let (len, mut row, mut column) =
+                (BLOCK.min(elements - start), start / run, start % run);
+            let mut done = emptied(rows);
+            let mut is_written = false;
+            for (&term, room) in terms.iter().zip(scratch.chunks_exact_mut(BLOCK)) {
+                if let Term::Input(input) = term
+                    && let Some(values) = readers[input].lend(start, len)
+                {
+                    done.push(values);
+                    continue;
+                }
+                let is_last = done.len() + 1 == terms.len();
+                let place = if is_last && column + len <= run {
+                    // SAFETY: each task has its own elements, and runs do not overlap.
+                    unsafe { output.lend(row * pitch + column, len) }
+                } else {
+                    None
+                };
+                is_written = place.as_deref().inspect(|place| fetch_next_block(place)).is_some();
+                let to = place.unwrap_or(&mut room[..len]);
                 match term {
                     Term::Input(input) => readers[input].read(simd, start, to),
-                    Term::Number(number) if start == task * TASK => to.fill(number as f32),
+                    Term::Number(number) if start == task * TASK || is_last => {
+                        to.fill(number as f32)
+                    }
                     Term::Number(_) => {}
-                    Term::Unary(function, a) => unary(simd, function, row(a), to),
-                    Term::Binary(function, a, b) => binary(simd, function, (row(a), row(b)), to),
-                    Term::Select(test, a, b) => choose(simd, row(test), (row(a), row(b)), to),
+                    Term::Unary(function, a) => unary(simd, function, done[a], to),
+                    Term::Binary(function, a, b) => binary(simd, function, (done[a], done[b]), to),
+                    Term::Select(test, a, b) => choose(simd, done[test], (done[a], done[b]), to),
                 }
+                done.push(to);
             }
-            let mut result = &rows[(terms.len() - 1) * BLOCK..][..len];
-            let (mut row, mut column) = (start / run, start % run);
-            vectorised!(simd, {
+            let mut result = if is_written { &[] } else { done[terms.len() - 1] };
+            vectorised!(simd, move {
                 while !result.is_empty() {
                     let (part, tail) = result.split_at(result.len().min(run - column));
-                    // SAFETY: each task has its own elements, and runs do not overlap.
+                    // SAFETY: as above, and the block's place in the output was lent to no row.
                     unsafe { output.write(simd, row * pitch + column, part) };
                     (result, row, column) = (tail, row + 1, 0);
                 }
             });
+            rows = emptied(done);
         }
     })
+}
+
+/// The list's memory, for references of another lifetime.
+fn emptied<'a>(mut rows: Vec<&[f32]>) -> Vec<&'a [f32]> {
+    rows.clear();
+    rows.into_iter().map(|_| &[][..]).collect()
 }
 
 fn unary<S: Simd>(simd: S, function: Unary, from: &[f32], to: &mut [f32]) {

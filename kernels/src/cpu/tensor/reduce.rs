@@ -2,7 +2,7 @@
 //! of a sum depends on the shape alone, and its rounding error grows slowly.
 
 use super::floats::{Floats, FloatsMut};
-use super::math;
+use super::{math, rows};
 use crate::Result;
 use crate::cpu::simd::Simd;
 use crate::cpu::workers::Workers;
@@ -36,13 +36,48 @@ pub(super) fn run<S: Simd>(simd: S, workers: &Workers, operation: Reduce) -> Res
 
 /// Reduces each stretch of `part` along the axis to one element.
 fn reduce_parts<S: Simd>(simd: S, workers: &Workers, operation: Reduce, part: usize) -> Result<()> {
+    match operation.axis.inner {
+        1 => reduce_rows(simd, workers, operation, part),
+        _ => reduce_columns(simd, workers, operation, part),
+    }
+}
+
+fn reduce_rows<S: Simd>(simd: S, workers: &Workers, operation: Reduce, part: usize) -> Result<()> {
+    let Reduce { axis: Axis { outer, len, .. }, reduction, input, output } = operation;
+    let (input, output) = (Floats::new(input)?, FloatsMut::new(output)?);
+    let parts = len.div_ceil(part).max(1);
+    let (units, per_task) = (outer * parts, TASK.div_ceil(len.clamp(8, part)));
+    workers.run_with(units.div_ceil(per_task), [part, per_task], |task, [room, totals]| {
+        let unit = task * per_task;
+        let totals = &mut totals[..per_task.min(units - unit)];
+        let (mut row, mut first) = (unit / parts * len, unit % parts * part);
+        vectorised!(simd, move {
+            for total in totals.iter_mut() {
+                let values = input.view(simd, row + first, &mut room[..part.min(len - first)]);
+                *total = match reduction {
+                    Reduction::Sum => rows::sum(simd, values),
+                    Reduction::Max => rows::largest(simd, values),
+                };
+                (row, first) = if first + part < len { (row, first + part) } else { (row + len, 0) };
+            }
+            // SAFETY: each task has its own results.
+            unsafe { output.write(simd, unit, totals) };
+        });
+    })
+}
+
+fn reduce_columns<S: Simd>(
+    simd: S,
+    workers: &Workers,
+    operation: Reduce,
+    part: usize,
+) -> Result<()> {
     let Reduce { axis: Axis { outer, len, inner }, reduction, input, output } = operation;
     let (input, output) = (Floats::new(input)?, FloatsMut::new(output)?);
     let (parts, bands) = (len.div_ceil(part).max(1), inner.div_ceil(COLUMNS));
     let (units, per_task) =
         (outer * parts * bands, TASK.div_ceil(len.clamp(1, part) * inner.min(COLUMNS)));
-    let lengths = [part.max(COLUMNS), COLUMNS];
-    workers.run_with(units.div_ceil(per_task), lengths, |task, [room, totals]| {
+    workers.run_with(units.div_ceil(per_task), [COLUMNS; 2], |task, [room, totals]| {
         vectorised!(simd, {
             for unit in task * per_task..units.min((task + 1) * per_task) {
                 let (stretch, column) = (unit / bands, unit % bands * COLUMNS);
@@ -50,23 +85,14 @@ fn reduce_parts<S: Simd>(simd: S, workers: &Workers, operation: Reduce, part: us
                 let (start, rows) =
                     ((stretch / parts * len + first) * inner + column, part.min(len - first));
                 let totals = &mut totals[..COLUMNS.min(inner - column)];
-                if inner == 1 {
-                    let values = input.view(simd, start, &mut room[..rows]);
-                    totals[0] = match reduction {
-                        Reduction::Sum => math::sum(values),
-                        Reduction::Max => math::largest(values),
-                    };
-                } else {
-                    totals.fill(if reduction == Reduction::Sum { 0.0 } else { f32::NEG_INFINITY });
-                    for row in 0..rows {
-                        let values =
-                            input.view(simd, start + row * inner, &mut room[..totals.len()]);
-                        let pairs = totals.iter_mut().zip(values);
-                        match reduction {
-                            Reduction::Sum => pairs.for_each(|(total, value)| *total += value),
-                            Reduction::Max => {
-                                pairs.for_each(|(total, &value)| *total = math::max(*total, value))
-                            }
+                totals.fill(if reduction == Reduction::Sum { 0.0 } else { f32::NEG_INFINITY });
+                for row in 0..rows {
+                    let values = input.view(simd, start + row * inner, &mut room[..totals.len()]);
+                    let pairs = totals.iter_mut().zip(values);
+                    match reduction {
+                        Reduction::Sum => pairs.for_each(|(total, value)| *total += value),
+                        Reduction::Max => {
+                            pairs.for_each(|(total, &value)| *total = math::max(*total, value))
                         }
                     }
                 }

@@ -49,12 +49,16 @@ impl Cuda {
         dtype: DType,
         order: Order,
     ) -> Result<Maps> {
-        let (packed, count) = (self.scratch(padded, dtype)?, padded.elements());
-        let transposed = order == Order::ChannelTapFilter;
-        let taps = Divisor(real.h * real.w);
-        let inner = Divisor(if transposed { padded.n } else { padded.c });
+        let (packed, transposed) = (self.scratch(padded, dtype)?, order == Order::ChannelTapFilter);
+        let groups = |length: usize| length.div_ceil(16 / dtype.size());
+        let (down, across, inner) = match transposed {
+            true => (groups(padded.n), padded.c, padded.n),
+            false => (padded.n, groups(padded.c), padded.c),
+        };
+        let (taps, count) = (real.h * real.w, down * real.h * real.w * across);
+        let sizes = arguments![Divisor(taps), Divisor(across), count, real.n, real.c, inner];
         let all =
-            arguments![weights, packed.pointer, taps, inner, count, real.n, real.c, transposed];
+            arguments![weights, packed.pointer, sizes, transposed].reaching(padded.elements());
         self.gpu.launch(
             typed(Module::Layout.kernel("pack_weights"), dtype),
             grid_for(count),

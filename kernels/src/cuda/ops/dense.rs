@@ -3,19 +3,19 @@
 
 use super::conv::{Maps, Order};
 use super::sweep::{Epilogue, window};
+use super::tiling::Tiling;
 use super::{grid_for, typed};
 use crate::cuda::Cuda;
-use crate::cuda::runtime::cudnn::{Call, Pass, Problem};
-use crate::cuda::runtime::{Command, Divisor, Kernel, Module, Pointer, arguments, lock};
+use crate::cuda::problem::{Math, Pass, Problem};
+use crate::cuda::runtime::cudnn::Call;
+use crate::cuda::runtime::{Command, Divisor, Module, Pointer, arguments, lock};
 use crate::cuda::tuning::Engine;
 use crate::ops::{Activation, ConvBackward, ConvShape, Dims};
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
-const TILE_ROWS: usize = 128;
-/// The weight gradient is split over pixels until it has about this many blocks. The number is
-/// fixed, as the order of sums rests on it.
-const WANTED_BLOCKS: usize = 512;
-const FEWEST_PIXELS_PER_BLOCK: usize = 512;
+const FEWEST_PIXELS_PER_BLOCK: usize = 256;
+/// As `TapRange` in `dense.cu` needs.
+const LARGEST_WINDOW: usize = 127;
 
 /// One pass of a convolution.
 #[derive(Clone, Copy)]
@@ -34,10 +34,10 @@ struct Job {
 }
 
 impl Job {
-    fn new(pass: Pass, (real, dtype): (ConvShape, DType), pointers: [Pointer; 3]) -> Self {
-        let [maps, other, target] = pointers;
+    fn new(pass: Pass, (real, math): (ConvShape, Math), pointers: [Pointer; 3]) -> Self {
+        let ([maps, other, target], dtype) = (pointers, math.dtype());
         let (input, filters) = (padded(real.input, dtype), padded(real.output(), dtype).c);
-        let problem = Problem { pass, dtype, shape: ConvShape { input, filters, ..real } };
+        let problem = Problem { pass, math, shape: ConvShape { input, filters, ..real } };
         Self { problem, weights: real.weights(), maps, other, target, accumulate: false }
     }
 }
@@ -46,15 +46,9 @@ fn padded(dims: Dims, dtype: DType) -> Dims {
     Dims { c: dims.c.next_multiple_of(16 / dtype.size()), ..dims }
 }
 
-/// The variant of a `GEMM_KERNELS` for a product with `columns`, and its tiles across them.
-fn tiled(name: &'static str, dtype: DType, columns: usize) -> (Kernel, usize) {
-    let wastes_no_more = columns.next_multiple_of(128) == columns.next_multiple_of(64);
-    let (suffix, width) = match dtype {
-        DType::Bf16 if wastes_no_more => ("_bf16_128", 128),
-        DType::Bf16 => ("_bf16_64", 64),
-        _ => ("_f32_64", 64),
-    };
-    (Module::Dense.kernel(name).variant(suffix), columns.div_ceil(width))
+/// The 16-byte chunks of a padded pixel.
+fn chunks(dims: Dims, math: Math) -> usize {
+    dims.c * math.dtype().size() / 16
 }
 
 impl Cuda {
@@ -70,7 +64,7 @@ impl Cuda {
         let raw = self.room_for_product(Some(output), dims, dtype)?;
         self.multiply(Job::new(
             Pass::Forward,
-            (shape, dtype),
+            (shape, self.math(dtype)),
             [input.pointer, weights, raw.pointer],
         ))?;
 
@@ -92,7 +86,7 @@ impl Cuda {
             let input = self.written_out(op.input, shape.input)?;
             let input = self.padded_maps(input, shape.input, dtype)?;
             let pointers = [input.pointer, grad.pointer, target.into()];
-            let job = Job::new(Pass::WeightGradient, (shape, dtype), pointers);
+            let job = Job::new(Pass::WeightGradient, (shape, self.math(dtype)), pointers);
             self.multiply(Job { accumulate: op.accumulate, ..job })?;
         }
 
@@ -101,7 +95,7 @@ impl Cuda {
         let raw =
             self.room_for_product((!target.accumulate).then_some(values), shape.input, dtype)?;
         let pointers = [grad.pointer, (&op.weights).into(), raw.pointer];
-        self.multiply(Job::new(Pass::InputGradient, (shape, dtype), pointers))?;
+        self.multiply(Job::new(Pass::InputGradient, (shape, self.math(dtype)), pointers))?;
         if raw.pointer == values && target.activation_backward.is_none() {
             return Ok(());
         }
@@ -148,7 +142,7 @@ impl Cuda {
     }
 
     fn multiply_on(&self, engine: &Engine, job: Job) -> Result<()> {
-        let Problem { pass, dtype, shape } = job.problem;
+        let (Problem { pass, shape, .. }, dtype) = (job.problem, job.problem.math.dtype());
         let pack =
             |order| self.pack_weights(job.other, (job.weights, shape.weights()), dtype, order);
         let Engine::Cudnn(plan) = engine else {
@@ -174,7 +168,11 @@ impl Cuda {
     }
 
     fn convolve(&self, job: Job, weights: Maps) -> Result<()> {
-        let Problem { pass, dtype, shape } = job.problem;
+        let Problem { pass, math, shape } = job.problem;
+        if shape.window.size > LARGEST_WINDOW {
+            let reason = format!("on CUDA a window has at most {LARGEST_WINDOW} taps a side");
+            return Err(Error::Invalid { operation: "convolve", reason });
+        }
         let transposed = pass == Pass::InputGradient;
         let (from, to, spacing) = match pass {
             Pass::InputGradient => (shape.output(), shape.input, shape.window.stride),
@@ -182,34 +180,34 @@ impl Cuda {
         };
         let rows = to.n * to.h.div_ceil(spacing) * to.w.div_ceil(spacing);
         let phases = spacing.min(to.h) * spacing.min(to.w);
-        let (kernel, across) = tiled("convolve", dtype, to.c);
-        let window = window(shape.window, shape.input);
-        let all = arguments![
-            window,
-            job.maps,
-            weights.pointer,
-            job.target,
-            to.n,
-            from.c,
-            to.c,
-            transposed
-        ];
-        self.gpu.launch(kernel, [rows.div_ceil(TILE_ROWS), across, phases], all)
+        let tiling = Tiling::choose(math, [rows, to.c], phases, self.gpu.context.multiprocessors);
+        let ([down, across], chunks) = (tiling.tiles([rows, to.c]), chunks(from, math));
+        let operands =
+            arguments![window(shape.window, shape.input), job.maps, weights.pointer, job.target];
+        let all = arguments![operands, Divisor(chunks), to.n, to.c, transposed];
+        let all = all.reaching(from.pixels() * chunks).reaching(shape.weights().elements());
+        self.gpu.launch(tiling.kernel("convolve"), [down * across, 1, phases], all)
     }
 
     fn weight_gradient(&self, job: Job) -> Result<()> {
-        let Problem { dtype, shape, .. } = job.problem;
+        let Problem { math, shape, .. } = job.problem;
         let (weights, pixels) = (shape.weights(), shape.output().pixels());
-        let down = (weights.elements() / weights.n).div_ceil(TILE_ROWS);
-        let (kernel, across) = tiled("weight_gradient", dtype, weights.n);
-        let share = pixels.div_ceil(WANTED_BLOCKS.div_ceil(down * across));
-        let share = share.next_multiple_of(32).max(FEWEST_PIXELS_PER_BLOCK);
+        let (size, processors) =
+            ([weights.elements() / weights.n, weights.n], self.gpu.context.multiprocessors);
+        let most_parts = pixels.div_ceil(FEWEST_PIXELS_PER_BLOCK);
+        let tiling = Tiling::choose(math, size, most_parts, processors);
+        let [down, across] = tiling.tiles(size);
+        // The pixels are split until the blocks just fill the GPU.
+        let wanted = (tiling.resident() * processors / (down * across)).clamp(1, most_parts.max(1));
+        let share = pixels.div_ceil(wanted).max(1).next_multiple_of(32);
         let count = pixels.div_ceil(share);
         let parts = self.scratch(Dims { n: count * weights.n, ..weights }, DType::F32)?;
-        let (window, Job { maps, other, .. }) = (window(shape.window, shape.input), job);
-        let all =
-            arguments![window, maps, other, parts.pointer, pixels, share, weights.c, weights.n];
-        self.gpu.launch(kernel, [down, across, count], all.reaching(weights.elements()))?;
+        let [input, output] = [shape.input, shape.output()].map(|dims| chunks(dims, math));
+        let operands =
+            arguments![window(shape.window, shape.input), job.maps, job.other, parts.pointer];
+        let all = arguments![operands, input, output, pixels, share].reaching(weights.elements());
+        let all = all.reaching(shape.input.pixels() * input).reaching(pixels * output);
+        self.gpu.launch(tiling.kernel("weight_gradient"), [down, across, count], all)?;
         self.unpack_gradient(job, parts, DType::F32, count)
     }
 

@@ -36,7 +36,8 @@ impl Cuda {
         if let Some(target) = &op.grad_weights {
             let (input, taps) =
                 (self.written_out(op.input, shape.input)?, shape.window.size.pow(2));
-            let mut sweep = Sweep::new(shape.output(), op.input.dtype(), &[input.pointer, grad]);
+            let mut sweep =
+                Sweep::new(self, shape.output(), op.input.dtype(), &[input.pointer, grad]);
             sweep.grid[2] = taps.div_ceil(TAPS_PER_BLOCK);
             let partials = sweep.partials(self, taps)?;
             let all = arguments![sweep, window, input.pointer, grad, partials];

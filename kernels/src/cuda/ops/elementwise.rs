@@ -17,7 +17,7 @@ impl Cuda {
         output: Pointer,
     ) -> Result<()> {
         let maps = [maps_of(Some(input)), maps_of(residual), output];
-        let sweep = Sweep::new(dims, input.dtype(), &maps);
+        let sweep = Sweep::new(self, dims, input.dtype(), &maps);
         let all = arguments![sweep, Some(input), residual, activation, output];
         sweep.launch(self, Module::Elementwise.kernel("combine"), all)
     }

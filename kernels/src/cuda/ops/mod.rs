@@ -10,6 +10,7 @@ mod norm;
 mod pool;
 mod sweep;
 mod tensor;
+mod tiling;
 mod update;
 
 use super::runtime::{Kernel, Module};

@@ -16,7 +16,7 @@ fn planes(from: Dims, to: Dims) -> Arguments {
 impl PoolKernels for Cuda {
     fn max_pool(&self, op: MaxPool) -> Result<()> {
         let maps = [maps_of(Some(op.input)), (&op.output).into(), (&op.winners).into()];
-        let sweep = Sweep::new(op.window.output(op.dims), op.input.dtype(), &maps);
+        let sweep = Sweep::new(self, op.window.output(op.dims), op.input.dtype(), &maps);
         let window = window(op.window, op.dims);
         let all = arguments![sweep, window, Some(op.input), op.output, op.winners];
         sweep.launch(self, Module::Pool.kernel("max_pool"), all)
@@ -31,7 +31,8 @@ impl PoolKernels for Cuda {
     }
 
     fn average_pool(&self, AveragePool { dims, input, output }: AveragePool) -> Result<()> {
-        let mut sweep = Sweep::new(Dims { n: 1, ..dims }, input.dtype(), &[maps_of(Some(input))]);
+        let mut sweep =
+            Sweep::new(self, Dims { n: 1, ..dims }, input.dtype(), &[maps_of(Some(input))]);
         sweep.grid[0] = dims.n;
         let all = arguments![sweep, Some(input), output];
         sweep.launch(self, Module::Pool.kernel("average_pool"), all)
@@ -47,7 +48,7 @@ impl PoolKernels for Cuda {
 
     fn upsample(&self, Upsample { from, to, input, lateral, output }: Upsample) -> Result<()> {
         let maps = [maps_of(Some(input)), maps_of(lateral), (&output).into()];
-        let sweep = Sweep::new(to, input.dtype(), &maps);
+        let sweep = Sweep::new(self, to, input.dtype(), &maps);
         let all = arguments![sweep, planes(from, to), Some(input), lateral, output];
         sweep.launch(self, Module::Pool.kernel("upsample"), all)
     }

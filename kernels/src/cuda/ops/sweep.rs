@@ -8,8 +8,8 @@ use crate::cuda::runtime::{
 use crate::ops::{Activation, ActivationBackward, Dims, InputGradient, Operand, Window};
 use crate::{DType, Result, Span, SpanMut};
 
-/// About as many blocks as a large GPU runs at once. It is fixed, as the order of sums rests on it.
-const MOST_BLOCKS: usize = 1024;
+/// The order of sums rests on the number of blocks, and so on the model of GPU.
+const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 const MOST_LANES: usize = 32;
 const FEWEST_PIXELS_PER_THREAD: usize = 4;
 
@@ -61,13 +61,14 @@ pub(super) struct Sweep {
 
 impl Sweep {
     /// `maps` are all the feature maps that the kernel reads or writes.
-    pub(super) fn new(dims: Dims, dtype: DType, maps: &[Pointer]) -> Self {
+    pub(super) fn new(cuda: &Cuda, dims: Dims, dtype: DType, maps: &[Pointer]) -> Self {
+        let most_blocks = BLOCKS_PER_MULTIPROCESSOR * cuda.gpu.context.multiprocessors;
         let width = Width::new(dtype, dims.c, maps);
         let groups = dims.c / width.elements;
         let tiles = groups.div_ceil(MOST_LANES);
         let lanes = groups.div_ceil(tiles);
         let blocks = dims.pixels().div_ceil(BLOCK / lanes * FEWEST_PIXELS_PER_THREAD);
-        Self { dims, lanes, width, grid: [blocks.min(MOST_BLOCKS.div_ceil(tiles)), tiles, 1] }
+        Self { dims, lanes, width, grid: [blocks.min((most_blocks / tiles).max(1)), tiles, 1] }
     }
 
     pub(super) fn launch(&self, cuda: &Cuda, kernel: Kernel, all: Arguments) -> Result<()> {
@@ -154,7 +155,7 @@ impl Cuda {
         fields: impl FnOnce(&Sweep, Arguments) -> Arguments,
     ) -> Result<()> {
         let Epilogue { scale, bias, residual, activation, output, total } = epilogue;
-        let sweep = Sweep::new(dims, dtype, &[source, (&residual).into(), output]);
+        let sweep = Sweep::new(self, dims, dtype, &[source, (&residual).into(), output]);
         let partials = total.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
         let last = arguments![scale, bias, residual, output, partials, activation];
         sweep.launch(self, kernel, fields(&sweep, last))?;
@@ -178,7 +179,7 @@ impl Cuda {
             None => Default::default(),
         };
         let maps = [joined(sources), values.into(), (&input).into(), (&output).into()];
-        let sweep = Sweep::new(dims, values.dtype(), &maps);
+        let sweep = Sweep::new(self, dims, values.dtype(), &maps);
         let partials = activation_backward.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
         let last = arguments![*values, input, affine, output, partials, activation, *accumulate];
         sweep.launch(self, kernel, fields(&sweep, last))?;
@@ -224,5 +225,5 @@ pub(super) fn plane(dims: Dims) -> Arguments {
 
 pub(super) fn window(window: Window, input: Dims) -> Arguments {
     let Window { size, stride, padding } = window;
-    arguments![plane(input), plane(window.output(input)), size, stride, padding]
+    arguments![plane(input), plane(window.output(input)), size, stride, padding, Divisor(stride)]
 }

@@ -68,6 +68,12 @@ impl Argument for usize {
     }
 }
 
+impl Argument for u32 {
+    fn put(&self, all: &mut Arguments) {
+        all.append(&self.to_ne_bytes(), 4);
+    }
+}
+
 impl Argument for u64 {
     fn put(&self, all: &mut Arguments) {
         all.append(&self.to_ne_bytes(), 8);
@@ -87,7 +93,7 @@ impl Argument for bool {
     }
 }
 
-impl<const N: usize> Argument for [f32; N] {
+impl<T: Argument, const N: usize> Argument for [T; N] {
     fn put(&self, all: &mut Arguments) {
         self.iter().for_each(|value| value.put(all));
     }

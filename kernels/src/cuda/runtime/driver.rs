@@ -5,8 +5,10 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags, 
 
 use crate::{Error, Place, Result};
 
-/// The embedded PTX is version 8.7, which came with CUDA 12.8.
-const OLDEST_DRIVER: i32 = 12080;
+/// The embedded PTX is version 7.8, which came with CUDA 11.8.
+const OLDEST_DRIVER: i32 = 11080;
+const TURING: (i32, i32) = (7, 5);
+const AMPERE: (i32, i32) = (8, 0);
 
 /// Says what the driver was doing when it failed.
 pub(in crate::cuda) trait Doing<T> {
@@ -32,20 +34,19 @@ impl Doing<()> for CUresult {
     }
 }
 
-pub(in crate::cuda) fn device_count() -> Result<usize> {
+/// `None` where no driver is installed, and an error where one is broken.
+pub(in crate::cuda) fn device_count() -> Result<Option<usize>> {
     // SAFETY: loading NVIDIA's driver has no preconditions. cudarc would panic if it were missing.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Cuda("no NVIDIA driver is installed (libcuda was not found)".into()));
+        return Ok(None);
     }
     match result::init() {
-        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(Some(0)),
         // A toolkit's stub answers every call, even one for an error's text, with this code.
-        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
-            return Err(Error::Cuda("libcuda is a toolkit's stub, not a driver".into()));
-        }
+        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => return Ok(None),
         started => started.doing("starting the driver")?,
     }
-    Ok(result::device::get_count().doing("counting devices")? as usize)
+    Ok(Some(result::device::get_count().doing("counting devices")? as usize))
 }
 
 /// A device's primary context, which other frameworks, cuDNN and NCCL share.
@@ -55,11 +56,16 @@ pub(in crate::cuda) struct Context {
     ordinal: usize,
     pub(in crate::cuda) name: String,
     pub(in crate::cuda) total_bytes: usize,
+    pub(in crate::cuda) multiprocessors: usize,
+    /// Whether it has bf16, TF32 and asynchronous copies.
+    pub(in crate::cuda) has_ampere_instructions: bool,
 }
 
 impl Context {
     pub(super) fn open(ordinal: usize) -> Result<Self> {
-        let count = device_count()?;
+        let count = device_count()?.ok_or_else(|| {
+            Error::Cuda("no NVIDIA driver is installed (libcuda is missing, or a stub)".into())
+        })?;
         if ordinal >= count {
             let reason = format!("there is no cuda:{ordinal}: the driver shows {count} device(s)");
             return Err(Error::Cuda(reason));
@@ -70,7 +76,7 @@ impl Context {
         if version < OLDEST_DRIVER {
             let (major, minor) = (version / 1000, version % 1000 / 10);
             return Err(Error::Cuda(format!(
-                "the driver supports CUDA {major}.{minor}, but 12.8 (driver 570) or newer is needed"
+                "the driver supports CUDA {major}.{minor}, but 11.8 (driver 520) or newer is needed"
             )));
         }
 
@@ -78,19 +84,31 @@ impl Context {
         let device = result::device::get(ordinal as i32).doing(what)?;
         let name = result::device::get_name(device).doing(what)?;
         // SAFETY: `device` came from the driver.
-        let (major, total_bytes) = unsafe {
-            let major = Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-            let major = result::device::get_attribute(device, major).doing(what)?;
-            (major, result::device::total_mem(device).doing(what)?)
-        };
-        if major < 8 {
+        let read = |which| unsafe { result::device::get_attribute(device, which) }.doing(what);
+        let capability @ (major, minor) = (
+            read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        if capability < TURING {
             return Err(Error::Cuda(format!(
-                "{name} has compute capability {major}.x, but 8.0 (Ampere) or newer is needed"
+                "{name} has compute capability {major}.{minor}, but 7.5 (Turing) or newer is needed"
             )));
         }
+        let multiprocessors = read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
+        // SAFETY: as above.
+        let total_bytes = unsafe { result::device::total_mem(device) }.doing(what)?;
         // SAFETY: as above; `drop` releases it.
         let raw = unsafe { result::primary_ctx::retain(device) }.doing(what)? as usize;
-        let context = Self { raw, device, ordinal, name, total_bytes };
+        let has_ampere_instructions = capability >= AMPERE;
+        let context = Self {
+            raw,
+            device,
+            ordinal,
+            name,
+            total_bytes,
+            multiprocessors,
+            has_ampere_instructions,
+        };
         context.bind()?;
         Ok(context)
     }

@@ -3,6 +3,7 @@
 mod arguments;
 pub(super) mod cudnn;
 mod driver;
+pub(super) mod libraries;
 mod modules;
 mod pool;
 mod queue;
@@ -16,7 +17,9 @@ pub(super) use driver::{Context, Doing, Event, Stream, device_count};
 pub(super) use modules::{Kernel, Module};
 pub(super) use pool::Memory;
 pub(super) use queue::Command;
+pub use queue::Replays;
 
+use crate::memory::Owner;
 use crate::{Error, Result};
 
 /// No lock here guards an invariant that a panic could break.
@@ -64,7 +67,13 @@ impl Gpu {
         }
         let function = lock(&self.modules).function(&self.context, kernel)?;
         let (grid, threads) = (grid.map(|blocks| blocks as u32), kernel.module.threads());
-        self.submit(Command::Launch { function, grid, threads, arguments })
+        self.submit(Command::Launch {
+            function,
+            grid,
+            threads,
+            shared: kernel.shared_bytes,
+            arguments,
+        })
     }
 
     pub(super) fn submit(&self, command: Command) -> Result<()> {
@@ -104,7 +113,8 @@ impl Gpu {
         self.check()
     }
 
-    /// The mean time of `work` in milliseconds, after one run to warm up.
+    /// The mean time of `work` in milliseconds, after one run to warm up. It may run any number
+    /// of times.
     pub(super) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f32> {
         const RUNS: u8 = 5;
         work()?;
@@ -112,8 +122,18 @@ impl Gpu {
         let (start, end) = (Event::timed()?, Event::timed()?);
         self.on_stream(|stream| start.record(stream))?;
         (0..RUNS).try_for_each(|_| work())?;
+        lock(&self.queue).flush_twice(&self.stream, &start)?;
         self.on_stream(|stream| end.record(stream))?;
         Ok(end.milliseconds_since(&start)? / f32::from(RUNS))
+    }
+
+    pub(super) fn replays(&self) -> Replays {
+        lock(&self.queue).replays.clone()
+    }
+
+    /// Its address will do, as each of its buffers keeps it alive.
+    pub(super) fn owner(&self) -> Option<Owner> {
+        Owner::new(std::ptr::from_ref(self).addr())
     }
 
     /// Makes all later calls fail, because the contents of memory can no longer be trusted.
@@ -121,7 +141,7 @@ impl Gpu {
         let _ = self.failure.set(cause);
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |cause| Err(Error::Cuda(cause.clone())))
     }
 }

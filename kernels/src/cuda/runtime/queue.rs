@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use cudarc::driver::{result, sys};
 
 use super::cudnn;
-use super::driver::{Context, Doing, Graph, Stream};
+use super::driver::{Context, Doing, Event, Graph, Stream};
 use crate::Result;
 
 /// Short enough that the GPU starts on a step while the host still describes the rest.
@@ -21,7 +21,7 @@ const REMEMBERED_RUNS: usize = 2048;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::cuda) enum Command {
-    Launch { function: usize, grid: [u32; 3], threads: u32, arguments: Vec<u8> },
+    Launch { function: usize, grid: [u32; 3], threads: u32, shared: u32, arguments: Vec<u8> },
     Copy { source: usize, target: usize, bytes: usize },
     Zero { address: usize, bytes: usize },
     Cudnn(cudnn::Call),
@@ -44,7 +44,7 @@ impl Command {
                 unsafe { result::memset_d8_async(address as u64, 0, bytes, stream.raw()) }
                     .doing("zeroing")
             }
-            Self::Launch { function, grid: [x, y, z], threads, ref arguments } => {
+            Self::Launch { function, grid: [x, y, z], threads, shared, ref arguments } => {
                 let mut size = arguments.len();
                 // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE, CU_LAUNCH_PARAM_END
                 let extra = [1, arguments.as_ptr() as usize, 2, &raw mut size as usize, 0];
@@ -53,7 +53,9 @@ impl Command {
                 let (stream, unused) = (stream.raw(), null_mut());
                 // SAFETY: see above. The driver copies the arguments before it returns.
                 unsafe {
-                    sys::cuLaunchKernel(function, x, y, z, threads, 1, 1, 0, stream, unused, extra)
+                    sys::cuLaunchKernel(
+                        function, x, y, z, threads, 1, 1, shared, stream, unused, extra,
+                    )
                 }
                 .doing("launching a kernel")
             }
@@ -69,7 +71,20 @@ struct Run {
     graph: Option<Graph>,
 }
 
+/// How much of a GPU's work was replayed from CUDA graphs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Replays {
+    /// The kernels and copies that were replayed.
+    pub replayed: u64,
+    /// Those that were launched one by one.
+    pub launched: u64,
+    /// Why the first graph that could not be captured failed. Such work is slower, but right.
+    pub first_failure: Option<String>,
+}
+
 pub(super) struct Queue {
+    pub(super) replays: Replays,
     replay: bool,
     pending: Vec<Command>,
     runs: HashMap<Vec<Command>, Run>,
@@ -77,7 +92,7 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn new(replay: bool) -> Self {
-        Self { replay, pending: Vec::new(), runs: HashMap::new() }
+        Self { replays: Replays::default(), replay, pending: Vec::new(), runs: HashMap::new() }
     }
 
     pub(super) fn push(&mut self, next: Command, context: &Context, stream: &Stream) -> Result<()> {
@@ -93,32 +108,55 @@ impl Queue {
         let copies = commands.iter().rev().take_while(|last| matches!(last, Command::Copy { .. }));
         let copies = commands.split_off(commands.len() - copies.count());
         self.run(commands, stream)?;
+        self.replays.launched += copies.len() as u64;
         copies.iter().try_for_each(|copy| copy.issue(stream))
     }
 
     fn run(&mut self, commands: Vec<Command>, stream: &Stream) -> Result<()> {
         let issue = || commands.iter().try_for_each(|command| command.issue(stream));
-        if commands.len() < SHORTEST_GRAPH {
-            return issue();
-        }
+        let count = commands.len() as u64;
         let Some(run) = self.runs.get_mut(&commands) else {
             issue()?;
-            if self.runs.len() == REMEMBERED_RUNS {
-                self.forget();
+            self.replays.launched += count;
+            if commands.len() >= SHORTEST_GRAPH {
+                if self.runs.len() == REMEMBERED_RUNS {
+                    self.forget();
+                }
+                self.runs.insert(commands, Run { sightings: 1, graph: None });
             }
-            self.runs.insert(commands, Run { sightings: 1, graph: None });
             return Ok(());
         };
         run.sightings = run.sightings.saturating_add(1);
         if run.sightings == SIGHTINGS {
             // A run that cannot be captured, for want of memory say, still works launch by launch.
-            run.graph = Graph::capture(stream, issue).ok();
+            match Graph::capture(stream, issue) {
+                Ok(graph) => run.graph = Some(graph),
+                Err(error) => _ = self.replays.first_failure.get_or_insert(error.to_string()),
+            }
         }
-        match &run.graph {
-            // SAFETY: the graph does what `commands` would, and `Command::issue` holds for those.
-            Some(graph) => unsafe { graph.launch(stream) },
-            None => issue(),
+        let Some(graph) = &run.graph else {
+            self.replays.launched += count;
+            return issue();
+        };
+        self.replays.replayed += count;
+        // SAFETY: the graph does what `commands` would, and `Command::issue` holds for those.
+        unsafe { graph.launch(stream) }
+    }
+
+    /// Runs what is pending twice as a graph, and records `start` between the two. That leaves out
+    /// the host's cost of each call, as replay will.
+    pub(super) fn flush_twice(&mut self, stream: &Stream, start: &Event) -> Result<()> {
+        let commands = std::mem::take(&mut self.pending);
+        if commands.is_empty() {
+            return Ok(());
         }
+        let issue = || commands.iter().try_for_each(|command| command.issue(stream));
+        let graph = Graph::capture(stream, issue)?;
+        // SAFETY: as in `run`.
+        let launch = || unsafe { graph.launch(stream) };
+        launch()?;
+        start.record(stream)?;
+        launch()
     }
 
     /// Drops all graphs, which may name memory that is about to be freed.

@@ -19,6 +19,11 @@ pub struct AttentionShape {
     pub width: usize,
 }
 
+impl AttentionShape {
+    /// The most channels of a head on a GPU.
+    pub const WIDEST_ON_CUDA: usize = 64;
+}
+
 /// The keys that a query may not attend to. One that is left with none gives zeros.
 #[derive(Clone, Copy, Debug)]
 pub struct AttentionMask<'a> {

@@ -57,6 +57,8 @@ impl GatherShape {
 }
 
 /// `output[o, i, j] = input[o, indices[o, i, j], j]`.
+///
+/// A value that is no index is an error. A GPU does not wait to find that out, and gives NaN.
 #[derive(Debug)]
 pub struct Gather<'a> {
     /// The geometry.

@@ -90,7 +90,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
             let checkpoint = Checkpoint::open(hub::fetch(path)?)?;
             let config = match checkpoint.text("config").filter(|_| source.config.is_none()) {
                 Some(carried) => {
-                    source.load_carried(&serde_json::from_str(carried)?, path, registry)?
+                    source.load_carried(&serde_json::from_str(carried)?, path, true, registry)?
                 }
                 None => source.load(registry).context("cannot load the optimiser's config")?,
             };
@@ -125,8 +125,9 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
 
 fn built(registry: &Registry, config: &Value) -> Result<Vec<Tensor>> {
     let mut task = components::task(registry, config, &Runtime::new(Device::cpu(1)?))?;
-    let parameters =
-        layouts(&mut task)?.into_iter().filter(|layout| layout.role != Role::Statistic);
+    let parameters = layouts(&mut task)?
+        .into_iter()
+        .filter(|layout| matches!(layout.role, Role::Trained | Role::Frozen));
     Ok(parameters
         .map(|p| Tensor { trainable: p.role == Role::Trained, name: p.name, shape: p.shape })
         .collect())

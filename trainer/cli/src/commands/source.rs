@@ -64,3 +64,25 @@ impl From<&SourceFlags> for Source {
         }
     }
 }
+
+/// The flags that describe weights which carry no config.
+#[derive(clap::Args)]
+pub struct ModelFlags {
+    /// The config of weights that carry none, such as those of RT-DETR or D-FINE
+    #[arg(short, long, value_name = "RECIPE|FILE")]
+    pub config: Option<PathBuf>,
+    /// Overrides of that config, such as `num_classes=3`
+    #[arg(short, long, num_args = 1.., value_name = "KEY=VALUE", requires = "config")]
+    pub update: Vec<String>,
+}
+
+impl ModelFlags {
+    pub fn source(&self, image_size: Option<String>) -> Source {
+        Source {
+            config: self.config.clone(),
+            update: self.update.clone(),
+            image_size,
+            ..Source::default()
+        }
+    }
+}

@@ -55,7 +55,7 @@ impl Summary {
             .collect();
         let mut device = match device.place() {
             Place::Host => format!("CPU, {}", counted(threads, "thread")),
-            gpu => gpu.to_string(),
+            _ => device.to_string(),
         };
         device += if precision == Precision::Bf16 { ", bf16" } else { ", f32" };
         if ranks.world_size > 1 {
@@ -66,7 +66,9 @@ impl Summary {
 
     pub fn model(&mut self, task: &mut VisionTask, weights: String) -> anyhow::Result<()> {
         let layouts = layouts(task)?;
-        let count = elements(layouts.iter().filter(|layout| layout.role != Role::Statistic));
+        let count = elements(
+            layouts.iter().filter(|layout| matches!(layout.role, Role::Trained | Role::Frozen)),
+        );
         self.rows.push(("model", format!("{}, {count} parameters", self.model)));
         self.rows.push(("weights", weights));
         Ok(())
@@ -90,7 +92,8 @@ impl Summary {
     }
 
     pub fn input(&mut self, classes: &[Category], size: Option<Size>) {
-        let classes = classes.iter().map(|class| printable(&class.name)).collect();
+        let real = classes.iter().filter(|class| !class.is_placeholder());
+        let classes = real.map(|class| printable(&class.name)).collect();
         self.rows.push(("classes", first_few(classes, ", ")));
         self.rows.extend(
             size.map(|size| ("input", format!("{} wide, {} high", size.width, size.height))),
@@ -137,8 +140,10 @@ impl Summary {
                 line.trim_end().to_owned()
             });
         self.rows.push(("groups", first_few(groups.collect(), "\n")));
-        if !assignment.frozen.is_empty() {
-            self.rows.push(("frozen", size(&assignment.frozen)));
+        let mut frozen = assignment.frozen;
+        frozen.retain(|&index| layouts[index].role != Role::Constant);
+        if !frozen.is_empty() {
+            self.rows.push(("frozen", size(&frozen)));
         }
         Ok(())
     }

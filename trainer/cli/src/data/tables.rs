@@ -30,7 +30,8 @@ pub(crate) fn figure(value: f64) -> String {
 
 /// Each class's figures, and the threshold that its precision and recall are for.
 pub(crate) fn boxes(scores: &BoxScores) -> String {
-    let rows = scores.classes.iter().map(|class| {
+    let real = scores.classes.iter().filter(|class| !class.category.is_placeholder());
+    let rows = real.map(|class| {
         let [precision, recall] = class.suggested.map_or([-1.0; 2], |at| [at.precision, at.recall]);
         let figures = [class.ap, class.ap50, precision, recall].map(figure);
         [class.category.name.clone(), class.boxes.to_string()].into_iter().chain(figures).collect()

@@ -21,12 +21,28 @@ const RECIPES: &[(&str, &str)] = embedded![
     "centernet_r50",
     "centernet_mobilenetv2",
     "centernet_baseline",
+    "detr_r50",
+    "dfine_n",
+    "dfine_s",
+    "dfine_m",
+    "dfine_l",
+    "dfine_x",
+    "rtdetrv2_r18",
+    "rtdetrv2_r34",
+    "rtdetrv2_r50",
+    "rtdetrv2_r101",
     "classifier_r18",
     "classifier_small",
 ];
 
-const PARTS: &[(&str, &str)] =
-    embedded!["include/detection", "include/classification", "include/optimizer"];
+const PARTS: &[(&str, &str)] = embedded![
+    "include/detection",
+    "include/classification",
+    "include/optimizer",
+    "include/rtdetr",
+    "include/rtdetrv2",
+    "include/dfine"
+];
 
 /// Each recipe's name and what its first line says of it.
 pub fn recipes() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -12,10 +12,12 @@
 mod auto;
 mod builtin;
 mod check;
+mod class_rows;
 mod datasets;
 mod dialect;
 mod draft;
 mod final_config;
+mod inference;
 mod overrides;
 mod request;
 mod schema;
@@ -27,9 +29,10 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use auto::{DataStatistics, Facts, ResumedRun, raise_cap};
+pub use auto::{DataStatistics, Facts, ResumedRun, multi_scale_sizes, raise_cap};
 pub use builtin::{loader, locate, recipes};
 pub use check::{Purpose, show};
+pub use class_rows::{rows_of_config, rows_of_weights};
 pub use draft::Draft;
 pub use final_config::FinalConfig;
 pub use overrides::is_override_value;

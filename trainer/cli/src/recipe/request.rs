@@ -6,6 +6,7 @@ use anyhow::ensure;
 use railkit_components::weights::SavedModel;
 use railkit_registry::Registry;
 
+use super::auto::is_rtdetr;
 use super::overrides::is_overridden;
 use super::source::{Reuse, Source};
 use super::{Draft, TRAIN_LOADER, builtin, datasets, shortcuts};
@@ -189,7 +190,12 @@ impl Request {
     }
 
     fn load_resumed(&self, file: &Path, registry: &Registry) -> anyhow::Result<Draft> {
-        self.with_flags(self.source.load_saved(file, Reuse::Resume, registry)?)
+        let mut saved = self.source.load_saved(file, Reuse::Resume, registry)?;
+        // A run that is extended keeps its stages where they were.
+        self.epochs
+            .iter()
+            .try_for_each(|&epochs| shortcuts::set_epochs(&mut saved.config, epochs))?;
+        self.with_flags(saved)
     }
 
     /// The config and a name for its run. Without `-c`, an earlier run brings its own.
@@ -241,7 +247,7 @@ impl Request {
                         self.source.load_saved(&run.join(runs::CONFIG), Reuse::Weights, registry)?
                     }
                     (None, Some(carried)) => {
-                        self.source.load_carried(&carried, &file.path, registry)?
+                        self.source.load_carried(&carried, &file.path, !self.test_only, registry)?
                     }
                     (None, None) if self.source.data.is_some() && !self.test_only => {
                         return Ok(None);
@@ -286,6 +292,9 @@ impl Request {
             }
         }
         if let Some(epochs) = self.epochs {
+            if is_rtdetr(&config.to_value()) {
+                shortcuts::stretch_stages(&mut config, epochs)?;
+            }
             shortcuts::set_epochs(&mut config, epochs)?;
         }
         if let Some(size) = self.batch_size {

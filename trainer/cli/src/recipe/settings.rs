@@ -21,6 +21,8 @@ pub struct Settings {
     pub device: Option<String>,
     /// Compute in bf16, with f32 weights.
     pub use_amp: bool,
+    /// Let a GPU multiply f32 as TF32, as PyTorch's convolutions do; true if not given.
+    pub allow_tf32: Option<bool>,
     /// Keep the average of the weights that `ema` describes.
     pub use_ema: bool,
     /// Take the norms' statistics over all ranks.
@@ -60,6 +62,12 @@ pub struct Settings {
     /// Has no effect: a parameter may always go without a gradient.
     #[allow(dead_code, reason = "accepted for the originals' configs")]
     find_unused_parameters: bool,
+    /// Has no effect: it is D-FINE's name for the project on Weights & Biases.
+    #[allow(dead_code, reason = "accepted for the originals' configs")]
+    project_name: Option<String>,
+    /// Has no effect: it is D-FINE's name for the run there.
+    #[allow(dead_code, reason = "accepted for the originals' configs")]
+    exp_name: Option<String>,
 }
 
 impl Settings {

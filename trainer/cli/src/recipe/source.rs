@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::auto::{self, Detector};
 use super::{
-    DataStatistics, Draft, Facts, FinalConfig, LOADERS, Purpose, builtin, datasets, dialect,
+    DataStatistics, Draft, Facts, FinalConfig, LOADERS, Purpose, TRAIN_LOADER, builtin, datasets,
+    dialect,
 };
 use crate::data::identity;
 
@@ -67,11 +68,13 @@ impl Source {
     }
 
     /// As [`Self::load`], for the config that a weights file carries. If that describes a model but
-    /// no training, its keys replace those of the model's recipe for fine-tuning.
+    /// no training, it goes on top of the model's recipe for fine-tuning. A run that `trains` keeps
+    /// that recipe's sizes, which suit the data, and takes only the model's normalisation.
     pub fn load_carried(
         &self,
         carried: &Value,
         origin: &Path,
+        trains: bool,
         registry: &Registry,
     ) -> anyhow::Result<Draft> {
         let origin = origin.to_string_lossy();
@@ -80,8 +83,32 @@ impl Source {
             return self.reuse(super::from_value(carried, &origin)?, Reuse::Weights, registry);
         };
         let mut config = builtin::loader().load(builtin::path(detector.fine_tuning_recipe))?;
+        let normalize = normalize_in(&carried[LOADERS[1].1]).filter(|_| trains);
+        let recipe = config.to_value();
         for (key, value) in super::children(carried) {
-            config.set(KeyPath::from_iter([key]), value.clone(), &origin)?;
+            match &recipe[&key] {
+                // The classes are the data's.
+                _ if trains && key == "num_classes" => {}
+                _ if normalize.is_some() && key == LOADERS[1].1 => {}
+                Value::Object(_) if key == detector.model || key == "HybridEncoder" => {
+                    for (name, value) in super::children(value) {
+                        config.set(KeyPath::from_iter([&key, &name]), value.clone(), &origin)?;
+                    }
+                }
+                _ => config.set(KeyPath::from_iter([key]), value.clone(), &origin)?,
+            }
+        }
+        for (_, loader) in LOADERS {
+            if let (Some((_, theirs)), Some((at, _))) = (normalize, normalize_in(&recipe[loader])) {
+                config.set(
+                    &format!("{loader}.dataset.transforms.ops.{at}"),
+                    theirs.clone(),
+                    &origin,
+                )?;
+            }
+        }
+        if !trains && !carried[LOADERS[1].1].is_null() {
+            config.remove(TRAIN_LOADER);
         }
         config.apply(&self.update)?;
         self.apply(config, false, registry)
@@ -137,7 +164,12 @@ impl Source {
         Ok(Path::new(if classifies { builtin::CLASSIFICATION } else { builtin::DETECTION }))
     }
 
-    fn apply(&self, config: Config, resumed: bool, registry: &Registry) -> anyhow::Result<Draft> {
+    pub(super) fn apply(
+        &self,
+        config: Config,
+        resumed: bool,
+        registry: &Registry,
+    ) -> anyhow::Result<Draft> {
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let mut config = dialect::translate(&config, registry)?;
         for (key, flag, dir) in [
@@ -174,4 +206,10 @@ impl Source {
         }
         Ok(Draft { config })
     }
+}
+
+/// A loader's `Normalize`, and its place among the transforms.
+fn normalize_in(loader: &Value) -> Option<(usize, &Value)> {
+    let ops = loader["dataset"]["transforms"]["ops"].as_array()?;
+    ops.iter().enumerate().find(|(_, op)| op["type"] == "Normalize")
 }

@@ -206,7 +206,7 @@ fn a_final_config_builds_what_paddles_rules_meant_without_them() {
     let mut stored = written;
     stored["_paddle_precedence"] = true.into();
     assert_eq!(FinalConfig::migrate(&stored, &facts, &registry).unwrap(), config.shareable());
-    let carried = Source::default().load_carried(&stored, "w".as_ref(), &registry).unwrap();
+    let carried = Source::default().load_carried(&stored, "w".as_ref(), true, &registry).unwrap();
     assert_eq!(construction(&carried.to_value(), Precedence::RtDetr), meant);
     assert!(!carried.contains("_paddle_precedence"));
 }
@@ -215,9 +215,9 @@ fn a_final_config_builds_what_paddles_rules_meant_without_them() {
 fn weights_that_describe_only_their_model_get_its_recipe() {
     let carried = json!({"model": "CenterNet", "CenterNet": {"backbone": "TinyNet"}});
     let source = Source { update: vec!["optimizer.lr=0.5".into()], ..Source::default() };
-    let draft = source.load_carried(&carried, "w".as_ref(), &components::builtin().unwrap());
+    let draft = source.load_carried(&carried, "w".as_ref(), true, &components::builtin().unwrap());
     let config = draft.unwrap().to_value();
-    assert_eq!(config["CenterNet"], carried["CenterNet"]);
+    assert_eq!(config["CenterNet"], json!({"backbone": "TinyNet", "box_size": "auto"}));
     assert_eq!(config["optimizer"]["lr"], 0.5);
     assert_eq!(config["lr_scheduler"]["type"], "CosineDecay");
 }

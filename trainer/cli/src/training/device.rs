@@ -50,6 +50,7 @@ pub struct Hardware {
     pub precision: Precision,
     /// Whether `auto` chose a GPU.
     pub chose_gpu: bool,
+    pub uses_tf32: bool,
     pub threads: usize,
 }
 
@@ -67,8 +68,18 @@ impl Hardware {
                 .with_context(|| format!("cannot copy {}", crate::console::shown(&earlier)))?;
         }
         #[cfg(feature = "cuda")]
-        self.device.use_cudnn(&choices)?;
+        if let railkit_kernels::Cudnn::Unusable(cause) = self.device.use_cudnn(&choices)? {
+            tracing::warn!("running without cuDNN, which may be slower: {cause}");
+        }
         Ok(())
+    }
+
+    /// Says so if a GPU had to launch its kernels one by one.
+    pub fn report_replays(&self) {
+        #[cfg(feature = "cuda")]
+        if let Some(cause) = self.device.replays().and_then(|replays| replays.first_failure) {
+            tracing::warn!("some steps ran slower, without CUDA graphs: {cause}");
+        }
     }
 }
 
@@ -95,32 +106,48 @@ pub fn join(
     let threads = options.threads.unwrap_or(job.cores());
     // A program that embeds the commands may have set the pool up already, and its choice stands.
     let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
-    let chose_gpu = gpu.is_some() && choice == DeviceChoice::Auto;
+    let on_gpu = gpu.is_some();
+    let chose_gpu = on_gpu && choice == DeviceChoice::Auto;
     let device = gpu.map_or_else(|| Device::cpu(threads), Ok)?;
     let precision = match (settings.use_amp, device.has_bf16()) {
         (true, true) => Precision::Bf16,
         (true, false) => {
-            tracing::warn!("this processor has no bf16 instructions, so --use-amp runs in f32");
+            tracing::warn!(
+                "{} has no bf16 instructions, so --use-amp runs in f32",
+                if on_gpu { "this GPU" } else { "this processor" }
+            );
             Precision::F32
         }
         (false, _) => Precision::F32,
     };
-    Ok((job, Hardware { device, precision, chose_gpu, threads }))
+    let uses_tf32 = allow_tf32(&device, settings.allow_tf32 != Some(false));
+    Ok((job, Hardware { device, precision, chose_gpu, uses_tf32, threads }))
+}
+
+/// Returns whether TF32 is in use.
+#[cfg(feature = "cuda")]
+pub(super) fn allow_tf32(device: &Device, allowed: bool) -> bool {
+    device.allow_tf32(allowed)
+}
+
+#[cfg(not(feature = "cuda"))]
+pub(super) fn allow_tf32(_: &Device, _: bool) -> bool {
+    false
 }
 
 #[cfg(feature = "cuda")]
 impl DeviceChoice {
     /// The GPU of this rank, or `None` for the CPU.
     fn gpu(self, ranks: Ranks) -> anyhow::Result<Option<Device>> {
-        // A scheduler may show each rank only its own GPU.
-        let own = || match (Device::cuda_count(), std::env::var_os("CUDA_VISIBLE_DEVICES")) {
-            (1, Some(_)) => 0,
-            _ => ranks.local_rank,
-        };
+        // A scheduler or a pod may show each rank only its own GPU.
+        let own = |count| Device::cuda(if count == 1 { 0 } else { ranks.local_rank });
         let gpu = match self {
-            Self::Cuda(ordinal) => Device::cuda(ordinal.unwrap_or_else(own)),
-            Self::Auto if Device::cuda_count() > 0 => Device::cuda(own()),
-            _ => return Ok(None),
+            Self::Cpu => return Ok(None),
+            Self::Cuda(Some(ordinal)) => Device::cuda(ordinal),
+            Self::Cuda(None) | Self::Auto => match Device::cuda_count() {
+                Ok(0) if self == Self::Auto => return Ok(None),
+                count => count.and_then(own),
+            },
         };
         match gpu {
             // The ranks of a job must all be of one kind, so only a lone process may give way.

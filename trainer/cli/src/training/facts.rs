@@ -8,16 +8,21 @@ use railkit_vision::eval::detection_cap;
 
 use super::inputs::{Inputs, Weights};
 use crate::console::{printable, shown};
-use crate::recipe::{DataStatistics, Facts, ResumedRun};
+use crate::recipe::{DataStatistics, Draft, Facts, ResumedRun, rows_of_config, rows_of_weights};
 
 /// The model's classes. Those of a resumed run keep their places, under the ids that the data has now.
-pub fn classes(inputs: &Inputs, folder: &RunFolder) -> anyhow::Result<Vec<Category>> {
+pub fn classes(
+    inputs: &Inputs,
+    draft: &Draft,
+    folder: &RunFolder,
+) -> anyhow::Result<Vec<Category>> {
     let dataset = inputs.splits[0].data.dataset();
     if let Weights::ToEvaluate(model) = &inputs.weights {
-        return Ok(model.categories.clone().unwrap_or_else(|| dataset.categories().to_vec()));
+        let by_id = || rows_of_weights(&draft.to_value(), &model.weights, dataset.categories());
+        return Ok(model.categories.clone().unwrap_or_else(by_id));
     }
     let Some(stored) = stored(folder, weights::CATEGORIES) else {
-        return Ok(dataset.categories().to_vec());
+        return Ok(rows_of_config(&draft.to_value(), dataset.categories()));
     };
     let stored: Vec<Category> = serde_json::from_str(stored).context("the checkpoint's classes")?;
     let mut dataset = dataset.clone();

@@ -1,18 +1,21 @@
 //! Before `-d auto` trusts a GPU, it takes one step of the model there and on the CPU.
 
 use anyhow::{Context, ensure};
-use railkit_kernels::ops::{Algorithm, Update, UpdateRule, UpdateStatus, UpdateTensor};
+use railkit_kernels::ops::{Algorithm, Dims, Update, UpdateRule, UpdateStatus, UpdateTensor};
 use railkit_kernels::{DType, Device};
 use railkit_models::{Precision, Runtime, VisionTask};
+use railkit_nn::{Feed, Input, Mode, Tensor};
 use railkit_vision::{BBox, Batch, Normalization, Object, Pixels, Size, Target};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+
+use super::device::allow_tf32;
 
 const IMAGES: usize = 4;
 const SIDE: u32 = 64;
 /// A wrong kernel is off by far more. Rounding alone moves some inputs across a ReLU's bound.
 const TOLERANCE: f64 = 0.1;
-/// How much further than the CPU's the GPU's `bf16` results may lie from the `f32` ones.
+/// How much further than the CPU's `bf16` results the GPU's rounded ones may lie from the `f32` ones.
 const BF16_ALLOWANCE: f64 = 3.0;
 
 /// The losses and then each gradient, by name.
@@ -21,6 +24,7 @@ type Results = Vec<(String, Vec<f32>)>;
 /// `build` makes the run's task, with the same random weights every time.
 pub fn check(
     runtime: &Runtime,
+    uses_tf32: bool,
     build: impl Fn(&Runtime) -> anyhow::Result<VisionTask>,
 ) -> anyhow::Result<()> {
     let (gpu, cpu, batch) = (&runtime.device, Device::cpu(0)?, batch());
@@ -30,19 +34,26 @@ pub fn check(
         step(&mut build(&runtime)?, &batch)
     };
     let mut expected = step(&cpu, Precision::F32)?;
-    let rounded = match runtime.precision {
-        Precision::F32 => None,
-        precision => Some(step(&cpu, precision)?),
+    // Both get the same input, as Adam would turn the rounding of a tiny gradient into a sign.
+    let gradient = expected.iter().map(|(_, values)| values.clone()).max_by_key(Vec::len);
+    let updated = |device| {
+        anyhow::Ok(("the update".into(), update(device, gradient.as_deref().unwrap_or(&[]))?))
     };
-    let agreement = step(gpu, runtime.precision).and_then(|mut actual| {
-        // Both get the same input, as Adam would turn the rounding of a tiny gradient into a sign.
-        let gradient = expected.iter().map(|(_, values)| values.clone()).max_by_key(Vec::len);
-        for (device, results) in [(&cpu, &mut expected), (gpu, &mut actual)] {
-            results
-                .push(("the update".into(), update(device, gradient.as_deref().unwrap_or(&[]))?));
-        }
-        compare(&actual, &expected, rounded.as_ref())
-    });
+    expected.push(updated(&cpu)?);
+    let rounds = uses_tf32 || runtime.precision != Precision::F32;
+    let rounded = rounds.then(|| step(&cpu, Precision::Bf16)).transpose()?;
+    let agrees = |rounded: Option<&Results>| {
+        let mut actual = step(gpu, runtime.precision)?;
+        actual.push(updated(gpu)?);
+        compare(&actual, &expected, rounded)
+    };
+    let mut agreement = agrees(rounded.as_ref());
+    // The allowance for rounding can be wide, and exact products need none.
+    if uses_tf32 && runtime.precision == Precision::F32 {
+        allow_tf32(gpu, false);
+        agreement = agreement.and_then(|()| agrees(None));
+        allow_tf32(gpu, true);
+    }
     agreement.with_context(|| {
         format!("{gpu} failed its first step; use `-d cpu`, or `-d cuda` to skip this check")
     })
@@ -60,9 +71,23 @@ fn batch() -> Batch {
     Batch::new(Size { width: SIDE, height: SIDE }, pixels, targets.collect())
 }
 
+/// The gradients are those of a fixed sum of the outputs. The criterion's own may rest on a matching,
+/// which rounding decides while the weights are random. So it does the order of a detector's queries,
+/// and the sum is therefore the same for any order.
 fn step(task: &mut VisionTask, batch: &Batch) -> anyhow::Result<Results> {
     let device = task.network().device().clone();
     let mut results = vec![("the loss".to_owned(), device.download(task.gradients(batch)?)?)];
+    let (dims, images) =
+        (Dims::new(IMAGES, SIDE as usize, SIDE as usize, 3), batch.pixels.to_f32());
+    let feed = Feed::new(dims, Input::Values(images[..].into())).with_random_keys(0..IMAGES as u64);
+    let (trace, mut rng) =
+        (task.network().trace(feed, Mode::Training)?, ChaCha8Rng::seed_from_u64(1));
+    let sums = trace.outputs().iter().map(|output| {
+        let factors = Vec::from_iter((0..output.size(-1)).map(|_| rng.random_range(-0.5..1.0)));
+        (output * output.constant(&[factors.len()], factors)).sin().sum_all()
+    });
+    let sum = Tensor::stack(&Vec::from_iter(sums), 0).sum_all();
+    task.network_mut().run(trace, &[sum])?.backward(false, &mut |_, _| Ok(()))?;
     for loan in task.network_mut().lend()? {
         if let Some(gradient) = loan.gradient {
             let name = format!("the gradient of {}", loan.declaration.name);
@@ -89,7 +114,7 @@ fn update(device: &Device, gradient: &[f32]) -> anyhow::Result<Vec<f32>> {
     Ok(device.download(&value)?)
 }
 
-/// `rounded` is what the CPU gets at the GPU's precision, if that is not `f32`.
+/// `rounded` is what the CPU gets in `bf16`, if the GPU rounds too.
 fn compare(actual: &Results, expected: &Results, rounded: Option<&Results>) -> anyhow::Result<()> {
     let distance = |a: &[f32], b: &[f32]| {
         a.iter().zip(b).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>().sqrt()

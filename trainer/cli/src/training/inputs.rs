@@ -228,7 +228,7 @@ fn weights_to_evaluate(session: &Session) -> anyhow::Result<SavedModel> {
     let source =
         source.context("--test-only needs weights: give -t WEIGHTS, or --output-dir with a run")?;
     ensure!(source.to_str().is_some(), "the name of {} is not UTF-8", shown(&source));
-    Ok(SavedModel::open(source)?)
+    Ok(SavedModel::open_for_own_config(source)?)
 }
 
 /// A message if the config has the built-in task that does not suit `dataset`.

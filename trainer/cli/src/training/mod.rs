@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod sanity;
 mod session;
+mod starvation;
 mod workload;
 
 use std::cell::OnceCell;

@@ -47,7 +47,7 @@ pub fn of_resumed(
     }
     let source = training_source(&weights, session.registry);
     let Some(mut folder) = source.as_ref().and_then(Source::folder).cloned() else {
-        return Ok((None, true));
+        return Ok((None, weights.config().is_some()));
     };
     folder.dir = dir.map_or(folder.dir, Path::to_owned);
     match rebuild_split(&folder, run.as_deref().filter(|_| !session.settings.allow_overlap))? {

@@ -9,6 +9,7 @@ use railkit_models::VisionTask;
 use railkit_trainer::{Batches, BoxError, Model, Parameter, Step, Task, TrainData};
 use railkit_vision::Batch;
 
+use super::starvation::Starvation;
 use crate::console::StepTimes;
 
 /// The first batches allocate memory and fill caches, so they are not measured.
@@ -128,11 +129,21 @@ impl<D: TrainData<Batch: 'static>> TrainData for Timed<D> {
     }
 
     fn batches_from(&mut self, first: u64) -> Result<Batches<'_, D::Batch>, BoxError> {
+        let batches_per_epoch = self.data.batches_per_epoch();
         let (mut batches, waited) = (self.data.batches_from(first)?, &self.waited);
+        let (mut starvation, mut last) = (Starvation::new(batches_per_epoch), Instant::now());
         Ok(Box::new(std::iter::from_fn(move || {
             let started = Instant::now();
             let batch = batches.next();
             waited.set(waited.get() + started.elapsed());
+            if let Some(share) = starvation.note(started.elapsed(), last.elapsed()) {
+                tracing::warn!(
+                    "steps wait for data {:.0}% of the time: give the job more cores, or raise \
+                     the loader's `num_workers` or `cache`",
+                    100.0 * share
+                );
+            }
+            last = Instant::now();
             batch
         })))
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use railkit_checkpoint::write_atomically;
 use railkit_components::weights::{self, InitialWeights};
+use railkit_kernels::Place;
 use railkit_models::{Runtime, VisionTask};
 use railkit_registry::{Arguments, Scope};
 use railkit_trainer::{
@@ -33,7 +34,7 @@ impl Session<'_> {
         let mut folder = RunFolder::open(output, self.start(), self.collective.clone())?;
         console::log_to(folder.open_log()?)?;
         self.hardware.tune(output, &self.plan.resume, ranks)?;
-        let categories = facts::classes(&inputs, &folder)?;
+        let categories = facts::classes(&inputs, self.draft, &folder)?;
         let config = self.final_config(&inputs, categories.len(), &mut folder)?;
         let (tree, input) = (config.tree(), config.input_size());
         let (scope, shared) = (config.scope(self.registry)?, config.shareable());
@@ -105,6 +106,7 @@ impl Session<'_> {
             }
         };
         task.finish();
+        self.hardware.report_replays();
         if ranks.writes_run() && outcome.ending != Ending::Interrupted {
             let scores = kept.first().and_then(RefCell::take);
             let table = scores.map(|scores| scores.table).unwrap_or_default();
@@ -192,7 +194,7 @@ impl Session<'_> {
         runtime.seed = self.settings.seed.unwrap_or(0);
         let build = |runtime: &Runtime| Ok(components::task(self.registry, config, runtime)?);
         if self.hardware.chose_gpu {
-            gpu_check::check(&runtime, build)?;
+            gpu_check::check(&runtime, self.hardware.uses_tf32, build)?;
         }
         let mut task = build(&runtime)?;
         let origin = match weights {
@@ -204,7 +206,9 @@ impl Session<'_> {
                 )?;
                 console::shown(&model.weights.path)
             }
-            Weights::Resumed if folder.resumption().is_some() => "the checkpoint's".to_owned(),
+            Weights::Resumed if folder.resumption().is_some() || folder.imports_state() => {
+                "the checkpoint's".to_owned()
+            }
             Weights::Resumed => {
                 InitialWeights::find(self.settings.initial(), task.architecture().pretrained())?
                     .apply(&mut task, classes)?
@@ -230,7 +234,13 @@ impl Session<'_> {
             training,
             classes: Some(classes),
         };
-        let spec: LoaderSpec = scope.build(key, &Arguments::new())?;
+        let mut spec: LoaderSpec = scope.build(key, &Arguments::new())?;
+        spec.use_cores(match self.hardware.device.place() {
+            // Loading an image costs up to a sixth of training on it.
+            Place::Host => self.hardware.threads / 6,
+            // One core describes the steps to the GPU.
+            _ => self.hardware.threads.saturating_sub(1),
+        });
         Ok(SplitLoader {
             split,
             key,

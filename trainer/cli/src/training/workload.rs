@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::inputs::SplitLoader;
 use super::memory::{LoaderWorkload, Workload};
 use super::session::Session;
-use crate::recipe::TRAIN_LOADER;
+use crate::recipe::{TRAIN_LOADER, multi_scale_sizes};
 
 impl Session<'_> {
     /// `input` is the size that `config` fixes, if it does.
@@ -21,7 +21,9 @@ impl Session<'_> {
     ) -> anyhow::Result<Workload<'a>> {
         let (mut loaders, mut threads) = (Vec::new(), self.hardware.threads);
         for SplitLoader { key, loader, .. } in splits {
-            let size = largest_scale(&config[key]).or(input).or_else(|| loader.input_of_largest());
+            let largest =
+                multi_scale_sizes(&config[key]).into_iter().max_by_key(|size| size.area());
+            let size = largest.or(input).or_else(|| loader.input_of_largest());
             let Some(size) = size else { continue };
             let batches = match *key == TRAIN_LOADER {
                 true => Timeline::new(settings, loader.batches_per_epoch())?.steps(),
@@ -50,11 +52,4 @@ impl Session<'_> {
             gpu_bytes: self.hardware.device.memory().map(|bytes| bytes as u64),
         })
     }
-}
-
-/// The largest input of a loader that resizes each batch to one of several squares.
-fn largest_scale(loader: &Value) -> Option<Size> {
-    let sides = loader["collate_fn"]["scales"].as_array()?.iter().filter_map(Value::as_u64);
-    let side = u32::try_from(sides.max()?).ok()?;
-    Some(Size::new(side, side))
 }

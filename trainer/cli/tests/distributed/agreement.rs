@@ -25,7 +25,11 @@ fn weight_gap(project: &Project, runs: [&str; 2]) -> f32 {
         weights.tensors.values().flat_map(|tensor| tensor.to_f32().unwrap()).collect::<Vec<_>>()
     });
     assert_eq!(a.len(), b.len());
-    a.iter().zip(b).map(|(a, b)| (a - b).abs() / a.abs().max(1.0)).fold(0.0, f32::max)
+    a.iter()
+        .zip(b)
+        .filter(|(a, b)| *a != b)
+        .map(|(a, b)| (a - b).abs() / a.abs().max(1.0))
+        .fold(0.0, f32::max)
 }
 
 #[test]
@@ -112,22 +116,42 @@ fn ap_is_identical_on_any_number_of_ranks() {
     assert!(evaluate(4, "3-on-4", "") == evaluate(1, "3-on-1", ""));
 }
 
-#[test]
-fn a_rank_without_boxes_hangs_nobody() {
+/// Rank 1 reads the odd positions, and in the second step no rank has a box.
+fn with_few_boxes() -> Project {
     let project = Project::new(24, 3);
     let mut labels = project.json("data/train.json");
     let ids: Vec<_> =
         labels["images"].as_array().unwrap().iter().map(|image| image["id"].clone()).collect();
-    // Rank 1 reads the odd positions, and in the second step no rank has a box.
     let kept: Vec<_> = (0..8).chain(16..24).step_by(2).map(|position| &ids[position]).collect();
     labels["annotations"]
         .as_array_mut()
         .unwrap()
         .retain(|object| kept.contains(&&object["image_id"]));
     fs::write(project.path("data/train.json"), labels.to_string()).unwrap();
+    project
+}
 
+#[test]
+fn a_rank_without_boxes_hangs_nobody() {
+    let project = with_few_boxes();
     let words = "-u train_dataloader.shuffle=false train_dataloader.drop_empty=false";
     project.train(1, "one", words);
     project.train(2, "two", words);
     assert!(project.loss_gap(["one", "two"], 3) < ROUNDING);
+}
+
+#[test]
+fn two_ranks_of_a_dfine_follow_one_across_its_stages_with_or_without_boxes() {
+    for project in [Project::new(24, 3), with_few_boxes()] {
+        fs::write(project.path("job.yml"), include_str!("../fixtures/tiny_dfine.yml")).unwrap();
+        // A random HGNetv2 turns any rounding into another curve within five steps, on one rank too.
+        let words = "--data data --batch-size 8 -u train_dataloader.shuffle=false optimizer.type=SGD \
+            optimizer.lr=0.005 epochs=3 second_stage_epoch=2 best_mode=min \
+            DFINE.backbone=TinyNet DFINETransformer.num_levels=4";
+        project.train(1, "one", words);
+        project.train(2, "two", words);
+        let gap = project.loss_gap(["one", "two"], 9);
+        assert!(gap < ROUNDING, "{gap}");
+        assert!(f64::from(weight_gap(&project, ["one", "two"])) < 10.0 * ROUNDING);
+    }
 }

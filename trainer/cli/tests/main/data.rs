@@ -167,3 +167,19 @@ fn evaluation_reads_each_image_once_whatever_the_block_says() {
     read.sort_unstable();
     assert_eq!(read, [0, 1, 2]);
 }
+
+#[test]
+fn a_loader_takes_idle_cores_only_if_its_block_names_no_workers() {
+    let registry = railkit::components::builtin().unwrap();
+    let workers = |given: Option<usize>, cores| {
+        let loader = json!({"type": "DataLoader", "dataset": {"type": "Shapes"}, "batch_size": 1, "num_workers": given});
+        let scope = registry.scope(&json!({"loader": loader})).unwrap();
+        let mut spec: LoaderSpec = scope.build("loader", &Arguments::new()).unwrap();
+        spec.use_cores(cores);
+        spec.settings.workers
+    };
+    assert_eq!(
+        [workers(None, 1), workers(None, 16), workers(None, 200), workers(Some(3), 16)],
+        [2, 16, 32, 3]
+    );
+}

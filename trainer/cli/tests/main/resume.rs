@@ -19,7 +19,7 @@ fn into(run: &str) -> Vec<&str> {
 }
 
 /// Runs `command`, and sends it `signal` once it has reported `steps` steps.
-fn signalled(mut command: Command, signal: &str, steps: usize) -> ExitStatus {
+pub fn signalled(mut command: Command, signal: &str, steps: usize) -> ExitStatus {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     let mut reports = lines.filter(|line| line.contains("images/s"));

@@ -32,6 +32,7 @@ pub struct LoaderSpec {
     pub files: Files,
     /// How they are decoded and cached.
     pub loading: Loading,
+    pub(super) has_default_workers: bool,
 }
 
 /// How a loader treats image files.
@@ -119,7 +120,21 @@ impl LoaderSpec {
             fields: None,
             files,
             loading,
+            has_default_workers: false,
         })
+    }
+
+    /// Gives the loader a worker for each of `cores`, from 2 to 32, unless its block says how many
+    /// it has. The batches stay the same.
+    pub fn use_cores(&mut self, cores: usize) {
+        const MOST_WORKERS: usize = 32;
+        const MEMORY_AHEAD: u64 = 2 << 30;
+        if self.has_default_workers {
+            let workers = cores.clamp(self.settings.workers, MOST_WORKERS);
+            self.settings.workers = workers;
+            self.settings.bufsize.get_or_insert(workers + 2);
+            self.settings.memsize.get_or_insert(MEMORY_AHEAD);
+        }
     }
 
     /// The transforms, for pictures from elsewhere. Of mixed data sets, the first one's are taken.
@@ -194,9 +209,10 @@ struct DataLoader {
     /// Whether images without labels are left out of training.
     #[serde(default)]
     drop_empty: bool,
-    /// The threads that prepare batches; with 0 the training thread does.
-    #[serde(default = "two")]
-    num_workers: usize,
+    /// The threads that prepare batches; with 0 the training thread does. By default one for every
+    /// six cores, or beside a GPU one for each idle core, and at least two.
+    #[serde(default)]
+    num_workers: Option<usize>,
     /// The most batches that are prepared ahead; by default twice the workers.
     #[serde(default)]
     bufsize: Option<usize>,
@@ -217,10 +233,6 @@ struct DataLoader {
     cutmix_epoch: Option<u64>,
     #[serde(flatten)]
     files: Files,
-}
-
-fn two() -> usize {
-    2
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
@@ -249,7 +261,7 @@ impl DataLoader {
         };
         settings.tail = if self.drop_last { Tail::Drop } else { Tail::Pad };
         settings.drop_empty = self.drop_empty;
-        settings.workers = self.num_workers;
+        settings.workers = self.num_workers.unwrap_or(2);
         settings.bufsize = self.bufsize;
         settings.memsize = self.memsize.as_ref().map(Bytes::count).transpose()?;
         settings.mixup_epoch = self.mixup_epoch.unwrap_or(u64::MAX);
@@ -257,6 +269,8 @@ impl DataLoader {
         let mut batch_transforms = build_all(self.collate_fn.as_slice(), context)?;
         batch_transforms.extend(build_all(&self.batch_transforms, context)?);
         let spec = LoaderSpec::new(context.build(&self.dataset)?, settings, self.files)?;
-        Ok(LoaderSpec { batch_transforms, class_aware: self.class_aware_sampling, ..spec })
+        let (class_aware, has_default_workers) =
+            (self.class_aware_sampling, self.num_workers.is_none());
+        Ok(LoaderSpec { batch_transforms, class_aware, has_default_workers, ..spec })
     }
 }

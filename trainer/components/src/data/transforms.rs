@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use railkit_registry::{Context as BuildContext, Error, Inject, Registry};
 use railkit_vision::Sample;
-use railkit_vision::transform::{self, BoxError, Context, Transform};
+use railkit_vision::transform::{self, BoxError, Context, MosaicPolicy, Transform};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -28,10 +28,10 @@ pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
         ($($name:ident)*) => { $(add_transform::<transform::$name>(registry, stringify!($name))?;)* };
     }
     add! {
-        Resize Letterbox ResizeImage RandomZoom RandomZoomOut RandomExpand
+        Resize Letterbox ResizeImage RandomAffine RandomZoom RandomZoomOut RandomExpand
         RandomHorizontalFlip RandomVerticalFlip RandomFlipImage
         RandomIoUCrop RandomCrop RandomResizedCrop CenterCrop SanitizeBoundingBoxes
-        RandomPhotometricDistort ColorJitter ColorDistort MixupImage CutmixImage Mosaic
+        RandomPhotometricDistort ColorJitter ColorDistort MixupImage CutmixImage Mosaic AffineMosaic
         ConvertPILImage Normalize NormalizeImage DecodeImage Permute
         ConvertBoxes NormalizeBox BboxXYXY2XYWH PadBox
         BatchImageCollateFunction RandomShape PadBatch MultiscaleTestResize PadMultiScaleTest
@@ -79,18 +79,29 @@ struct Compose {
     /// Ends some of them before the training ends.
     #[serde(default)]
     policy: Option<Policy>,
+    /// Under a policy of three epochs, the probability of a mosaic in place of zooming out and cropping.
+    #[serde(default)]
+    mosaic_prob: f32,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Policy {
     /// Whether anything ends.
     name: PolicyName,
-    /// The first epoch, counted from 0, without them.
+    /// The first epoch, counted from 0, without them. Or three, as in DEIM: the first with them, the
+    /// first without a mosaic, and the first without any.
     #[serde(default)]
-    epoch: u64,
+    epoch: Option<Epochs>,
     /// The names of the transforms that end.
     #[serde(default)]
     ops: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected one epoch or three")]
+enum Epochs {
+    End(u64),
+    Stages([u64; 3]),
 }
 
 #[derive(PartialEq, Deserialize, JsonSchema)]
@@ -109,15 +120,22 @@ impl Compose {
         };
         let names = written.iter().map(|op| Ok(context.child(op)?.component()));
         let names: Vec<&str> = names.collect::<Result<_, Error>>()?;
-        for absent in policy.ops.iter().filter(|name| !names.contains(&name.as_str())) {
-            tracing::warn!("the `policy` ends `{absent}`, which is not among the `ops`");
-        }
-        for (op, name) in ops.iter_mut().zip(names) {
-            if policy.ops.iter().any(|ended| ended == name) {
-                *op = Arc::new(Conditional {
-                    inner: op.clone(),
-                    when: Condition::EpochsBelow(policy.epoch),
-                });
+        let ends = Vec::from_iter(names.iter().map(|name| policy.ops.iter().any(|it| it == name)));
+        match policy.epoch.unwrap_or(Epochs::End(0)) {
+            Epochs::End(end) => {
+                for (op, _) in ops.iter_mut().zip(ends).filter(|(_, ends)| *ends) {
+                    *op = Arc::new(Conditional {
+                        inner: op.clone(),
+                        when: Condition::EpochsBelow(end),
+                    });
+                }
+            }
+            Epochs::Stages(epochs) => {
+                // The transforms around the policy's stay apart, so that they can be cached.
+                let first = ends.iter().position(|&ends| ends).unwrap_or(0);
+                let end = ends.iter().rposition(|&ends| ends).map_or(0, |last| last + 1);
+                let staged = ops.drain(first..end).zip(ends[first..].iter().copied()).collect();
+                ops.insert(first, Arc::new(MosaicPolicy::new(staged, epochs, self.mosaic_prob)));
             }
         }
         Ok(ops)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use railkit_checkpoint::{Checkpoint, Rules, Weights, transfer};
+use railkit_checkpoint::{Checkpoint, Rule, Rules, Weights, transfer};
 use railkit_models::VisionTask;
 use railkit_vision::Category;
 use serde_json::Value;
@@ -16,6 +16,9 @@ pub struct WeightsFile {
     /// The local file.
     pub path: PathBuf,
     pub(super) checkpoint: Checkpoint,
+    /// What the files beside it have told.
+    pub(super) renames: Vec<Rule>,
+    pub(super) usual_threshold: Option<f32>,
 }
 
 impl WeightsFile {
@@ -28,7 +31,12 @@ impl WeightsFile {
             Some(file) => file,
             None => railkit_hub::fetch(source)?,
         };
-        Ok(Self { checkpoint: Checkpoint::open(&path)?, path })
+        Ok(Self {
+            checkpoint: Checkpoint::open(&path)?,
+            path,
+            renames: Vec::new(),
+            usual_threshold: None,
+        })
     }
 
     /// Its tensors and metadata, as they are stored.
@@ -46,20 +54,33 @@ impl WeightsFile {
         serde_json::from_str(self.checkpoint.text(CATEGORIES)?).ok()
     }
 
+    /// The number of classes of an RT-DETR, D-FINE or DEIM, whose files do not name them.
+    pub fn score_rows(&self) -> Option<usize> {
+        let mut tensors = self.checkpoint.tensors();
+        tensors
+            .find(|(name, _)| name.ends_with("decoder.enc_score_head.bias"))?
+            .1
+            .shape
+            .first()
+            .copied()
+    }
+
     /// The metadata under `key`.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.checkpoint.text(key)
     }
 
-    /// The score threshold that suited these very weights on the validation images.
+    /// The score threshold that suited these very weights on the validation images, or else
+    /// the usual one of a model from the hub.
     pub fn threshold(&self) -> Option<f32> {
-        self.checkpoint.text(THRESHOLD)?.parse().ok()
+        self.checkpoint.text(THRESHOLD).map_or(self.usual_threshold, |text| text.parse().ok())
     }
 
     /// Loads every tensor of the model, or fails. `rules` rename the file's tensors.
     pub fn load(&self, task: &mut VisionTask, rules: Option<&Rules>) -> Result<()> {
         let model = task.tensor_shapes();
-        let best = KeyMapping::of_model(rules.cloned()).best_match(&self.checkpoint, &model)?;
+        let best = KeyMapping::of_model(rules.cloned(), &self.renames)
+            .best_match(&self.checkpoint, &model)?;
         if !best.report.is_complete() {
             return Err(Error::Mismatch { path: self.path.clone(), report: best.report.into() });
         }

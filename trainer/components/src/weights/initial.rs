@@ -75,8 +75,10 @@ impl InitialWeights {
     ) -> Result<Self> {
         let allow_missing = settings.allow_missing.to_vec();
         if let Some(given) = settings.tuning {
-            let model = SavedModel::open(given).map_err(|cause| Error::Tuning(cause.into()))?;
-            let mapping = KeyMapping::of_model(settings.tuning_rules.cloned());
+            let model = SavedModel::open_for_own_config(given)
+                .map_err(|cause| Error::Tuning(cause.into()))?;
+            let mapping =
+                KeyMapping::of_model(settings.tuning_rules.cloned(), &model.weights.renames);
             let required = Requirements { mapping, part: Part::Whole, allow_missing };
             let source = without_credentials(given).into_owned();
             return Ok(Self(Some(Origin { source, model, required })));
@@ -117,7 +119,10 @@ impl InitialWeights {
         let (model, allowed) = (task.tensor_shapes(), AllowMissing::new(&required.allow_missing)?);
         allowed.check(&model)?;
         let mut head = task.class_tensors()?;
-        head.retain(|name| model.get(name).and_then(|shape| shape.first()) == Some(&classes.len()));
+        head.retain(|name| {
+            let rows = classes.len() + usize::from(task.architecture().has_background_row(name));
+            model.get(name).and_then(|shape| shape.first()) == Some(&rows)
+        });
         let stored = saved.categories.as_deref().unwrap_or_default();
         let rows = Category::join(classes, stored);
 
@@ -133,6 +138,7 @@ impl InitialWeights {
             }
         }
         fit.report = compare(&file.checkpoint, &fit.rules, &wanted)?;
+        fit.report.unexpected.retain(|name| !task.is_constant(name));
 
         // The head may start afresh, unless a whole model has lost that of classes which it knows.
         let needs_head = matches!(required.part, Part::Whole)
@@ -184,7 +190,11 @@ fn load(
                         shape: tensor.shape().to_vec(),
                     });
                 }
-                *tensor = with_rows(&fresh[name], tensor, rows)?;
+                // "No object" is last, and is known whatever the classes are.
+                let last = tensor.shape().first().and_then(|rows| rows.checked_sub(1));
+                let background = task.architecture().has_background_row(name).then_some(last);
+                let rows = Vec::from_iter(rows.iter().copied().chain(background));
+                *tensor = with_rows(&fresh[name], tensor, &rows)?;
             }
             let known = rows.iter().flatten().count();
             note = match rows.iter().copied().eq((0..stored.len()).map(Some)) {

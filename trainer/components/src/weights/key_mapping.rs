@@ -40,8 +40,10 @@ impl KeyMatch {
 }
 
 impl KeyMapping {
-    pub fn of_model(given: Option<Rules>) -> Self {
-        Self { key: "tuning_rules", given, own: Rules::unwrapping(), prefix: String::new() }
+    pub fn of_model(given: Option<Rules>, renames: &[Rule]) -> Self {
+        let mut own = Rules::unwrapping();
+        own.rename.extend_from_slice(renames);
+        Self { key: "tuning_rules", given, own, prefix: String::new() }
     }
 
     pub fn of_backbone(given: Option<Rules>, usual: &Pretrained) -> Self {

@@ -3,6 +3,7 @@
 mod classes;
 mod file;
 mod flags;
+mod hub_layout;
 mod initial;
 mod key_mapping;
 mod metadata;

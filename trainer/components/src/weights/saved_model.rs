@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use railkit_checkpoint::Checkpoint;
 use railkit_vision::{Category, Size};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::file::WeightsFile;
-use crate::error::Result;
+use super::hub_layout;
+use crate::error::{Error, Result};
 
 /// A whole model's weights, with what is known of the model that they are for.
 #[non_exhaustive]
@@ -22,10 +24,44 @@ pub struct SavedModel {
 
 impl SavedModel {
     /// Opens whatever [`WeightsFile::open`] takes. Predicting, exporting, fine-tuning and evaluating
-    /// all start here, so this is where another way to store a model is translated.
+    /// all start here, so this is where the hub's layout is translated. A model of the hub that
+    /// railkit does not have is an error.
     pub fn open(model: impl AsRef<Path>) -> Result<Self> {
-        let weights = WeightsFile::open(model)?;
-        Ok(Self { config: weights.config(), categories: weights.categories(), weights })
+        let mut saved = Self::of(WeightsFile::open(&model)?);
+        saved.read_hub_layout(model.as_ref())?;
+        Ok(saved)
+    }
+
+    /// As [`Self::open`], for a caller who has a config of its own, which any weights may fit.
+    pub fn open_for_own_config(model: impl AsRef<Path>) -> Result<Self> {
+        let mut saved = Self::of(WeightsFile::open(&model)?);
+        match saved.read_hub_layout(model.as_ref()) {
+            Ok(()) | Err(Error::UnknownArchitecture { .. }) => {}
+            Err(error) => {
+                tracing::warn!("only the tensors are used, without their class names: {error}")
+            }
+        }
+        Ok(saved)
+    }
+
+    fn of(weights: WeightsFile) -> Self {
+        Self { config: weights.config(), categories: weights.categories(), weights }
+    }
+
+    fn read_hub_layout(&mut self, source: &Path) -> Result<()> {
+        if self.config.is_none()
+            && let Some((model, categories)) = hub_layout::describe(source)?
+        {
+            if let Some(restack) = model.restack {
+                let name = self.weights.path.to_string_lossy();
+                let bytes = restack(self.weights.checkpoint.load()?, &model.config)?.to_bytes()?;
+                self.weights.checkpoint = Checkpoint::from_bytes(&name, bytes)?;
+            }
+            (self.config, self.categories) = (Some(model.config), Some(categories));
+            (self.weights.renames, self.weights.usual_threshold) =
+                (model.renames, Some(model.threshold));
+        }
+        Ok(())
     }
 
     /// The input size at which it was trained.

@@ -1,13 +1,19 @@
 //! Networks that turn images into a pyramid of feature maps.
 
+mod hgnet;
 mod mobilenet;
+mod presnet;
 mod resnet;
+mod rtdetr_options;
 mod tiny;
 
+pub use hgnet::{HgNetV2, HgNetV2Size};
 pub use mobilenet::MobileNetV2;
+pub use presnet::{PResNet, PResNetVariant};
 use railkit_checkpoint::{Rule, Rules};
 use railkit_nn::{Conv, Tensor};
 pub use resnet::ResNet;
+pub use rtdetr_options::FirstWeights;
 pub use tiny::TinyNet;
 
 use crate::Result;
@@ -46,7 +52,7 @@ pub trait Backbone: Send + Sync {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pretrained {
-    /// The Hugging Face repository with ImageNet weights, if there is one for these settings.
+    /// The Hugging Face repository, the URL or the file with ImageNet weights, if these settings have any.
     pub repository: Option<String>,
     /// For [`railkit_checkpoint::transfer`]. They also serve other files of this backbone.
     pub rules: Rules,

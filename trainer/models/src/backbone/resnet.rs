@@ -50,7 +50,7 @@ impl ResNet {
         if stride == 1 && x.dims().c == y.dims().c {
             y.add(x).relu()
         } else {
-            y.add(&conv_norm(x, "downsample", conv(y.dims().c, 1, stride))).relu()
+            y.add(conv_norm(x, "downsample", conv(y.dims().c, 1, stride))).relu()
         }
     }
 

@@ -1,10 +1,12 @@
 use railkit_kernels::ops::{CenterBox, CenterLoss, CenterTotals};
-use railkit_vision::{Object, Target};
+use railkit_nn::{Element, Tensor};
+use railkit_vision::{Batch, Object, Target};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::within;
-use crate::{Criterion, Error, Loss, Result};
+use crate::loss::require_boxes;
+use crate::{Criterion, LossTerms, Result};
 
 /// CenterNet's loss: a focal loss against a Gaussian at each object's centre, and GIoU for the boxes
 /// of the cells near it. Within a crowd's box, its class costs nothing.
@@ -37,54 +39,57 @@ fn boxes(target: &Target) -> Vec<CenterBox> {
 }
 
 impl Criterion for CenterNetCriterion {
-    fn terms(&self) -> &'static [&'static str] {
-        &["loss", "loss_focal", "loss_giou"]
-    }
-
-    fn compute(
-        &self,
-        Loss { runner, mut outputs, batch, staging, scale, collective, terms }: Loss<'_>,
-    ) -> Result<()> {
-        let sizes: Vec<_> = outputs.iter().map(|output| output.dims).collect();
-        let grid = super::grid("CenterNetCriterion", &sizes, batch.size)?;
-        let (logits, sides) = (outputs.remove(0), outputs.remove(0));
-        if batch
-            .targets
-            .iter()
-            .any(|target| target.objects.is_empty() && !target.classes.is_empty())
-        {
-            return Err(Error::Mismatch(
-                "CenterNetCriterion needs boxes, but the images have classes".into(),
-            ));
-        }
-        let table =
+    /// Two fused kernels, which draw the targets as they go and write the gradients too.
+    fn loss(&self, outputs: &[Tensor], batch: &Batch) -> Result<LossTerms> {
+        let grid = super::grid("CenterNetCriterion", outputs, batch.size)?;
+        require_boxes("CenterNetCriterion", batch)?;
+        let (logits, sides) = (&outputs[0], outputs[1].cast(outputs[0].element()));
+        let mut table =
             grid.table(&batch.targets.iter().map(boxes).collect::<Vec<_>>(), self.spread)?;
-
-        let (mut totals, mut boxes) = staging.take(16 + table.len())?.split_at(16)?;
-        totals = totals.slice(0..2)?;
-        runner.device().copy(&table[..], boxes.reborrow())?;
-        let boxes = boxes.into_span();
-        runner.run(
+        // Few sizes make few plans.
+        table.resize(table.len().next_power_of_two().max(1024), 0.0);
+        let table = logits.constant(&[table.len()], table);
+        let [totals] = table.kernel(
             "loss totals",
-            grid.dims,
-            CenterTotals { grid, boxes, totals: totals.reborrow() },
-        )?;
-        collective.all_reduce(totals.reborrow())?;
-        let operation = CenterLoss {
-            grid,
-            boxes,
-            totals: totals.into_span(),
-            ranks: collective.ranks().world_size,
-            focal_weight: self.focal_weight,
-            box_weight: self.box_weight,
-            scale,
-            logits: logits.values,
-            sides: sides.values,
-            losses: terms,
-            grad_logits: logits.gradient,
-            grad_sides: sides.gradient,
-        };
-        Ok(runner.run("loss", grid.dims, operation)?)
+            &[],
+            [(&[2], Element::Float)],
+            move |device, inputs, [totals]| {
+                Ok(device.run(CenterTotals { grid, boxes: inputs[0], totals })?)
+            },
+        );
+
+        let (totals, scale, ranks) = (totals.sum_over_ranks(), logits.loss_scale(), logits.ranks());
+        let others: Vec<_> = [&sides, &table, &totals].into_iter().chain(&scale).collect();
+        let results = [
+            (&[3][..], Element::Float),
+            (logits.shape(), logits.element()),
+            (sides.shape(), sides.element()),
+        ];
+        let Self { focal_weight, box_weight, .. } = *self;
+        let [losses, of_logits, of_sides] = logits.kernel(
+            "loss",
+            &others,
+            results,
+            move |device, inputs, [losses, grad_logits, grad_sides]| {
+                Ok(device.run(CenterLoss {
+                    grid,
+                    logits: inputs[0],
+                    sides: inputs[1],
+                    boxes: inputs[2],
+                    totals: inputs[3],
+                    scale: inputs.get(4).copied(),
+                    ranks,
+                    focal_weight,
+                    box_weight,
+                    losses,
+                    grad_logits,
+                    grad_sides,
+                })?)
+            },
+        );
+        let [loss, focal, giou] = [0, 1, 2].map(|term| losses.select(0, term));
+        let loss = loss.with_gradients(&[(logits, &of_logits), (&sides, &of_sides)]);
+        Ok(vec![("loss".into(), loss), ("loss_focal".into(), focal), ("loss_giou".into(), giou)])
     }
 
     fn check(&self) -> Result<()> {

@@ -1,13 +1,11 @@
 //! CenterNet: a heat map of object centres per class, and at each cell the distances to a box's edges.
 
 mod criterion;
-#[cfg(feature = "onnx")]
-mod export;
 mod postprocessor;
 
 pub use criterion::CenterNetCriterion;
 pub use postprocessor::CenterNetPostprocessor;
-use railkit_kernels::ops::{CenterGrid, Dims};
+use railkit_kernels::ops::CenterGrid;
 use railkit_nn::{Conv, Tensor};
 use railkit_vision::Size;
 use schemars::JsonSchema;
@@ -90,7 +88,7 @@ impl Architecture for CenterNet {
             levels.map(|(i, level)| block(&level.maps, format!("lateral.{i}"), 1)).collect();
         let Some(mut x) = laterals.pop() else { return Vec::new() };
         for (i, lateral) in laterals.iter().rev().enumerate() {
-            x = block(&lateral.add(&x.upsample_to(lateral.dims())), format!("smooth.{i}"), 3);
+            x = block(&lateral.add(x.upsample_to(lateral.dims())), format!("smooth.{i}"), 3);
         }
         let x = block(&x, "tower".into(), 3);
 
@@ -109,11 +107,11 @@ impl Architecture for CenterNet {
     }
 }
 
-/// The geometry of outputs of these sizes, for images of `size`.
-fn grid(part: &str, outputs: &[Dims], size: Size) -> Result<CenterGrid> {
-    let (dims, [width, height]) = match *outputs {
-        [logits, sides] if sides == (Dims { c: 4, ..logits }) => {
-            (logits, [size.width, size.height])
+/// The geometry of these outputs, for images of `size`.
+fn grid(part: &str, outputs: &[Tensor], size: Size) -> Result<CenterGrid> {
+    let (dims, [width, height]) = match outputs {
+        [logits, sides] if matches!(*logits.shape(), [n, h @ (1..), w @ (1..), _] if sides.shape() == [n, h, w, 4]) => {
+            (logits.dims(), [size.width, size.height])
         }
         _ => {
             return Err(Error::Mismatch(format!(

@@ -1,13 +1,11 @@
-use railkit_kernels::ops::Peaks;
-#[cfg(feature = "onnx")]
-use railkit_nn::onnx::{Builder, Maps};
-use railkit_nn::{Output, Runner};
-use railkit_vision::{BBox, Detection, Predictions, Size};
+use railkit_kernels::ops::{CenterGrid, Dims, Peaks};
+use railkit_nn::{Element, Tensor};
+use railkit_vision::Size;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::within;
-use crate::{Postprocessor, Result, Staging};
+use crate::{Decoded, Postprocessor, Result};
 
 /// Takes the highest peaks of CenterNet's heat maps as detections.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -29,56 +27,52 @@ impl Default for CenterNetPostprocessor {
     }
 }
 
-impl CenterNetPostprocessor {
-    fn detections(&self, rows: &[f32]) -> Vec<Detection> {
-        let mut kept: Vec<Detection> = Vec::new();
-        for &[x0, y0, x1, y1, class, score] in rows.as_chunks().0 {
-            let found = Detection::new(BBox::new(x0, y0, x1, y1), class as usize, score);
-            let repeats = |better: &Detection| {
-                better.class == found.class && better.bbox.iou(found.bbox) > self.nms_iou
-            };
-            let finite = [x0, y0, x1, y1].iter().all(|edge| edge.is_finite());
-            if score > self.score_threshold
-                && finite
-                && (self.nms_iou >= 1.0 || !kept.iter().any(repeats))
-            {
-                kept.push(found);
-            }
-        }
-        kept
-    }
+/// The boxes, scores and labels of the `count` highest peaks, by one fused kernel.
+fn peaks(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) -> [Tensor; 3] {
+    let (images, sides) = (grid.dims.n, sides.cast(logits.element()));
+    let result = [(&[images, count, Peaks::ROW][..], Element::Float)];
+    let [rows] = logits.kernel("peaks", &[&sides], result, move |device, inputs, [output]| {
+        Ok(device.run(Peaks { grid, logits: inputs[0], sides: inputs[1], count, output })?)
+    });
+    let (corners, numbers) = ([images, count, 4], [images, count]);
+    let results =
+        [(&corners[..], Element::Float), (&numbers, Element::Float), (&numbers, Element::Index)];
+    rows.on_host("columns", &[], results, |inputs| {
+        let rows = inputs[0].chunks(Peaks::ROW);
+        Ok([0..4, 5..6, 4..5]
+            .map(|columns| rows.clone().flat_map(|row| &row[columns.clone()]).copied().collect()))
+    })
+}
+
+/// The same by its plain definition.
+fn plain_peaks(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) -> [Tensor; 3] {
+    let Dims { h, w, c, .. } = grid.dims;
+    let heat = logits.eq(logits.max_pool(3, 1, 1)).where_cond(logits.sigmoid(), 0.0);
+    let (scores, indices) = heat.flatten(1, 3).topk(count.min(h * w * c));
+    let cells = (&indices / c as f32).cast(Element::Index);
+    let labels = (indices - &cells * c as f32).cast(Element::Index);
+
+    let middle = |cell: usize| {
+        [cell % w, cell / w, cell % w, cell / w].map(|at| (at as f32 + 0.5) * grid.stride)
+    };
+    let middles = logits.constant(&[1, h * w, 4], Vec::from_iter((0..h * w).flat_map(middle)));
+    let outwards = logits.constant(&[4], [-grid.unit, -grid.unit, grid.unit, grid.unit]);
+    let boxes = middles.gather(1, &cells) + sides.flatten(1, 2).gather(1, &cells).exp() * outwards;
+    [boxes, scores, labels]
 }
 
 impl Postprocessor for CenterNetPostprocessor {
-    fn decode(
-        &self,
-        runner: &Runner,
-        outputs: &[Output],
-        size: Size,
-        staging: &mut Staging,
-    ) -> Result<Predictions> {
-        let sizes: Vec<_> = outputs.iter().map(|output| output.dims).collect();
-        let (grid, count) =
-            (super::grid("CenterNetPostprocessor", &sizes, size)?, self.num_top_queries);
-        let mut rows = staging.take(grid.dims.n * count * Peaks::ROW)?;
-        let (logits, sides) = (outputs[0].values, outputs[1].values);
-        runner.run(
-            "peaks",
-            grid.dims,
-            Peaks { grid, logits, sides, count, output: rows.reborrow() },
-        )?;
-        let rows = runner.device().download(rows.into_span())?;
-        Ok(Predictions::Detections(
-            rows.chunks(count * Peaks::ROW).map(|rows| self.detections(rows)).collect(),
-        ))
-    }
-
-    #[cfg(feature = "onnx")]
-    fn export(&self, graph: &Builder, outputs: &[Maps], size: Size) -> Result<()> {
-        let sizes: Vec<_> = outputs.iter().map(|output| output.dims).collect();
-        let grid = super::grid("CenterNetPostprocessor", &sizes, size)?;
-        self.write_decoding(graph, grid, &outputs[0].name, &outputs[1].name);
-        Ok(())
+    fn decode(&self, outputs: &[Tensor], size: Size) -> Result<Decoded> {
+        let grid = super::grid("CenterNetPostprocessor", outputs, size)?;
+        let find = if outputs[0].is_exporting() { plain_peaks } else { peaks };
+        let [boxes, scores, labels] = find(grid, &outputs[0], &outputs[1], self.num_top_queries);
+        let scores = scores.suppress_overlaps(
+            &boxes,
+            (&labels, grid.dims.c),
+            self.nms_iou,
+            self.score_threshold,
+        );
+        Ok(Decoded::Detections { boxes, scores, labels })
     }
 
     fn check(&self) -> Result<()> {

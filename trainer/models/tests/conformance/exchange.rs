@@ -92,5 +92,5 @@ pub fn outputs(task: &mut VisionTask, batch: &Batch, mode: Mode) -> Vec<Vec<f32>
     let dims = Dims::new(batch.len(), batch.size.height as usize, batch.size.width as usize, 3);
     let images = batch.pixels.to_f32();
     let pass = task.network_mut().forward(dims, Input::Values(images[..].into()), mode).unwrap();
-    pass.outputs().1.iter().map(|output| output.values.host::<f32>().unwrap().to_vec()).collect()
+    pass.read().unwrap()
 }

@@ -22,7 +22,7 @@ fn centernet(backbone: Box<dyn Backbone>, stride: usize) -> CenterNet {
 }
 
 fn trained(graph: &Graph) -> impl Iterator<Item = &Declaration> {
-    graph.tensors.iter().filter(|tensor| tensor.role == Role::Trained)
+    graph.tensors().iter().filter(|tensor| tensor.role == Role::Trained)
 }
 
 #[test]
@@ -51,10 +51,9 @@ fn centernet_has_the_stride_asked_for_on_every_backbone() {
         backbones.into_iter().flat_map(|backbone| [2, 4, 16].map(|stride| (backbone, stride)))
     {
         let graph = trace(&centernet(backbone(), stride), 97, 250).unwrap();
-        let sizes: Vec<_> = graph.outputs.iter().map(|&output| graph.nodes[output].dims).collect();
         assert_eq!(
-            sizes,
-            [3, 4].map(|c| Dims::new(1, 97_usize.div_ceil(stride), 250_usize.div_ceil(stride), c))
+            graph.output_shapes(),
+            [3, 4].map(|c| [1, 97_usize.div_ceil(stride), 250_usize.div_ceil(stride), c])
         );
     }
 }

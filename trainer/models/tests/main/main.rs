@@ -1,4 +1,5 @@
 //! The models through their public interface.
 
 mod architectures;
+mod set_criterion;
 mod tasks;

@@ -13,7 +13,7 @@ fn tensors_have_pytorchs_names_and_shapes() {
         vec![x.conv("depthwise", Conv::depthwise(5)).average_pool().linear("fc", 2)]
     });
     let tensors: Vec<_> =
-        graph.unwrap().tensors.iter().map(|t| format!("{} {:?}", t.name, t.shape)).collect();
+        graph.unwrap().tensors().iter().map(|t| format!("{} {:?}", t.name, t.shape)).collect();
     let expected = "stem.0.weight [8, 3, 3, 3]; stem.1.weight [8]; stem.1.bias [8]; \
         stem.1.running_mean [8]; stem.1.running_var [8]; stem.1.num_batches_tracked []; \
         depthwise.weight [8, 1, 5, 5]; fc.weight [2, 8]; fc.bias [2]";
@@ -56,17 +56,27 @@ fn mistakes_name_their_layer() {
     };
     refuses(
         |x| x.conv("a", Conv::new(4, 1)).add(x),
-        "`neck.add`: the terms have the sizes 2x7x6x4 and 2x7x6x3",
+        "`neck.add`: the shapes [2, 7, 6, 4] and [2, 7, 6, 3] do not broadcast",
     );
     refuses(
         |x| x.conv("a", Conv::new(4, 1)).conv("a", Conv::new(4, 1)),
-        "`neck.a`: its weight has the shape [4, 4, 1, 1]",
+        "`neck.a.weight`: it is [4, 4, 1, 1] here, but [4, 3, 1, 1]",
     );
     refuses(|x| x.conv("a", Conv::new(4, 9).padding(0)), "`neck.a`: a window of size 9");
     refuses(|x| x.conv("a", Conv::new(4, 1).stride(0)), "stride 0");
     refuses(|x| x.conv("a", Conv::new(0, 1)), "is empty or too large");
     refuses(|x| x.conv("a", Conv::new(usize::MAX, 3)), "is empty or too large");
     refuses(|x| x.upsample_to(Dims { h: 2, ..DIMS }), "`neck.upsample_to`");
+    refuses(|x| x.matmul(x), "`neck.matmul`: the shapes [2, 7, 6, 3] and [2, 7, 6, 3]");
+    refuses(|x| x.reshape(&[5, 5]).sum(0), "`neck.reshape`: the shapes [2, 7, 6, 3] and [5, 5]");
+    refuses(
+        |x| Tensor::cat(&[x, &x.sum(0)], 1),
+        "`neck.cat`: the shapes [2, 7, 6, 3] and [7, 6, 3]",
+    );
+    refuses(|x| x.softmax(4), "[2, 7, 6, 3] has no axis 4");
+    refuses(|x| x.gather(1, &x.full(&[2, 3], 0.5)), "the indices are floats");
+    refuses(|x| x.attention([x, x], 2, None, 0.0), "do not fit 2 heads");
+    refuses(|x| x.topk(4).0, "has no 4 values");
 }
 
 #[test]

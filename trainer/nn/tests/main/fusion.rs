@@ -49,6 +49,7 @@ fn fusion_changes_no_result() {
         let mut plain = probe::network(&device, move |images| random_nodes(images, seed));
         let [ours, expected] =
             [&mut fused, &mut plain].map(|network| probe::gradients(network, DIMS, false));
+        assert_eq!(ours.len(), expected.len());
         for ((tensor, ours), (_, expected)) in ours.iter().zip(&expected) {
             assert_close(
                 ours,
@@ -89,7 +90,8 @@ fn a_residual_block_makes_no_needless_pass_over_memory() {
         let count = |name| {
             timings.iter().filter(|(key, _)| key.0 == name).map(|(_, timing)| timing.calls).sum()
         };
-        ["conv", "combine", "norm gate", "norm sums", "add gradients", "norm statistics"].map(count)
+        ["conv", "combine", "norm gradient sums", "norm sums", "add gradients", "norm statistics"]
+            .map(count)
     };
     let [first, second, training]: [[usize; 6]; 3] = [false, false, true].map(&mut calls);
     assert_eq!((first, second), ([3, 0, 0, 0, 0, 3], [3, 0, 0, 0, 0, 0]));
@@ -105,4 +107,32 @@ fn bf16_is_close_to_f32_but_not_equal() {
     });
     assert_ne!(full, half);
     full.iter().zip(&half).for_each(|((_, full), (_, half))| assert_close(half, full, 0.1, "bf16"));
+}
+
+#[test]
+fn a_chain_of_elementwise_operations_and_views_is_one_pass() {
+    let chain =
+        |x: &Tensor| vec![(x * x.softplus().tanh() + 1.0).transpose(1, 2).narrow(3, 1, 2).exp()];
+    let mut network = probe::network(&Device::cpu(1).unwrap(), chain);
+    network.start_profile();
+    probe::output(&mut network, DIMS, Mode::Evaluation);
+    let timings = network.take_profile().timings;
+    let calls = Vec::from_iter(timings.iter().map(|(key, timing)| (key.0, timing.calls)));
+    assert_eq!(calls, [("elementwise", 1), ("input", 1)]);
+}
+
+#[test]
+fn parallel_convolutions_fold_into_one_with_the_same_result() {
+    let device = Device::cpu(1).unwrap();
+    let mut folded = probe::network(&device, |x| vec![x.parallel_convs(&[("a", 3), ("b", 1)], 5)]);
+    let mut plain = probe::network(&device, |x| {
+        let branch =
+            |name, size| x.scope(name, |x| x.conv("conv", Conv::new(5, size)).norm("norm"));
+        vec![branch("a", 3) + branch("b", 1)]
+    });
+    // Training comes first, and so gives evaluation statistics to fold.
+    for mode in [Mode::Training, Mode::Evaluation] {
+        let [ours, expected] = [&mut folded, &mut plain].map(|it| probe::output(it, DIMS, mode));
+        assert_close(&ours, &expected, 1e-5, &format!("{mode:?}"));
+    }
 }

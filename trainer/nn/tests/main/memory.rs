@@ -13,7 +13,7 @@ fn pyramid(images: &Tensor) -> Vec<Tensor> {
     for block in 0..8 {
         x = unit(&x, format!("block{block}"), Conv::new(8, 3)).add(&x).relu();
     }
-    vec![fine.add(&x.upsample_to(fine.dims())).conv("head", Conv::new(2, 1))]
+    vec![fine.add(x.upsample_to(fine.dims())).conv("head", Conv::new(2, 1))]
 }
 
 fn network() -> Network {
@@ -76,14 +76,20 @@ fn the_planned_memory_is_what_a_first_pass_takes() {
             let planned = network.planned_memory(dims, training, &frozen).unwrap();
             assert_eq!(network.working_memory(), 0);
             network.freeze(&frozen);
+            let images = probe::noise(0, dims.elements());
+            let mode = if training { Mode::Training } else { Mode::Evaluation };
+            let trace = network.trace(probe::feed(dims, &images), mode).unwrap();
+            let mut results = trace.outputs().to_vec();
             if training {
-                probe::gradients(&mut network, dims, false);
-            } else {
-                probe::output(&mut network, dims, Mode::Evaluation);
+                results = vec![
+                    Tensor::stack(&Vec::from_iter(results.iter().map(Tensor::sum_all)), 0)
+                        .sum_all(),
+                ];
             }
-            // The rest is a few values for each channel of each norm.
-            let taken = network.working_memory();
-            assert!((planned..planned + 2048).contains(&taken), "{planned} planned, {taken} taken");
+            network.run(trace, &results).unwrap();
+            // A loss decides when the outputs' gradients come to be.
+            let (taken, slack) = (network.working_memory(), if training { planned / 8 } else { 0 });
+            assert!(planned.abs_diff(taken) <= slack, "{planned} planned, {taken} taken");
         }
     }
 }

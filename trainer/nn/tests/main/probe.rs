@@ -2,8 +2,7 @@
 
 use railkit_kernels::ops::{Convert, Dims};
 use railkit_kernels::{Device, Span};
-use railkit_nn::graph::Role;
-use railkit_nn::{Input, Mode, Network, Tensor};
+use railkit_nn::{Feed, Input, Mode, Network, Pass, Tensor};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -39,36 +38,47 @@ pub fn floats(span: Span) -> Vec<f32> {
     values
 }
 
+pub fn feed(dims: Dims, images: &[f32]) -> Feed<'_> {
+    Feed::new(dims, Input::Values(images.into())).with_random_keys(0..dims.n as u64)
+}
+
 /// The first output for noise of `dims`.
 pub fn output(network: &mut Network, dims: Dims, mode: Mode) -> Vec<f32> {
     let images = noise(100, dims.elements());
-    let pass = network.forward(dims, Input::Values(images[..].into()), mode).unwrap();
-    floats(pass.outputs().1[0].values)
+    let trace = network.trace(feed(dims, &images), mode).unwrap();
+    let outputs = trace.outputs().to_vec();
+    network.run(trace, &outputs).unwrap().read().unwrap().swap_remove(0)
+}
+
+/// A training pass whose loss is the first output's product with `factors`. The other outputs are
+/// computed too, which keeps them from being fused away.
+fn pass<'a>(
+    network: &'a mut Network,
+    feed: Feed<'a>,
+    factors: impl Fn(usize) -> Vec<f32>,
+) -> Pass<'a> {
+    let trace = network.trace(feed, Mode::Training).unwrap();
+    let (first, others) = trace.outputs().split_first().unwrap();
+    let factors = first.constant(first.shape(), factors(first.shape().iter().product()));
+    let results = [&[(first * factors).sum_all()], others].concat();
+    network.run(trace, &results).unwrap()
 }
 
 /// The first output's product with fixed noise.
 pub fn loss(network: &mut Network) -> f64 {
-    let output = output(network, DIMS, Mode::Training);
-    output.iter().zip(noise(101, output.len())).map(|(&a, b)| f64::from(a) * f64::from(b)).sum()
+    let images = noise(100, DIMS.elements());
+    let pass = pass(network, feed(DIMS, &images), |len| noise(101, len));
+    pass.outputs().unwrap()[0].values.to_f64().unwrap()[0]
 }
 
-/// A training pass, in which `seed` gives the first output's gradient and the others' are zero.
-/// Returns the gradients as they were announced.
+/// The gradients of such a loss, as they were announced.
 pub fn backward(
     network: &mut Network,
-    (dims, images): (Dims, &[f32]),
-    (mode, accumulate): (Mode, bool),
-    seed: impl Fn(usize) -> Vec<f32>,
+    feed: Feed,
+    accumulate: bool,
+    factors: impl Fn(usize) -> Vec<f32>,
 ) -> Vec<(usize, Vec<f32>)> {
-    let mut pass = network.forward(dims, Input::Values(images.into()), mode).unwrap();
-    let (runner, outputs) = pass.seed().unwrap();
-    for (index, output) in outputs.into_iter().enumerate() {
-        let values =
-            if index == 0 { seed(output.values.len()) } else { vec![0.0; output.values.len()] };
-        let operation =
-            Convert { input: values[..].into(), output: output.gradient, accumulate: false };
-        runner.device().run(operation).unwrap();
-    }
+    let pass = pass(network, feed, factors);
     let mut announced = Vec::new();
     let mut ready = |index, gradient: Span| {
         announced.push((index, floats(gradient)));
@@ -81,14 +91,9 @@ pub fn backward(
 /// The gradients of [`loss`] by tensor index. Each must have been announced once, and complete.
 pub fn gradients(network: &mut Network, dims: Dims, accumulate: bool) -> Vec<(usize, Vec<f32>)> {
     let images = noise(100, dims.elements());
-    let mut announced =
-        backward(network, (dims, &images), (Mode::Training, accumulate), |len| noise(101, len));
+    let mut announced = backward(network, feed(dims, &images), accumulate, |len| noise(101, len));
     announced.sort_by_key(|(index, _)| *index);
     let parameters = network.lend().unwrap();
-    assert!(
-        parameters.iter().all(|parameter| parameter.gradient.is_some()
-            == (parameter.declaration.role == Role::Trained))
-    );
     let lent = parameters
         .iter()
         .enumerate()

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use railkit_kernels::ops::Dims;
 use railkit_kernels::{Device, SpanMut};
-use railkit_nn::{Conv, Error, Freeze, Input, Mode, Network, Tensor};
+use railkit_nn::{Conv, Error, Freeze, Init, Input, Mode, Network, Tensor};
 
 use crate::probe::{self, DIMS, assert_close, noise};
 
@@ -85,11 +85,11 @@ fn synchronised_ranks_add_up_to_the_whole_batch() {
                 Ok(())
             };
             let (mut network, dims) = (two_units(Freeze::Nothing), Dims { n: 1, ..DIMS });
-            let (images, mode) = (half(100, dims.elements(), rank), Mode::Synchronised(&reduce));
+            let images = half(100, dims.elements(), rank);
+            let feed =
+                probe::feed(dims, &images).with_ranks(2, &reduce).with_synchronised_norms(true);
             let mut gradients =
-                probe::backward(&mut network, (dims, &images), (mode, false), |len| {
-                    half(101, len, rank)
-                });
+                probe::backward(&mut network, feed, false, |len| half(101, len, rank));
             gradients.sort_by_key(|(index, _)| *index);
             (gradients, values(&network, "bn2.running_var"))
         })
@@ -110,17 +110,63 @@ fn synchronised_ranks_add_up_to_the_whole_batch() {
 fn misuse_is_an_error_and_leaves_the_network_usable() {
     let (mut network, images) = (two_units(Freeze::Nothing), noise(0, DIMS.elements()));
     let input = Input::Values(images[..].into());
-    assert!(matches!(
-        network.forward(DIMS, input, Mode::Evaluation).unwrap().seed(),
-        Err(Error::Order)
-    ));
-    let unseeded = network.forward(DIMS, input, Mode::Training).unwrap();
-    assert!(matches!(unseeded.backward(false, &mut |_, _| Ok(())), Err(Error::Order)));
+    for mode in [Mode::Evaluation, Mode::Training] {
+        let without_loss = network.forward(DIMS, input, mode).unwrap();
+        assert!(matches!(without_loss.backward(false, &mut |_, _| Ok(())), Err(Error::NoLoss)));
+    }
     assert!(matches!(
         network.forward(Dims { n: 3, ..DIMS }, input, Mode::Training),
         Err(Error::Kernel(_))
     ));
-    let broken = Mode::Synchronised(&|_| Err("the other rank has gone".into()));
-    assert!(matches!(network.forward(DIMS, input, broken), Err(Error::Callback(_))));
+    let broken =
+        probe::feed(DIMS, &images).with_ranks(2, &|_| Err("the other rank has gone".into()));
+    let trace = network.trace(broken.with_synchronised_norms(true), Mode::Training).unwrap();
+    let outputs = trace.outputs().to_vec();
+    assert!(matches!(network.run(trace, &outputs), Err(Error::Callback(_))));
     assert_eq!(probe::gradients(&mut network, DIMS, false).len(), 6);
+}
+
+#[test]
+fn a_parameter_that_the_loss_does_not_use_has_no_gradient() {
+    let mut network = probe::network(&Device::cpu(1).unwrap(), |x| {
+        let [used, other] =
+            ["used", "other"].map(|name| x.parameter(name, &[3], Init::Constant(1.0)));
+        vec![x * if x.size(1) == DIMS.h { other } else { used }]
+    });
+    let indices = [DIMS, Dims { h: 2, ..DIMS }].map(|dims| {
+        Vec::from_iter(probe::gradients(&mut network, dims, false).into_iter().map(|it| it.0))
+    });
+    assert_eq!(indices, [[1], [0]]);
+}
+
+fn transformer(images: &Tensor) -> Vec<Tensor> {
+    let x = images.flatten(1, 2).linear("embed", 24);
+    let attended = x.attention([&x.linear("key", 24), &x], 3, None, 0.0).dropout(0.2);
+    vec![(x + attended).layer_norm("norm").linear("out", 40).gelu().dropout(0.2).log_softmax(-1)]
+}
+
+#[test]
+fn threads_change_no_bit_of_a_transformer_with_dropout() {
+    let [one, several] = [1, 5].map(|threads| {
+        let mut network = probe::network(&Device::cpu(threads).unwrap(), transformer);
+        probe::gradients(&mut network, Dims::new(3, 20, 21, 3), false)
+    });
+    assert_eq!(one, several);
+}
+
+#[test]
+fn an_images_dropout_follows_its_key_and_not_its_place() {
+    let mut network = probe::network(&Device::cpu(1).unwrap(), |x| vec![x.dropout(0.25)]);
+    let mut kept = |keys: &[u64]| {
+        let dims = Dims::new(keys.len(), 40, 40, 3);
+        let ones = vec![0.75; dims.elements()];
+        let feed = probe::feed(dims, &ones).with_random_keys(keys.iter().copied());
+        let trace = network.trace(feed, Mode::Training).unwrap();
+        let outputs = trace.outputs().to_vec();
+        network.run(trace, &outputs).unwrap().read().unwrap().remove(0)
+    };
+    let (alone, both) = (kept(&[7]), kept(&[8, 7]));
+    assert!(both.ends_with(&alone) && !both.starts_with(&alone));
+    assert!(alone.iter().all(|&value| value == 0.0 || value == 1.0));
+    assert!((alone.iter().sum::<f32>() / 4800.0 - 0.75).abs() < 0.02);
 }

@@ -6,6 +6,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+/// COCO's names for the ids from 1 to 90, of which ten are unused.
+const COCO: &str = "\
+    person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,,\
+    stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,,\
+    backpack,umbrella,,,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,\
+    baseball bat,baseball glove,skateboard,surfboard,tennis racket,bottle,,wine glass,cup,fork,\
+    knife,spoon,bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,\
+    chair,couch,potted plant,bed,,dining table,,,toilet,,tv,laptop,mouse,remote,keyboard,\
+    cell phone,microwave,oven,toaster,sink,refrigerator,,book,clock,vase,scissors,teddy bear,\
+    hair drier,toothbrush";
+
 /// A class as the data set's own files know it. Its place in a list of categories is its class index.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Category {
@@ -16,6 +27,22 @@ pub struct Category {
 }
 
 impl Category {
+    /// The 80 classes of COCO, in the order of their ids.
+    pub fn of_coco() -> Vec<Self> {
+        let used = (1..).zip(COCO.split(',')).filter(|(_, name)| !name.is_empty());
+        used.map(|(id, name)| Self { id, name: name.into() }).collect()
+    }
+
+    /// Fills the row of a model whose id no class of the data has.
+    pub fn placeholder(id: i64) -> Self {
+        Self { id, name: format!("(unused {id})") }
+    }
+
+    /// Whether this is a [placeholder](Self::placeholder), which lists for people leave out.
+    pub fn is_placeholder(&self) -> bool {
+        *self == Self::placeholder(self.id)
+    }
+
     /// What is compared when classes are joined: `name` without regard to letter case, the encoding
     /// of accents, or the amount of white space.
     pub fn key(name: &str) -> String {

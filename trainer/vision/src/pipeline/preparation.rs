@@ -27,6 +27,12 @@ impl Pipeline {
                 .map(|(wanted, own)| f64::from(wanted) / f64::from(own));
             steps.iter_mut().for_each(|step| step.enlarge(factors));
         }
+        // Pictures of their own shapes may be larger than any one size, so padding would not do.
+        if let Some(last) = steps.last_mut()
+            && let Preparation::ShorterSide { interpolation, .. } = *last
+        {
+            *last = Preparation::Stretch { size, interpolation };
+        }
         if end(&mut steps) != Some(size) {
             steps.push(Preparation::Pad { size });
         }

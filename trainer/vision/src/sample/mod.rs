@@ -169,7 +169,7 @@ impl Sample {
         }
     }
 
-    fn keep_visible(&mut self, frame: BBox, min_visible: f32) {
+    pub(crate) fn keep_visible(&mut self, frame: BBox, min_visible: f32) {
         self.target.objects.retain_mut(|object| {
             let whole = object.bbox.area();
             object.bbox = object.bbox.clamp_to(frame);

@@ -20,22 +20,29 @@ fn require_beta(alpha: f32, beta: f32) -> Result<()> {
 }
 
 /// Pads both at the right and bottom to the size that holds either, and returns it.
-fn equalize(sample: &mut Sample, partner: &mut Sample) -> Result<Size> {
+pub(super) fn equalize(sample: &mut Sample, partner: &mut Sample) -> Result<Size> {
     let size = Size::enclosing([sample.size(), partner.size()]);
     sample.window([0, 0], size, [0; 3], 0.0)?;
     partner.window([0, 0], size, [0; 3], 0.0)?;
     Ok(size)
 }
 
+/// Mixes `other`, of the same size, into `image`, which keeps the share `own`.
+pub(super) fn blend(image: &mut Image, other: &Image, own: f32) {
+    for (value, &other) in image.pixels_mut().iter_mut().zip(other.pixels()) {
+        *value = (f32::from(*value) * own + f32::from(other) * (1.0 - own) + 0.5) as u8;
+    }
+}
+
 /// Adds `other`'s labels, whose image makes up `share` of the result.
-fn merge(target: &mut Target, other: Target, share: f32) {
+pub(super) fn merge(target: &mut Target, other: Target, share: f32) {
     target.classes.iter_mut().for_each(|(_, weight)| *weight *= 1.0 - share);
     target.classes.extend(other.classes.into_iter().map(|(class, weight)| (class, weight * share)));
     target.objects.extend(other.objects);
 }
 
 /// Lays `patch` over `image` at `at`, and returns its labels as they lie there.
-fn paste_sample(image: &mut Image, mut patch: Sample, at: [i64; 2]) -> Target {
+pub(super) fn paste_sample(image: &mut Image, mut patch: Sample, at: [i64; 2]) -> Target {
     image.paste(&patch.image, at);
     patch.move_labels(Mapping { scale: [1.0; 2], offset: at.map(|at| at as f32) });
     patch.target
@@ -63,9 +70,7 @@ impl Transform for MixupImage {
         let Some(mut partner) = context.partner(Mix::Mixup)? else { return Ok(()) };
         let own: f32 = context.rng().sample(Beta::new(self.alpha, self.beta)?);
         equalize(sample, &mut partner)?;
-        for (value, &other) in sample.image.pixels_mut().iter_mut().zip(partner.image.pixels()) {
-            *value = (f32::from(*value) * own + f32::from(other) * (1.0 - own) + 0.5) as u8;
-        }
+        blend(&mut sample.image, &partner.image, own);
         sample.target.objects.iter_mut().for_each(|object| object.weight *= own);
         partner.target.objects.iter_mut().for_each(|object| object.weight *= 1.0 - own);
         merge(&mut sample.target, partner.target, 1.0 - own);

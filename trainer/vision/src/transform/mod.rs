@@ -3,6 +3,7 @@
 //! Each is a plain settings struct. Start from `default()` or `new` and set its fields, or
 //! deserialise it.
 
+mod affine;
 mod arguments;
 mod color;
 mod crop;
@@ -11,10 +12,12 @@ mod format;
 mod mix;
 mod multi_scale;
 mod paddle;
+mod policy;
 pub(crate) mod preparation;
 mod resize;
 mod zoom;
 
+pub use affine::{AffineMosaic, RandomAffine};
 pub use arguments::{Extent, Fill, OneOrMany};
 pub use color::{ColorDistort, ColorJitter, RandomPhotometricDistort, Spread};
 pub use crop::{CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop, SanitizeBoundingBoxes};
@@ -26,6 +29,7 @@ pub use paddle::{
     BboxXYXY2XYWH, DecodeImage, Gt2YoloTarget, MultiscaleTestResize, NormalizeBox, NormalizeImage,
     PadBox, PadMultiScaleTest, Permute,
 };
+pub use policy::MosaicPolicy;
 pub use railkit_sampler::BoxError;
 pub use resize::{Letterbox, Resize, ResizeImage};
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};

@@ -5,12 +5,14 @@ use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OPENCV_INTERPOLATIONS, require_sides};
+use super::arguments::{OPENCV_INTERPOLATIONS, chance, require_share, require_sides, uniform};
+use super::mix::{blend, equalize, merge};
 use super::{BatchContext, BoxError, Context, Extent, Transform};
 use crate::error::{require, require_side};
 use crate::{Interpolation, Result, Sample, Size};
 
-/// RT-DETR's and D-FINE's collation: resizes each batch to a size drawn for its step.
+/// The collation of RT-DETR, D-FINE and DEIM: resizes each batch to a size drawn for its step, and
+/// may blend each of its images with the one before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -25,6 +27,12 @@ pub struct BatchImageCollateFunction {
     pub base_size_repeat: Option<usize>,
     /// How new pixels are computed.
     pub interpolation: Interpolation,
+    /// The probability that a batch is blended. All objects of both images keep their full weight.
+    pub mixup_prob: f32,
+    /// The first epoch with blending, and the first without it again.
+    pub mixup_epochs: [u64; 2],
+    /// Makes no difference, as in D-FINE, whose average never reads it.
+    pub ema_restart_decay: Option<f64>,
 }
 
 impl Default for BatchImageCollateFunction {
@@ -35,12 +43,16 @@ impl Default for BatchImageCollateFunction {
             base_size: 640,
             base_size_repeat: None,
             interpolation: Interpolation::Nearest,
+            mixup_prob: 0.0,
+            mixup_epochs: [0; 2],
+            ema_restart_decay: None,
         }
     }
 }
 
 impl BatchImageCollateFunction {
-    fn choices(&self) -> Vec<Extent> {
+    /// The sizes that it draws from.
+    pub fn choices(&self) -> Vec<Extent> {
         let Some(repeat) = self.base_size_repeat else {
             return self.scales.clone().unwrap_or_default();
         };
@@ -59,6 +71,21 @@ impl BatchImageCollateFunction {
         }
         Ok(())
     }
+
+    fn mix(&self, samples: &mut [Sample], epoch: u64, rng: &mut Rng) -> Result<()> {
+        let [start, end] = self.mixup_epochs;
+        if samples.len() < 2 || !(start..end).contains(&epoch) || !chance(rng, self.mixup_prob) {
+            return Ok(());
+        }
+        let (own, mut partners) = (uniform(rng, [0.45, 0.55]), samples.to_vec());
+        partners.rotate_right(1);
+        for (sample, mut partner) in samples.iter_mut().zip(partners) {
+            equalize(sample, &mut partner)?;
+            blend(&mut sample.image, &partner.image, own);
+            merge(&mut sample.target, partner.target, 1.0 - own);
+        }
+        Ok(())
+    }
 }
 
 impl Transform for BatchImageCollateFunction {
@@ -71,12 +98,14 @@ impl Transform for BatchImageCollateFunction {
         samples: &mut [Sample],
         context: &mut BatchContext,
     ) -> Result<(), BoxError> {
-        self.resize(samples, context.epoch(), context.rng())
+        self.resize(samples, context.epoch(), context.rng())?;
+        Ok(self.mix(samples, context.epoch(), context.rng())?)
     }
 
     fn check(&self) -> Result<()> {
         let repeat = self.base_size_repeat.unwrap_or(0);
         require(repeat <= 1000, "base_size_repeat", "at most 1,000", repeat)?;
+        require_share("mixup_prob", self.mixup_prob)?;
         require_side("base_size", self.base_size)?;
         self.choices().into_iter().try_for_each(|extent| extent.check("scales"))
     }

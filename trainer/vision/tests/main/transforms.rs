@@ -263,3 +263,55 @@ fn a_batch_knows_each_images_size_before_padding() {
     let made = Batch::new(side, letterboxed.pixels, letterboxed.targets);
     assert_eq!(made.unpadded_sizes, [side; 2]);
 }
+
+#[test]
+fn turned_pictures_and_mosaics_keep_each_box_around_its_object() {
+    let folder = Folder::new();
+    let affine: RandomAffine =
+        from(json!({"degrees": 40, "scale": [0.4, 0.55], "translate": [0.02, 0.02]}));
+    for batch in batches(&marked(&folder), &Pipeline::default().then(affine)) {
+        for (class, target) in batch.targets.iter().enumerate() {
+            let around = painted(&batch.image(class).unwrap(), class, 128);
+            assert!(distance(target.objects[0].bbox, around) <= 1.5, "{target:?}, not {around:?}");
+        }
+    }
+    let mosaic: AffineMosaic = from(
+        json!({"output_size": 48, "rotation_range": 10, "scaling_range": [0.6, 0.7], "fill_value": 0}),
+    );
+    for batch in batches(&marked(&folder), &Pipeline::default().then(mosaic)) {
+        for (index, target) in batch.targets.iter().enumerate() {
+            let image = batch.image(index).unwrap();
+            let is_on_it = |object: &railkit_vision::Object| {
+                let [x, y] = object.bbox.center();
+                pixel(&image, x as u32, y as u32)[object.class] == 255
+            };
+            assert!(target.objects.len() == 4 && target.objects.iter().all(is_on_it), "{target:?}");
+        }
+    }
+}
+
+#[test]
+fn deims_stages_choose_between_mosaic_zoom_and_neither_and_blend_in_their_epochs() {
+    let mosaic: AffineMosaic =
+        from(json!({"output_size": 32, "scaling_range": [1, 1], "translation_range": [0, 0]}));
+    let zoom: RandomZoomOut = from(json!({"p": 1, "side_range": [2, 2]}));
+    let policy = MosaicPolicy::new(
+        vec![(std::sync::Arc::new(mosaic), true), (std::sync::Arc::new(zoom), true)],
+        [2, 5, 8],
+        1.0,
+    );
+    let collate: BatchImageCollateFunction =
+        from(json!({"mixup_prob": 1, "mixup_epochs": [10, 11]}));
+    let folder = Folder::new();
+    // Each batch is one epoch.
+    let all = batches(&marked(&folder), &Pipeline::default().then(policy).then_batch(collate));
+    let counts = Vec::from_iter(all.iter().map(|batch| batch.targets[0].objects.len()));
+    assert_eq!(counts, [1, 1, 4, 4, 4, 1, 1, 1, 1, 1, 2, 1]);
+    let widths = Vec::from_iter(all.iter().map(|batch| batch.unpadded_sizes[0].width));
+    assert_eq!(widths, [96, 96, 96, 96, 96, 192, 192, 192, 96, 96, 96, 96]);
+    let blended = pixel(&all[10].image(0).unwrap(), 20, 20)[0];
+    assert!(
+        (114..=141).contains(&blended)
+            && all[10].targets[0].objects.iter().all(|it| it.weight == 1.0)
+    );
+}

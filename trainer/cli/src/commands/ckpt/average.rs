@@ -78,12 +78,16 @@ fn reordered(file: WeightsFile, rows: &[Option<usize>], registry: &Registry) -> 
     let cannot = || format!("{path} lists the classes in another order, and its head is not found");
     let config = file.config().with_context(cannot)?;
     let task = crate::components::task(registry, &config, &Runtime::new(Device::cpu(1)?));
-    let head = task.with_context(cannot)?.class_tensors()?;
+    let task = task.with_context(cannot)?;
+    let head = task.class_tensors()?;
     ensure!(!head.is_empty(), cannot());
     let mut weights = file.into_checkpoint().load()?;
     for name in head {
+        let background = task.architecture().has_background_row(&name);
         let tensor = weights.tensors.get_mut(&name);
-        let tensor = tensor.filter(|tensor| tensor.shape().first() == Some(&rows.len()));
+        let tensor = tensor.filter(|tensor| {
+            tensor.shape().first() == Some(&(rows.len() + usize::from(background)))
+        });
         let tensor = tensor.with_context(cannot)?;
         *tensor = with_rows(tensor, tensor, rows)?;
     }

@@ -61,6 +61,11 @@ impl Input {
         !self.steps.iter().any(may_crop)
     }
 
+    /// Whether the picture fills the input.
+    pub fn is_stretched(&self) -> bool {
+        self.steps.iter().all(|step| matches!(step, Preparation::Stretch { .. }))
+    }
+
     /// The values that the model takes, in a few words.
     pub fn values(&self) -> String {
         match &self.colours {

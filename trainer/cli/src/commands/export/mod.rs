@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use railkit_components::data::evaluation_transforms;
 use railkit_components::inference_task;
-use railkit_components::weights::{CATEGORIES, SavedModel, THRESHOLD};
+use railkit_components::weights::{CATEGORIES, THRESHOLD};
 use railkit_kernels::Device;
 use railkit_models::{Export, Runtime};
 use railkit_registry::Registry;
 use railkit_vision::Size;
 
 use self::input::Input;
+use super::source::ModelFlags;
 use crate::console::{printable, shown, stdout};
 
 /// The metadata key of the input's preparation, as JSON.
@@ -26,20 +27,30 @@ const USAGE: &str = "usage";
 const BOXES: &str =
     "any boxes are in input pixels: undo the resizing and padding, and cut them to the picture";
 
+const SIZES: &str = "pass each picture's width and height as `orig_target_sizes`, int64 [batch, 2]; boxes are in its pixels";
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder, for its best weights, or a weights file that railkit wrote
-    #[arg(value_name = "RUN|WEIGHTS")]
+    /// A run folder, for its best weights, a weights file, or a model on the hub
+    #[arg(value_name = "MODEL")]
     weights: String,
     /// The file to write
     #[arg(value_name = "FILE.onnx")]
     output: PathBuf,
-    /// The input's size [default: that of validation]
-    #[arg(long, num_args = 2, value_names = ["HEIGHT", "WIDTH"], value_parser = clap::value_parser!(u32).range(1..=16_384))]
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The input's size, as `N`, `HxW` or `H W` [default: that of validation]
+    #[arg(long, num_args = 1..=2, value_delimiter = 'x', value_names = ["HEIGHT", "WIDTH"], value_parser = clap::value_parser!(u32).range(1..=16_384))]
     image_size: Option<Vec<u32>>,
     /// The network alone: it takes normalised images, and its outputs are not decoded
     #[arg(long)]
     raw: bool,
+    /// As RT-DETR and D-FINE export: `images` and `orig_target_sizes` in; `labels`, `boxes`, `scores` out
+    #[arg(long, conflicts_with = "raw")]
+    original_sizes: bool,
+    /// Write deformable attention without ONNX's GridSample, which edge runtimes lack
+    #[arg(long)]
+    no_grid_sample: bool,
     /// Replace the file even if it is no ONNX file that railkit wrote
     #[arg(long)]
     force: bool,
@@ -55,26 +66,34 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         args.force || is_free_or_exported(&args.output),
         "{output} exists, and railkit did not write it; choose another name, or give --force to replace it"
     );
-    let model = SavedModel::open(&args.weights)?;
+    let model = args.model.source(None).open_model(args.weights.as_ref(), registry)?;
     let file = &model.weights;
     let path = shown(&file.path);
-    let config = model.config.as_ref().with_context(|| {
-        format!("{path} does not say which model it is for: it was not written by `railkit train`")
-    })?;
+    let config = model.config.as_ref().context("the model has no config")?;
     let mut task = inference_task(registry, config, &Runtime::new(Device::cpu(1)?))?;
     file.load(&mut task, None)?;
 
     let pipeline =
         evaluation_transforms(registry, config).with_context(|| format!("cannot export {path}"))?;
-    let wanted = args.image_size.map(|sides| Size::new(sides[1], sides[0]));
-    let input = Input::of(&pipeline, model.input_size(), wanted, args.raw)?;
+    let wanted = match args.image_size.as_deref() {
+        None => None,
+        Some(&[side]) => Some(Size::new(side, side)),
+        Some(&[height, width]) => Some(Size::new(width, height)),
+        Some(_) => anyhow::bail!("--image-size takes one side, or the height and the width"),
+    };
+    let input = Input::of(&pipeline, model.input_size(), wanted, args.raw || args.original_sizes)?;
+    ensure!(
+        !args.original_sizes || input.is_stretched(),
+        "--original-sizes needs a model whose pictures are stretched to its input, without a border or a crop"
+    );
     let mut export = Export::new(input.size);
     (export.normalization, export.decode) = (input.normalization(), !args.raw);
     export.clip = input.holds_whole_picture();
+    (export.takes_original_sizes, export.grid_sample) = (args.original_sizes, !args.no_grid_sample);
 
     // The config stays out: that of older weights holds paths of the user's machine.
     let mut usage = input.instructions();
-    usage.extend((!args.raw).then(|| BOXES.to_owned()));
+    usage.extend((!args.raw).then(|| if args.original_sizes { SIZES } else { BOXES }.to_owned()));
     if let Some(categories) = &model.categories {
         export.classes = Some(categories.len());
         export.metadata.insert(CATEGORIES.into(), serde_json::to_string(categories)?);

@@ -21,22 +21,25 @@ use self::job::{Ending, Job};
 use self::output::Output;
 use self::rows::Rows;
 use super::ground_truth::{self, GroundTruth};
+use super::source::ModelFlags;
 use crate::console::{counted, shown, stdout};
 use crate::predictor::{Mode, Predictor, SavedModel, Selection};
-use crate::recipe;
+use crate::recipe::{self, Source};
 use crate::training::{DeviceChoice, Interrupted};
 
 const EXAMPLES: &str = "\
 Examples:
   railkit predict run photos --output-dir found
+  railkit predict facebook/detr-resnet-50 photos --output-dir found
   railkit predict run/model_last.safetensors a.jpg b.png --output-dir found --threshold 0.5
+  railkit predict best_stg2.pth photos -c dfine_hgnetv2_s_custom.yml --output-dir found
   railkit predict folds photos --output-dir found      the best model of folds/fold0, fold1, ...";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A run folder, a folder of runs named fold0, fold1, ..., or a weights file
-    #[arg(value_name = "RUN|WEIGHTS")]
+    /// A run folder, a folder of runs named fold0, fold1, ..., a weights file, or a model on the hub
+    #[arg(value_name = "MODEL")]
     source: PathBuf,
     /// Images, or folders that are searched for them
     #[arg(required = true, value_name = "IMAGE_OR_DIR")]
@@ -44,6 +47,11 @@ pub struct Args {
     /// Where detections.json and the pictures go
     #[arg(long, value_name = "DIR")]
     output_dir: PathBuf,
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The input's longer side, or its height and width as HxW [default: that of validation]
+    #[arg(long, value_name = "N")]
+    image_size: Option<String>,
     /// The least score that is kept [default: the one stored with the weights]
     #[arg(long, value_name = "SCORE", value_parser = score)]
     threshold: Option<f32>,
@@ -89,7 +97,8 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
     let detections = truth.as_ref().map_or(0, GroundTruth::detection_cap);
-    let models = files.iter().map(|file| open_model(file, detections));
+    let source = args.model.source(args.image_size.clone());
+    let models = files.iter().map(|file| open_model(&source, file, detections, registry));
     let predictor =
         Predictor::from_models(registry, &models.collect::<Result<Vec<_>>>()?, &device)?;
     let mut categories = predictor.categories().to_vec();
@@ -128,8 +137,13 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
 }
 
 /// The model, with its cap raised to `detections` an image if it is lower.
-fn open_model(file: &Path, detections: usize) -> Result<SavedModel> {
-    let mut model = SavedModel::open(file)?;
+fn open_model(
+    source: &Source,
+    file: &Path,
+    detections: usize,
+    registry: &Registry,
+) -> Result<SavedModel> {
+    let mut model = source.open_model(file, registry)?;
     if let Some(tree) = &mut model.config {
         let mut config = recipe::from_value(tree, &shown(file))?;
         recipe::raise_cap(&mut config, detections)?;

@@ -6,7 +6,13 @@ use serde_json::Value;
 use super::statistics::DataStatistics;
 
 /// The first also serves models that are not listed, such as a user's own.
-pub const DETECTORS: &[Detector] = &[CENTERNET];
+pub const DETECTORS: &[Detector] = &[
+    CENTERNET,
+    DETR,
+    RTDETR,
+    Detector { model: "DFINE", ..RTDETR },
+    Detector { model: "DEIM", ..RTDETR },
+];
 
 pub struct Detector {
     /// The component that a config's `model` names.
@@ -51,6 +57,41 @@ const CENTERNET: Detector = Detector {
     // Predicted boxes start at this size.
     derived: &[DerivedSetting { name: "box_size", value: median_object_side }],
 };
+
+const DETR: Detector = Detector {
+    model: "DETR",
+    fine_tuning_recipe: "detr_r50",
+    usual_area: 416.0 * 320.0,
+    // One of its tokens.
+    small_object: 32.0,
+    // Attention sees the whole picture.
+    large_object: f64::INFINITY,
+    batch_size: 4,
+    batch_area: 4.0 * 800.0 * 800.0,
+    min_steps: 600,
+    min_epochs: 10,
+    derived: &[],
+};
+
+const RTDETR: Detector = Detector {
+    model: "RTDETR",
+    fine_tuning_recipe: "include/rtdetr",
+    // That of the published weights.
+    usual_area: 640.0 * 640.0,
+    // Two cells of the finest level.
+    small_object: 16.0,
+    large_object: f64::INFINITY,
+    batch_size: 8,
+    batch_area: 8.0 * 672.0 * 672.0,
+    min_steps: 1500,
+    min_epochs: 12,
+    derived: &[],
+};
+
+/// Whether the config's model is RT-DETR or one of its descendants.
+pub fn is_rtdetr(config: &Value) -> bool {
+    Detector::of(config).is_some_and(|it| it.fine_tuning_recipe == RTDETR.fine_tuning_recipe)
+}
 
 fn median_object_side(data: &DataStatistics, input: Size) -> u64 {
     let side = data.usual_object.unwrap_or(0.1) * (input.area() as f64).sqrt();

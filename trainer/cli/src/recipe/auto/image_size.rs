@@ -1,7 +1,8 @@
 //! Choosing the input size: `image_size`, and every transform's `size` that says `auto`.
 
 use railkit_config::{Config, KeyPath};
-use railkit_vision::Size;
+use railkit_vision::transform::{BatchImageCollateFunction, Extent};
+use railkit_vision::{Size, Transform};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -138,18 +139,53 @@ pub(super) fn resolve(
     if asked.is_some() || has_auto || typed.is_some() {
         config.set("eval_spatial_size", value, &from)?;
     }
-    // Multi-scale training keeps its spread around the new size.
-    let scales = format!("{TRAIN_LOADER}.collate_fn.scales");
-    if let (Some(_), Some(old), Ok(sides)) = (asked, written, config.get::<Vec<u32>>(&scales))
-        && old != input
-        && !is_overridden(config, &scales)
-    {
-        let factor = (input.area() as f64 / old.area().max(1) as f64).sqrt();
-        let sides = sides.into_iter().map(|side| round_side(f64::from(side) * factor));
-        config.set(&scales, sides.collect::<Value>(), &from)?;
+    if let Some(old) = written.filter(|&old| asked.is_some() && old != input) {
+        rescale_augmentation(config, old, input, &from)?;
     }
     config.remove("image_size");
     Ok(Some(input))
+}
+
+/// Multi-scale training keeps its spread around the new size, and a mosaic's tiles their share of it.
+fn rescale_augmentation(
+    config: &mut Config,
+    old: Size,
+    new: Size,
+    from: &str,
+) -> anyhow::Result<()> {
+    let factors = [(new.height, old.height), (new.width, old.width)]
+        .map(|(new, old)| f64::from(new) / f64::from(old.max(1)));
+    let collate = |key: &str| format!("{TRAIN_LOADER}.collate_fn.{key}");
+    let is_typed = ["scales", "base_size"].iter().any(|key| is_overridden(config, &collate(key)));
+    let choices = multi_scale_sizes(&config.to_value()[TRAIN_LOADER]);
+    if !is_typed && !choices.is_empty() {
+        let scaled = |size: Size| match [(size.height, 0), (size.width, 1)]
+            .map(|(side, axis)| round_side(f64::from(side) * factors[axis]))
+        {
+            [height, width] if height == width => json!(height),
+            sides => json!(sides),
+        };
+        config.set(&collate("scales"), choices.into_iter().map(scaled).collect::<Value>(), from)?;
+        config.remove(&collate("base_size_repeat"));
+    }
+    let ops = format!("{TRAIN_LOADER}.dataset.transforms.ops");
+    for (index, op) in children(&config.get(&ops).unwrap_or_default()) {
+        let key = format!("{ops}.{index}.output_size");
+        if let Some(side) = op["output_size"].as_f64().filter(|_| !is_overridden(config, &key)) {
+            config.set(&key, (side * factors[0].min(factors[1])).ceil() as u32, from)?;
+        }
+    }
+    Ok(())
+}
+
+/// The sizes to which a loader's `collate_fn` may resize a batch.
+pub fn multi_scale_sizes(loader: &Value) -> Vec<Size> {
+    let sizes = ["scales", "base_size", "base_size_repeat"]
+        .map(|key| Some((key, loader["collate_fn"].get(key)?.clone())));
+    let collate =
+        BatchImageCollateFunction::deserialize(Value::from_iter(sizes.into_iter().flatten()));
+    let choices = collate.ok().filter(|it| it.check().is_ok()).map(|it| it.choices());
+    choices.into_iter().flatten().map(Extent::size).collect()
 }
 
 fn within(shape: Size, longer: u32) -> Size {

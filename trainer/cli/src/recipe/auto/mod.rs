@@ -2,11 +2,13 @@
 
 mod detectors;
 mod image_size;
+mod queries;
 mod sizing;
 mod statistics;
 
 use detectors::DETECTORS;
-pub use detectors::Detector;
+pub use detectors::{Detector, is_rtdetr};
+pub use image_size::multi_scale_sizes;
 use railkit_config::Config;
 use railkit_vision::Size;
 use railkit_vision::dataset::Exif;
@@ -19,6 +21,7 @@ use super::overrides::is_overridden;
 use super::{AUTO, LOADERS, TRAIN_LOADER, shortcuts};
 
 const DERIVED: &str = "derived from the data";
+const POLICY_END: &str = "train_dataloader.dataset.transforms.policy.epoch";
 /// Evaluations and checkpoints in a run whose epochs are short.
 const MILESTONES: u64 = 12;
 /// The most batches that may pass between them before every epoch gets one.
@@ -77,7 +80,7 @@ impl Facts {
 
 /// Whether a setting of this name may say `auto`.
 pub fn can_derive(name: &str) -> bool {
-    const OF_ANY_MODEL: [&str; 9] = [
+    const OF_ANY_MODEL: [&str; 12] = [
         "epochs",
         "epoches",
         "num_classes",
@@ -87,6 +90,9 @@ pub fn can_derive(name: &str) -> bool {
         "batch_size",
         "total_batch_size",
         "warmup_duration",
+        "warmups",
+        "decay",
+        "epoch",
     ];
     let mut of_detectors = DETECTORS.iter().flat_map(|detector| detector.derived);
     OF_ANY_MODEL.contains(&name) || of_detectors.any(|setting| setting.name == name)
@@ -156,6 +162,17 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     fill(config, "checkpoint_freq", between)?;
     let steps = batches / per_epoch * steps_per_epoch + (batches % per_epoch).div_ceil(accumulated);
     fill(config, "lr_warmup_scheduler.warmup_duration", (steps / 12).clamp(1, 500))?;
+    // The last sixth has no strong augmentation.
+    let epochs = batches.div_ceil(per_epoch);
+    fill(config, POLICY_END, epochs - epochs.div_ceil(6).min(epochs.saturating_sub(1)))?;
+    // The average spans the last tenth, and so forgets the first weights however short the run is.
+    fill(config, "ema.warmups", (steps / 15).clamp(1, 2000))?;
+    if config.get::<String>("ema.decay").is_ok_and(|text| text == AUTO) {
+        let decay = 1.0 - 1.0 / (steps / 10).clamp(2, 10_000) as f64;
+        let before = facts.resumed_value("ema.decay").and_then(Value::as_f64);
+        config.set("ema.decay", before.unwrap_or((decay * 1e5).round() / 1e5), DERIVED)?;
+    }
+    queries::fit(config, facts.statistics.most_objects)?;
     facts.detections.map_or(Ok(()), |wanted| raise_cap(config, wanted))?;
     Ok(input)
 }
@@ -206,7 +223,11 @@ pub(super) fn reopen_schedule(config: &mut Config) -> anyhow::Result<()> {
     }
     let batch = format!("{TRAIN_LOADER}.total_batch_size");
     let warmup = "lr_warmup_scheduler.warmup_duration";
-    for key in ["epochs", "eval_freq", "checkpoint_freq", &batch, warmup] {
+    let of_rtdetr =
+        [POLICY_END, "ema.decay", "ema.warmups"].into_iter().filter(|_| is_rtdetr(&tree));
+    for key in
+        ["epochs", "eval_freq", "checkpoint_freq", &batch, warmup].into_iter().chain(of_rtdetr)
+    {
         if config.contains(key) {
             config.set(key, AUTO, DERIVED)?;
         }

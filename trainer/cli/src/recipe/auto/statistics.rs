@@ -1,6 +1,7 @@
 //! What the choices of `auto` need to know of a data set.
 
 use railkit_vision::Dataset;
+use railkit_vision::dataset::Record;
 
 /// The share of a class's objects that count as its small ones.
 const SMALL_SHARE: f64 = 0.25;
@@ -16,6 +17,8 @@ pub struct DataStatistics {
     pub(super) small_object: Option<f64>,
     /// The same for the median object.
     pub(super) usual_object: Option<f64>,
+    /// The objects in the most crowded image.
+    pub(super) most_objects: usize,
     pub(super) classification: bool,
 }
 
@@ -26,6 +29,7 @@ impl DataStatistics {
         sides: [640.0, 480.0],
         small_object: None,
         usual_object: None,
+        most_objects: 0,
         classification: false,
     };
 
@@ -46,11 +50,13 @@ impl DataStatistics {
         // By class, because AP weighs a rare class of small objects like any other.
         let small = objects.iter_mut().filter_map(|sides| quantile(sides, SMALL_SHARE));
         let mut small: Vec<_> = small.collect();
+        let objects_in = |record: &Record| record.annotations.iter().filter(|it| !it.crowd).count();
         Self {
             images: dataset.len(),
             sides: [(area * aspect).sqrt(), (area / aspect).sqrt()],
             small_object: quantile(&mut small, SMALL_SHARE),
             usual_object: quantile(&mut objects.concat(), 0.5),
+            most_objects: dataset.records().iter().map(objects_in).max().unwrap_or(0),
             classification: dataset.is_classification(),
         }
     }

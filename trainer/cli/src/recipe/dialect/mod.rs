@@ -2,6 +2,7 @@
 
 mod lavis;
 pub mod paddle;
+mod rtdetr;
 
 use railkit_config::{Config, Dialect};
 use railkit_registry::Registry;
@@ -16,16 +17,6 @@ pub fn translate(config: &Config, registry: &Registry) -> anyhow::Result<Config>
     }
     paddle::remove_stored_marker(&mut config, registry)?;
     config.remove("__include__");
-    respell_epochs(&mut config)?;
+    rtdetr::translate(&mut config)?;
     Ok(config)
-}
-
-/// RT-DETR spells it `epoches`. Where both are given, the later of the two was meant to override.
-fn respell_epochs(config: &mut Config) -> anyhow::Result<()> {
-    if config.is_later("epoches", "epochs") {
-        let before = config.clone();
-        config.set_from("epochs", before.to_value()["epoches"].take(), &before, "epoches")?;
-    }
-    config.remove("epoches");
-    Ok(())
 }

@@ -12,7 +12,7 @@ use super::{LoaderWorkload, Workload};
 
 const MIB: u64 = 1 << 20;
 /// Larger batches are taken to be of this many pixels, which no memory holds and no sum overflows.
-const MOST_PIXELS: u64 = 1 << 42;
+const MOST_PIXELS: u64 = 1 << 36;
 /// A margin for the kernels' scratch memory, decoders, scores and the report.
 const HOST_MARGIN: u64 = 96 * MIB;
 /// A thread's stack, and the arena that the C library's allocator maps for it.
@@ -65,9 +65,8 @@ pub(super) struct Estimate<'a> {
     workload: &'a Workload<'a>,
     is_on_gpu: bool,
     tensors: u64,
-    /// The loaders take turns with the same buffers, but one's may be freed only after the other's
-    /// are allocated.
-    activations: Range,
+    /// The loaders take turns with the same memory.
+    activations: u64,
     /// The batches and the caches.
     images: Range,
 }
@@ -85,14 +84,13 @@ impl<'a> Estimate<'a> {
         workload: &'a Workload<'a>,
         loaders: &[LoaderWorkload],
     ) -> anyhow::Result<Self> {
-        let (mut activations, mut batches, mut caches) = <(Range, Range, Range)>::default();
+        let (mut activations, mut batches, mut caches) = <(u64, Range, Range)>::default();
         for loader in loaders {
             let (Size { width, height }, area) = (loader.size, area(loader.size));
             let batch = (loader.batch as u64).min(MOST_PIXELS / area).max(1);
             let dims = Dims::new(batch as usize, height as usize, width as usize, 3);
             let planned = network.planned_memory(dims, loader.trains(), &fixed.frozen)? as u64;
-            activations.least = activations.least.max(planned);
-            activations.most += planned;
+            activations = activations.max(planned);
             // A batch that is being made exists as samples, as their transforms and as a stack.
             batches.least = batches.least.max(3 * area * batch);
             batches.most += 3 * area * batch * (1 + 2 * loader.ahead.clamp(1, 1024) as u64);
@@ -116,14 +114,14 @@ impl<'a> Estimate<'a> {
     pub fn least(&self, limit: &Limit) -> u64 {
         let Fixed { network, optimizer, checkpoint, .. } = *self.fixed;
         let on_host = |bytes| if self.is_on_gpu { 0 } else { bytes };
-        let to_come = on_host(optimizer + self.activations.least) + self.images.least;
+        let to_come = on_host(optimizer + self.activations) + self.images.least;
         let own = on_host(network) + to_come;
         // A checkpoint may be taken when an evaluation has freed the activations of training.
-        let freed = on_host(self.activations.least) + self.images.least;
+        let freed = on_host(self.activations) + self.images.least;
         let saved =
             if self.workload.ranks.writes_run() { checkpoint.saturating_sub(freed) } else { 0 };
         match limit.counts {
-            Counts::Gpu => network + optimizer + self.activations.least,
+            Counts::Gpu => network + optimizer + self.activations,
             Counts::Resident => own.saturating_mul(self.workload.ranks.local_size as u64) + saved,
             Counts::Data => own + saved,
             // What is mapped now may include a checkpoint that is being resumed, and will be freed.
@@ -136,7 +134,7 @@ impl<'a> Estimate<'a> {
     /// What it takes of `limit` at most, with margins.
     pub fn most(&self, limit: &Limit) -> u64 {
         let Fixed { network, optimizer, checkpoint, .. } = *self.fixed;
-        let computing = network + optimizer + self.activations.most + self.activations.least / 8;
+        let computing = network + optimizer + self.activations + self.activations / 8;
         // Weights are exported while the checkpoint before them is still being written.
         let saved = 2 * checkpoint + network;
         let own = limit.used
@@ -146,7 +144,7 @@ impl<'a> Estimate<'a> {
         // Large buffers are mapped with room to align them.
         let mapped = own + saved + self.tensors * MIB;
         match limit.counts {
-            Counts::Gpu => GPU_MARGIN + computing + self.activations.least / 4,
+            Counts::Gpu => GPU_MARGIN + computing + self.activations / 4,
             Counts::Resident => own.saturating_mul(self.workload.ranks.local_size as u64) + saved,
             Counts::Data => mapped + 4 * MIB * self.workload.threads as u64,
             Counts::AddressSpace => mapped + THREAD_SPACE * self.workload.threads as u64,

@@ -1,0 +1,5 @@
+__include__: ['builtin:shapes.yml']
+
+epochs: 1
+CenterNet: {backbone: MishNet}
+criterion: DIoU

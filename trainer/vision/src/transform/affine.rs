@@ -1,0 +1,184 @@
+//! Turning, scaling and shifting a picture within its frame.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::{chance, require_range, require_share, uniform};
+use super::mix::{merge, paste_sample};
+use super::{BoxError, Context, Extent, Fill, Resize, Transform};
+use crate::error::require;
+use crate::{BBox, Image, Result, Sample, Size, Target};
+
+const MAX_SCALE: f32 = 16.0;
+
+/// Turns and scales the picture about its middle, and shifts it, as in torchvision. A box becomes
+/// the one around its turned outline, or else around its turned corners.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RandomAffine {
+    /// The greatest angle, either way.
+    pub degrees: f32,
+    /// The greatest shift across and down, as shares of the image's sides.
+    pub translate: [f32; 2],
+    /// The least and greatest factor.
+    pub scale: [f32; 2],
+    /// The colour where the picture no longer reaches.
+    pub fill: Fill,
+}
+
+impl Default for RandomAffine {
+    fn default() -> Self {
+        Self { degrees: 0.0, translate: [0.0; 2], scale: [1.0; 2], fill: Fill::Grey(0.0) }
+    }
+}
+
+/// A turn and a scale about `from`, which lands on `to`.
+#[derive(Clone, Copy)]
+struct Similarity {
+    from: [f32; 2],
+    to: [f32; 2],
+    /// The cosine and the sine, each times the scale.
+    turn: [f32; 2],
+}
+
+impl Similarity {
+    fn point(self, [x, y]: [f32; 2]) -> [f32; 2] {
+        let ([cos, sin], [x, y]) = (self.turn, [x - self.from[0], y - self.from[1]]);
+        [self.to[0] + cos * x - sin * y, self.to[1] + sin * x + cos * y]
+    }
+
+    fn inverse(self) -> Self {
+        let [cos, sin] = self.turn;
+        let square = cos * cos + sin * sin;
+        Self { from: self.to, to: self.from, turn: [cos / square, -sin / square] }
+    }
+
+    /// Each new pixel is the nearest old one.
+    fn image(self, image: &Image, fill: [u8; 3]) -> Result<Image> {
+        let (size, back) = (image.size(), self.inverse());
+        let (old, mut new) = (image.pixels().as_chunks().0, Image::filled(size, fill)?);
+        for (row, pixels) in new.rgb_mut().chunks_mut(size.width as usize).enumerate() {
+            for (column, pixel) in pixels.iter_mut().enumerate() {
+                let [x, y] = back.point([column as f32 + 0.5, row as f32 + 0.5]);
+                if (0.0..size.width as f32).contains(&x) && (0.0..size.height as f32).contains(&y) {
+                    *pixel = old[y as usize * size.width as usize + x as usize];
+                }
+            }
+        }
+        Ok(new)
+    }
+}
+
+impl Transform for RandomAffine {
+    fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
+        let (rng, frame) = (context.rng(), BBox::from(sample.size()));
+        let (sin, cos) = uniform(rng, [-self.degrees, self.degrees]).to_radians().sin_cos();
+        let (scale, from) = (uniform(rng, self.scale), frame.center());
+        let to = [0, 1].map(|axis| {
+            let most = self.translate[axis] * 2.0 * from[axis];
+            from[axis] + uniform(rng, [-most, most]).round()
+        });
+        let motion = Similarity { from, to, turn: [cos * scale, sin * scale] };
+        sample.image = motion.image(&sample.image, self.fill.bytes())?;
+        for object in &mut sample.target.objects {
+            let BBox { x0, y0, x1, y1 } = object.bbox;
+            let corners = [[x0, y0], [x1, y0], [x0, y1], [x1, y1]].map(|it| motion.point(it));
+            object.polygons.iter_mut().flatten().for_each(|corner| *corner = motion.point(*corner));
+            let outline = if object.polygons.is_empty() {
+                corners.to_vec()
+            } else {
+                object.polygons.concat()
+            };
+            let around = |it: BBox, [x, y]: [f32; 2]| {
+                BBox::new(it.x0.min(x), it.y0.min(y), it.x1.max(x), it.y1.max(y))
+            };
+            object.bbox =
+                outline.into_iter().fold(BBox::new(f32::MAX, f32::MAX, f32::MIN, f32::MIN), around);
+        }
+        sample.keep_visible(frame, 0.0);
+        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
+        require((0.0..=180.0).contains(&self.degrees), "degrees", "from 0 to 180", self.degrees)?;
+        self.translate.into_iter().try_for_each(|share| require_share("translate", share))?;
+        require_range("scale", self.scale, [MAX_SCALE.recip(), MAX_SCALE])
+    }
+}
+
+/// DEIM's `Mosaic`: four whole images in a square, which is then turned, scaled and shifted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AffineMosaic {
+    /// Each image's shorter side, or its `[height, width]`.
+    pub output_size: Extent,
+    /// The limit of each image's longer side.
+    pub max_size: Option<u32>,
+    /// The greatest angle, in degrees either way.
+    pub rotation_range: f32,
+    /// The greatest shift across and down, as shares of the sides.
+    pub translation_range: [f32; 2],
+    /// The least and greatest factor.
+    pub scaling_range: [f32; 2],
+    /// The probability of doing it.
+    pub probability: f32,
+    /// The colour around the square.
+    pub fill_value: Fill,
+}
+
+impl Default for AffineMosaic {
+    fn default() -> Self {
+        Self {
+            output_size: Extent::Side(320),
+            max_size: None,
+            rotation_range: 0.0,
+            translation_range: [0.1; 2],
+            scaling_range: [0.5, 1.5],
+            probability: 1.0,
+            fill_value: Fill::Grey(114.0),
+        }
+    }
+}
+
+impl AffineMosaic {
+    fn parts(&self) -> (Resize, RandomAffine) {
+        let Self {
+            rotation_range: degrees,
+            translation_range: translate,
+            scaling_range: scale,
+            ..
+        } = *self;
+        let resize = Resize { max_size: self.max_size, ..Resize::new(self.output_size) };
+        (resize, RandomAffine { degrees, translate, scale, fill: self.fill_value })
+    }
+}
+
+impl Transform for AffineMosaic {
+    fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
+        if !chance(context.rng(), self.probability) {
+            return Ok(());
+        }
+        let ((resize, affine), mut tiles) = (self.parts(), vec![sample.clone()]);
+        for _ in 1..4 {
+            tiles.push(context.other()?.unwrap_or_else(|| sample.clone()));
+        }
+        tiles.iter_mut().try_for_each(|tile| resize.apply(tile, context))?;
+        let Size { width, height } = Size::enclosing(tiles.iter().map(Sample::size));
+        sample.image = Image::filled(Size::new(2 * width, 2 * height), [0; 3])?;
+        sample.target = Target::default();
+        for (number, tile) in (0..).zip(tiles) {
+            let at = [number % 2 * width, number / 2 * height].map(i64::from);
+            let labels = paste_sample(&mut sample.image, tile, at);
+            merge(&mut sample.target, labels, 1.0 / (number + 1) as f32);
+        }
+        affine.apply(sample, context)
+    }
+
+    fn check(&self) -> Result<()> {
+        require_share("probability", self.probability)?;
+        let (resize, affine) = self.parts();
+        resize.check().and(affine.check())
+    }
+}
