@@ -24,12 +24,18 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TOTAL_SECONDS, TEST_SECONDS = 460, 150
 LEAST_AP50 = 0.7
-# Arguments, and how much faster than eager PyTorch an H100 should be.
-STEPS = {
-    "bf16, 512x512, batch 32": ("bf16 32 512 512", 1.2),
-    "bf16, 320x256, batch 8": ("bf16 8 320 256", 2.0),
-    "f32, 512x512, batch 32": ("f32 32 512 512", 1.0),
+# The benchmarks' arguments, and how much faster than eager PyTorch an H100 should be.
+CASES = {
+    "step centernet bf16 32 512 512": 1.2,
+    "step centernet bf16 8 320 256": 2.0,
+    "step centernet f32 32 512 512": 1.0,
+    "step dfine-s bf16 16 640 640": 2.0,
+    "step rtdetrv2-r18 bf16 16 640 640": 2.0,
+    "predict dfine-s bf16 1 640 640": 3.0,
+    "predict rtdetrv2-r18 bf16 1 640 640": 3.0,
 }
+# With sizes and box counts that change, a step should be about as quick as at their mean.
+MULTI_SCALE, LEAST_OF_FIXED = "dfine-s bf16 16 640 640", 0.9
 LEAST_REPLAYED = 0.9
 
 
@@ -184,17 +190,20 @@ def speed(runner: Runner) -> list[Row]:
         ratio("update / a copy of as many bytes", update, update, 0.85, "copy_seconds"),
         ratio("update / PyTorch", update, runner.peer("update"), 2.0),
     ]
-    best = {}
-    for size, (words, target) in STEPS.items():
-        best[size], eager = runner.ours(f"step {words}"), runner.peer(f"step {words}")
-        found = "cuDNN" if best[size].figures.get("cudnn", True) else "NO cuDNN FOUND"
-        rows.append(ratio(f"step {size}, {found} / PyTorch", best[size], eager, target))
-        alone = runner.ours(f"step {words}", cudnn=False)
-        rows.append(ratio(f"step {size}, driver alone / PyTorch", alone, eager, None))
-    # Last, because compiling may take all the time that is left.
-    for size, (words, _) in list(STEPS.items())[:2]:
-        compiled = runner.peer(f"compile {words}")
-        rows.append(ratio(f"step {size} / torch.compile", best[size], compiled, None))
+    best, eager = {}, {}
+    for case, target in CASES.items():
+        best[case], eager[case] = runner.ours(case), runner.peer(case)
+        found = "cuDNN" if best[case].figures.get("cudnn", True) else "NO cuDNN FOUND"
+        rows.append(ratio(f"{case}, {found} / PyTorch", best[case], eager[case], target))
+    changing, fixed = runner.ours(f"multi-scale {MULTI_SCALE}"), best[f"step {MULTI_SCALE}"]
+    rows.append(ratio(f"multi-scale {MULTI_SCALE} / one size", changing, fixed, LEAST_OF_FIXED))
+    # These have no target, so they get the time that is left.
+    for case in CASES:
+        alone = runner.ours(case, cudnn=False)
+        rows.append(ratio(f"{case}, driver alone / PyTorch", alone, eager[case], None))
+    for case in list(CASES)[:2]:
+        compiled = runner.peer(case.replace("step", "compile"))
+        rows.append(ratio(f"{case} / torch.compile", best[case], compiled, None))
     return rows
 
 

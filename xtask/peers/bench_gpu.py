@@ -1,9 +1,11 @@
 """PyTorch's side of the GPU benchmarks. It prints seconds per call, as JSON.
 
-Usage: bench_gpu.py update, or bench_gpu.py step|compile bf16|f32 IMAGES WIDTH HEIGHT
+Usage: bench_gpu.py update
+       bench_gpu.py step|compile|predict centernet|dfine-s|rtdetrv2-r18 bf16|f32 IMAGES WIDTH HEIGHT
 
-It needs only torch and torchvision. The step never waits for the GPU, and its targets are drawn
-beforehand, whereas railkit draws them in every step.
+It needs only torch, torchvision and scipy. CenterNet's step never waits for the GPU, and its
+targets are drawn beforehand, whereas railkit draws them in every step. Only CenterNet is compiled,
+and only the other two predict.
 """
 
 import json
@@ -16,23 +18,29 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torch_rtdetr
 import torchvision
 from torch import nn
+from torch_set_loss import SetLoss, corners
 
 DEVICE = torch.device(os.environ.get("RAILKIT_BENCH_DEVICE", "cuda"))
-CALLS = int(os.environ.get("RAILKIT_BENCH_CALLS", "70"))
+ROUND_SECONDS = 0.25
 STRIDE, NECK, CLASSES, BOXES = 4, 64, 3, 14
+Work = tuple[Callable[[], None], list[torch.Tensor]]
 
 
 def seconds_per_call(call: Callable[[], None]) -> float:
     """The median over five rounds, after one to warm up."""
     rounds = []
+    for _ in range(3):
+        call()
     for _ in range(6):
-        started = time.perf_counter()
-        for _ in range(CALLS):
+        started, calls = time.perf_counter(), 0
+        while time.perf_counter() - started < ROUND_SECONDS:
             call()
+            calls += 1
         torch.get_device_module(DEVICE).synchronize()
-        rounds.append((time.perf_counter() - started) / CALLS)
+        rounds.append((time.perf_counter() - started) / calls)
     return statistics.median(rounds[1:])
 
 
@@ -46,7 +54,7 @@ def clipped_adamw(parameters: list[torch.Tensor]) -> Callable[[], None]:
     return step
 
 
-def update() -> tuple[Callable[[], None], list[torch.Tensor]]:
+def update() -> Work:
     parameters = [p.detach() for p in torchvision.models.resnet50().to(DEVICE).parameters()]
     for parameter in parameters:
         parameter.grad = torch.randn_like(parameter)
@@ -59,7 +67,7 @@ def update() -> tuple[Callable[[], None], list[torch.Tensor]]:
     return call, parameters
 
 
-class Detector(nn.Module):
+class CenterNet(nn.Module):
     """The network of torch_centernet.py at any size, without timm's download or pycocotools."""
 
     def __init__(self) -> None:
@@ -86,14 +94,49 @@ class Detector(nn.Module):
         return self.heads(self.tower(x))
 
 
-def step(
-    dtype: torch.dtype, images: int, width: int, height: int, compiled: bool
-) -> tuple[Callable[[], None], list[torch.Tensor]]:
-    torch.backends.cudnn.benchmark = True
-    model = Detector().to(DEVICE)
-    model.to(memory_format=torch.channels_last)
+def uploader(images: int, width: int, height: int) -> Callable[[], torch.Tensor]:
+    """Sends the same pixels again and again, beside the kernels that still run."""
     pixels = torch.randint(256, (images, height, width, 3), dtype=torch.uint8)
-    pixels = pixels.pin_memory() if DEVICE.type == "cuda" else pixels
+    if DEVICE.type != "cuda":
+        return lambda: pixels
+    pixels, stream = pixels.pin_memory(), torch.cuda.Stream()
+
+    def upload() -> torch.Tensor:
+        with torch.cuda.stream(stream):
+            batch = pixels.to(DEVICE, non_blocking=True)
+        torch.cuda.current_stream().wait_stream(stream)
+        batch.record_stream(torch.cuda.current_stream())
+        return batch
+
+    return upload
+
+
+def normalised(batch: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return ((batch.to(dtype) - 127.5) / 74).permute(0, 3, 1, 2)
+
+
+def autocast(dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def placed(model: Any) -> Any:
+    return model.to(DEVICE, memory_format=torch.channels_last)
+
+
+def training(model: nn.Module, loss: Callable[[], torch.Tensor]) -> Work:
+    parameters: list[torch.Tensor] = list(model.parameters())
+    optimise = clipped_adamw(parameters)
+
+    def call() -> None:
+        model.zero_grad()
+        loss().backward()
+        optimise()
+
+    return call, parameters
+
+
+def centernet(dtype: torch.dtype, images: int, width: int, height: int, compiled: bool) -> Work:
+    model, upload = placed(CenterNet()), uploader(images, width, height)
     with DEVICE:
         heat = torch.rand(images, height // STRIDE, width // STRIDE, CLASSES) ** 8
         heat.view(images, -1)[:, :BOXES] = 1
@@ -101,9 +144,8 @@ def step(
         wanted, weight = 10 + 30 * torch.rand(len(near), 4), torch.rand(len(near))
 
     def loss(batch: torch.Tensor) -> torch.Tensor:
-        batch = ((batch.to(dtype) - 127.5) / 74).permute(0, 3, 1, 2)
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            outputs = model(batch).permute(0, 2, 3, 1).float()
+        with autocast(dtype):
+            outputs = model(normalised(batch, dtype)).permute(0, 2, 3, 1).float()
         logits, sides = outputs[..., :CLASSES], 16 * outputs.flatten(0, 2)[near, CLASSES:].exp()
         p, centre = logits.sigmoid(), heat == 1
         miss = (1 - heat) ** 4 * p**2 * F.logsigmoid(-logits)
@@ -114,30 +156,59 @@ def step(
         return focal + 5 * ((2 - both / union - union / hull) * weight).sum() / weight.sum()
 
     forward: Any = torch.compile(loss, mode="reduce-overhead") if compiled else loss
-    parameters: list[torch.Tensor] = list(model.parameters())
-    optimise = clipped_adamw(parameters)
-    uploads = torch.cuda.Stream() if DEVICE.type == "cuda" else None
+    return training(model, lambda: forward(upload()))
 
+
+def transformer_step(model: Any, dtype: torch.dtype, images: int, width: int, height: int) -> Work:
+    upload = uploader(images, width, height)
+    with DEVICE:
+        sizes = (50 / torch.tensor([width, height])).expand(images, BOXES, 2)
+        boxes = torch.cat([0.8 * torch.rand_like(sizes) + sizes / 2, sizes], -1)
+        labels = (torch.arange(BOXES) % 3).repeat(images, 1)
+    criterion = SetLoss(labels, boxes, model.bins, min(torch_rtdetr.QUERIES, len(model.anchors)))
+
+    def loss() -> torch.Tensor:
+        with autocast(dtype):
+            heads = model(normalised(upload(), dtype), criterion.noisy())
+        return criterion(heads)
+
+    return training(model, loss)
+
+
+def prediction(model: Any, dtype: torch.dtype, images: int, width: int, height: int) -> Work:
+    """From pixels on the host to detections on the host. The weights are folded and converted."""
+    parameters, upload = list(model.parameters()), uploader(images, width, height)
+    model.fold()
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.to(dtype=dtype, memory_format=torch.channels_last)
+
+    @torch.inference_mode()
     def call() -> None:
-        model.zero_grad()
-        with torch.cuda.stream(uploads):
-            batch = pixels.to(DEVICE, non_blocking=True)
-        if uploads is not None:
-            torch.cuda.current_stream().wait_stream(uploads)
-            batch.record_stream(torch.cuda.current_stream())
-        forward(batch).backward()
-        optimise()
+        with autocast(dtype):
+            logits, boxes = model(normalised(upload(), dtype)).decoder[-1]
+        best, pairs = logits.flatten(1).float().topk(torch_rtdetr.QUERIES)
+        rows, labels = pairs // torch_rtdetr.CLASSES, pairs % torch_rtdetr.CLASSES
+        found = corners(boxes.take_along_dim(rows[..., None], 1))
+        torch.cat([found, torch.stack([best.sigmoid(), labels], -1)], -1).cpu()
 
     return call, parameters
 
 
+def chosen(work: str, name: str, precision: str, *sizes: str) -> Work:
+    dtype = {"bf16": torch.bfloat16, "f32": torch.float32}[precision]
+    images, width, height = map(int, sizes)
+    if name == "centernet":
+        return centernet(dtype, images, width, height, compiled=work == "compile")
+    model = placed(torch_rtdetr.Detector(name == "dfine-s", width, height))
+    return {"step": transformer_step, "predict": prediction}[work](
+        model, dtype, images, width, height
+    )
+
+
 def main() -> None:
-    if sys.argv[1] == "update":
-        call, parameters = update()
-    else:
-        dtype = {"bf16": torch.bfloat16, "f32": torch.float32}[sys.argv[2]]
-        images, width, height = map(int, sys.argv[3:])
-        call, parameters = step(dtype, images, width, height, sys.argv[1] == "compile")
+    torch.backends.cudnn.benchmark = True
+    call, parameters = update() if sys.argv[1] == "update" else chosen(*sys.argv[1:])
     count = sum(parameter.numel() for parameter in parameters)
     print(json.dumps({"seconds": seconds_per_call(call), "parameters": count}))
 

@@ -9,7 +9,12 @@ use anyhow::{Result, ensure};
 use crate::{gpu_tests, workspace};
 
 const LARGEST_FOLDER: u64 = 50_000_000;
-const SCRIPTS: [&str; 2] = ["xtask/gpu_check.py", "xtask/peers/bench_gpu.py"];
+const SCRIPTS: [&str; 4] = [
+    "xtask/gpu_check.py",
+    "xtask/peers/bench_gpu.py",
+    "xtask/peers/torch_rtdetr.py",
+    "xtask/peers/torch_set_loss.py",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

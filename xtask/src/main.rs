@@ -1,6 +1,7 @@
 //! `cargo xtask`: the checks and measurements that need more than `cargo test`.
 
 mod bench;
+mod cluster;
 mod conformance;
 mod emulate;
 mod gpu_check;
@@ -32,6 +33,10 @@ enum Task {
     Emulate(emulate::Args),
     /// Pack a folder that tests and times the CUDA path on a machine with a GPU
     GpuCheck(gpu_check::Args),
+    /// Test jobs on two and four hosts, which are network namespaces
+    Hosts,
+    /// Test the manual's batch script under a Slurm of one node
+    Slurm,
     /// Check the crates' dependencies and modules against docs/architecture.md
     Independence(independence::Args),
     /// Check the metadata of every crate, pack it and build it from its package
@@ -50,6 +55,8 @@ fn main() -> anyhow::Result<()> {
         Task::Ptx(args) => ptx::run(args),
         Task::Emulate(args) => emulate::run(args),
         Task::GpuCheck(args) => gpu_check::run(args),
+        Task::Hosts => cluster::hosts(),
+        Task::Slurm => cluster::slurm(),
         Task::Independence(args) => independence::run(args),
         Task::Package => package::run(),
         Task::Semver(args) => semver::run(args),

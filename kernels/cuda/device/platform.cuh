@@ -102,3 +102,6 @@ DEVICE void multiply_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
                  : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
+
+// Bit N is the vote of lane N. All 32 lanes must call it.
+DEVICE u32 ballot(bool vote) { return __ballot_sync(0xffffffff, vote); }

@@ -30,6 +30,7 @@ inline u32 __float_as_uint(float value) { return std::bit_cast<u32>(value); }
 inline double __longlong_as_double(u64 bits) { return std::bit_cast<double>(bits); }
 inline u64 __double_as_longlong(double value) { return std::bit_cast<u64>(value); }
 inline u32 __umulhi(u32 a, u32 b) { return u32(u64(a) * b >> 32); }
+inline u32 __ffs(u32 bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 
@@ -54,6 +55,13 @@ inline u32 round_to_tf32(float value) {
 }
 
 u32 exchange(u32 value, int mask);
+
+inline u32 ballot(bool vote) {
+    u32 votes = u32(vote) << threadIdx.x % 32;
+    for (int mask = 1; mask < 32; mask *= 2) votes |= exchange(votes, mask);
+    return votes;
+}
+
 void start_copy(void* shared, const void* global, bool real);
 void commit_copies();
 void finish_copies(unsigned pending);

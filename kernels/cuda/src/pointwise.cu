@@ -1,5 +1,6 @@
 // The twin of `ops/tensor/pointwise.rs`: an interpreter of formulas. The formula is part of the
-// arguments, so all threads branch alike. Its intermediate values lie in slots of shared memory.
+// arguments, so all threads branch alike. A step's result stays in registers for the next step, and
+// later ones find it in a slot of shared memory.
 #include "array.cuh"
 
 constexpr int MOST_AXES = 6, MOST_INPUTS = 24, MOST_STEPS = 64;
@@ -9,6 +10,9 @@ enum Code : u8 {
     ADD, SUB, MUL, DIV, MAX, MIN, LESS, EQUAL,
     ABS, FLOOR, SQRT, EXP, LOG, SIN, COS, ATAN, TANH, SIGMOID, SOFTPLUS, ERF, POWER,
 };
+
+// In place of a slot: the result of the step before, and the number in `extra`.
+constexpr u8 LAST = 255, EXTRA = 254;
 
 struct Step {
     Code code;
@@ -22,6 +26,36 @@ DEVICE u32 mix(u32 bits) {
     bits = (bits ^ bits >> 13) * 0xc2b2ae35;
     return bits ^ bits >> 16;
 }
+
+template <int V> DEVICE Floats<V> repeated(float value) {
+    Floats<V> values;
+    EACH(i) values[i] = value;
+    return values;
+}
+
+// A thread's values lie in pieces of at most 16 bytes, so that a warp meets no bank twice.
+template <int V> struct Slots {
+    static constexpr int PIECE = V < 4 ? V : 4;
+
+    DEVICE static u32 place(u32 slot, int first) { return (slot * V + first) * BLOCK + threadIdx.x * PIECE; }
+
+    DEVICE static Floats<V> read(u32 slot) {
+        Floats<V> values;
+        UNROLL for (int first = 0; first < V; first += PIECE) {
+            const Floats<PIECE> piece = load<float, PIECE>(launch_memory(), place(slot, first));
+            UNROLL for (int i = 0; i < PIECE; ++i) values[first + i] = piece[i];
+        }
+        return values;
+    }
+
+    DEVICE static void write(u32 slot, const Floats<V>& values) {
+        UNROLL for (int first = 0; first < V; first += PIECE) {
+            Floats<PIECE> piece;
+            UNROLL for (int i = 0; i < PIECE; ++i) piece[i] = values[first + i];
+            store<float, PIECE>(launch_memory(), place(slot, first), piece);
+        }
+    }
+};
 
 // Axes count from the innermost.
 struct View {
@@ -45,7 +79,8 @@ struct View {
         if (is_packed) return array.read<V>(index);
         Floats<V> values;
         if (per_sample.value) EACH(i) values[i] = draw(index + i * strides[0]);
-        else EACH(i) values[i] = array[index + i * strides[0]];
+        else if (strides[0]) EACH(i) values[i] = array[index + i * strides[0]];
+        else values = repeated<V>(array[index]);
         return values;
     }
 };
@@ -97,8 +132,6 @@ struct Pointwise {
 
     // A thread takes `V` neighbours along the innermost axis.
     template <int V> DEVICE void run() const {
-        const auto slot = [](u32 index) { return (index * BLOCK + threadIdx.x) * V; };
-        void* slots = launch_memory();
         FOR_EACH_INDEX(group, count / V) {
             const u32 first = u32(group) * V;
             u32 position[MOST_AXES] = {}, rest = first;
@@ -110,25 +143,29 @@ struct Pointwise {
             Floats<V> result{};
             NO_UNROLL for (u32 at = 0; at < step_count; ++at) {
                 const Step step = steps[at];
+                const auto operand = [&](u32 slot) {
+                    return slot == LAST ? result : slot == EXTRA ? repeated<V>(__uint_as_float(step.extra)) : Slots<V>::read(slot);
+                };
                 if (step.code == INPUT) {
                     result = inputs[step.extra].read<V>(position);
                 } else if (step.code == NUMBER) {
-                    EACH(i) result[i] = __uint_as_float(step.extra);
+                    result = operand(EXTRA);
                 } else {
-                    const Floats<V> a = load<float, V>(slots, slot(step.a)), b = load<float, V>(slots, slot(step.b));
+                    const Floats<V> a = operand(step.a), b = operand(step.b);
                     if (step.code == SELECT) {
-                        const Floats<V> otherwise = load<float, V>(slots, slot(step.extra));
+                        const Floats<V> otherwise = operand(step.extra);
                         EACH(i) result[i] = a[i] != 0 ? b[i] : otherwise[i];
                     } else {
                         result = apply(step, a, b);
                     }
                 }
-                store<float, V>(slots, slot(step.target), result);
+                if (step.target != LAST) Slots<V>::write(step.target, result);
             }
             const u32 runs = run_length.divide(first);
             output.write<V>(u64(runs) * pitch + (first - runs * run_length.value), result);
         }
     }
 };
+KERNEL(pointwise_x8, BLOCK, 3, Pointwise, op.run<8>())
 KERNEL(pointwise_x4, BLOCK, 3, Pointwise, op.run<4>())
 KERNEL(pointwise_x1, BLOCK, 3, Pointwise, op.run<1>())

@@ -14,7 +14,7 @@ struct Sampling {
     const float *locations, *weights;
     // Zeros.
     float* grad_value;
-    Divisor width, heads, queries, points, bands;
+    Divisor width, heads, queries, points, lines;
     u32 level_count, cells, count;
 
     // Calls `visit(where the head starts in the value, the cell's share, its slopes along x and y)` for
@@ -69,19 +69,29 @@ struct Sampling {
         }
     }
 
-    // A thread owns one channel of one head in a band of rows of the map `blockIdx.y`, and goes
-    // through that head's points in order. So no sum needs atomics.
+    // A warp owns one line of the map `blockIdx.y` for one head. Its lanes look through that head's
+    // points for those that touch the line, and add them in order. So no sum needs atomics.
     DEVICE void of_value() const {
         const Level& level = levels[blockIdx.y];
-        FOR_EACH_INDEX(owner, count) {
-            const u32 part = width.divide(u32(owner)), c = u32(owner) - part * width.value;
-            const u32 stack = bands.divide(part), band = part - stack * bands.value, sample = heads.divide(stack);
-            const u32 top = u64(band) * level.height / bands.value, bottom = u64(band + 1) * level.height / bands.value;
-            for (u32 query = 0; top < bottom && query < queries.value; ++query) {
-                const u32 row = (sample * queries.value + query) * heads.value + stack - sample * heads.value;
-                for (u32 point = level.first_point; point < level.end_point; ++point) {
-                    for_each_cell(level, row, point, top, bottom, [&](u64 start, float share, float, float) {
-                        grad_value[start + c] += weights[u64(row) * points.value + point] * share * result[u64(row) * width.value + c];
+        const u32 owner = blockIdx.x * (BLOCK / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
+        const u32 stack = lines.divide(owner), line = owner - stack * lines.value, sample = heads.divide(stack);
+        if (owner >= count || line >= level.height) return;
+        const u32 first_row = sample * queries.value * heads.value + stack - sample * heads.value;
+        const u32 each = level.end_point - level.first_point, all = queries.value * each;
+        for (u32 first = 0; first < all; first += 32) {
+            const auto row_of = [&](u32 at) { return first_row + at / each * heads.value; };
+            const auto point_of = [&](u32 at) { return level.first_point + at % each; };
+            const u32 own = min(first + lane, all - 1);
+            const float y = locations[2 * (u64(row_of(own)) * points.value + point_of(own)) + 1];
+            const float above = floorf(fmaf(y, float(level.height), -0.5f));
+            u32 touching = ballot(first + lane < all && (above == float(line) || above + 1 == float(line)));
+            for (; touching; touching &= touching - 1) {
+                const u32 at = first + __ffs(touching) - 1, row = row_of(at), point = point_of(at);
+                const float weight = weights[u64(row) * points.value + point];
+                for (u32 c = lane; c < width.value; c += 32) {
+                    const float grad = result[u64(row) * width.value + c];
+                    for_each_cell(level, row, point, line, line + 1, [&](u64 start, float share, float, float) {
+                        grad_value[start + c] += weight * share * grad;
                     });
                 }
             }

@@ -204,6 +204,12 @@ impl Communicator {
         self.nccl.check(code, "communicating").err()
     }
 
+    /// A number for the host's wait for the device, if one is under way. It stays the same while
+    /// the host is stuck, as it soon is behind a collective that another rank never makes.
+    pub fn current_wait(&self) -> Option<u64> {
+        self.gpu.waits.current()
+    }
+
     /// Ends the calls under way. They leave wrong sums, so the device fails from now on, with `cause`.
     pub fn abort(&self, cause: &str) {
         self.gpu.fail(cause.into());

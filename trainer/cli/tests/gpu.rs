@@ -222,23 +222,35 @@ fn bf16_follows_the_cpu_and_resumes_to_the_bit_with_or_without_cudnn() {
     }
 }
 
-#[test]
-#[ignore = "needs a GPU"]
-fn emulated_steps_neither_wait_nor_launch_their_kernels_one_by_one() {
+/// The waits, single launches and replays of two more steps, after `settled` steps.
+fn events_of_two_steps(model: &str, settled: usize) -> [usize; 3] {
     let folder = emulated_folder();
-    let [short, long] = [3, 5].map(|steps| {
+    let [short, long] = [settled, settled + 2].map(|steps| {
         let (run, log) = (format!("run{steps}"), folder.path().join(format!("log{steps}")));
         let words = format!(
-            "-d cuda --use-amp --epochs 1 -u print_freq=100 train_dataloader.dataset.images={}",
+            "{model} -d cuda --use-amp --epochs 1 -u print_freq=100 train_dataloader.dataset.images={}",
             4 * steps
         );
         succeeded(train(folder.path(), &run, &words).env("RAILKIT_EMULATION_LOG", &log).output());
         let log = fs::read_to_string(log).unwrap();
         ["wait", "launch", "replay"].map(|event| log.lines().filter(|line| *line == event).count())
     });
-    let [waits, launches, replays] = [0, 1, 2].map(|event| long[event] - short[event]);
+    [0, 1, 2].map(|event| long[event] - short[event])
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn emulated_steps_neither_wait_nor_launch_their_kernels_one_by_one() {
+    let events @ [waits, launches, replays] = events_of_two_steps("", 3);
     // Each step replays its two passes, and launches the loss's four kernels and the update's three.
-    assert!(waits == 0 && launches == 2 * 7 && replays >= 2 * 2, "{short:?}, then {long:?}");
+    assert!(waits == 0 && launches == 2 * 7 && replays >= 2 * 2, "{events:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn emulated_transformer_steps_wait_once_and_are_replayed_whatever_their_boxes() {
+    let events @ [waits, launches, replays] = events_of_two_steps(&rtdetr(true), 3);
+    assert!(waits == 2 && launches <= 2 * 40 && replays >= 2 * 10, "{events:?}");
 }
 
 #[test]
@@ -343,6 +355,25 @@ fn a_rank_does_not_wait_for_one_that_was_killed_on_another_machine() {
     second.wait().unwrap();
     let error = failed(first.wait_with_output());
     assert!(error.contains("NCCL failed") && error.contains("remote process exited"), "{error}");
+}
+
+#[test]
+#[ignore = "needs a GPU and NCCL"]
+fn a_rank_that_hangs_ends_the_job_after_the_time_limit() {
+    let folder = tempdir().unwrap();
+    let [mut first, mut second] = ["0", "1"].map(|own| {
+        rank(folder.path(), own, "-d cuda --epochs 100000 -u dist_timeout=10").spawn().unwrap()
+    });
+    while !folder.path().join("two/checkpoints").exists() && first.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    Command::new("sh").args(["-c", &format!("kill -s STOP {}", second.id())]).status().unwrap();
+    let output = first.wait_with_output();
+    second.kill().unwrap();
+    second.wait().unwrap();
+    let error = failed(output);
+    assert!(error.contains("has not answered for 10 s"), "{error}");
+    assert!(folder.path().join("two/checkpoints").exists(), "{error}");
 }
 
 #[test]

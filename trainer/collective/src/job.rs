@@ -73,7 +73,7 @@ impl Job {
 
     #[cfg(feature = "mpi")]
     fn over_mpi(launch: &Launch, launcher: Launcher) -> Result<Self, LaunchError> {
-        let mpi = Arc::new(crate::mpi::Mpi::connect().map_err(LaunchError::Connect)?);
+        let mpi = Arc::new(crate::mpi::Mpi::connect(launch.timeout).map_err(LaunchError::Connect)?);
         // Under another MPI's launcher, each process would believe itself the whole job.
         let (started, joined) = (launch.ranks().world_size, mpi.ranks().world_size);
         if started != joined {

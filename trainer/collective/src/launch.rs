@@ -2,8 +2,12 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::{BoxError, Ranks};
+
+/// As in PyTorch on CPUs.
+const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Why this process cannot take its place in a job.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +44,7 @@ pub enum LaunchError {
     Connect(BoxError),
 }
 
-/// LAVIS's keys about the job. The launcher decides, and a key that disagrees is an error.
+/// A config's keys about the job, most of them LAVIS's. The launcher decides, and a key that disagrees is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Distribution {
@@ -50,6 +54,8 @@ pub struct Distribution {
     pub world_size: Option<usize>,
     /// `file://PATH` names a shared folder in which GPU ranks meet, instead of the run's.
     pub dist_url: Option<String>,
+    /// How long a rank waits for the others before it ends the job; by default 30 minutes.
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +84,7 @@ pub struct Launch {
     /// The variable that gave the number of ranks.
     pub(crate) announced_by: &'static str,
     pub(crate) rendezvous_folder: Option<PathBuf>,
+    pub(crate) timeout: Duration,
 }
 
 /// The variables of one launcher.
@@ -145,7 +152,7 @@ impl Launch {
         let ranks = found.map_or(Ok(Ranks::ALONE), |convention| convention.ranks(variable))?;
         let launcher = found.filter(|_| ranks.world_size > 1).map(|convention| convention.launcher);
         let announced_by = found.map_or("", |convention| convention.names[1]);
-        Ok(Self { launcher, ranks, announced_by, rendezvous_folder: None })
+        Ok(Self { launcher, ranks, announced_by, rendezvous_folder: None, timeout: TIMEOUT })
     }
 
     /// This process's place, as the launcher gives it.
@@ -153,7 +160,7 @@ impl Launch {
         self.ranks
     }
 
-    /// Checks a config's keys against what was started, and takes its rendezvous folder.
+    /// Checks a config's keys against what was started, and takes its rendezvous folder and timeout.
     pub fn honouring(mut self, config: &Distribution) -> Result<Self, LaunchError> {
         let started = self.ranks.world_size;
         if config.distributed == Some(false) {
@@ -166,6 +173,7 @@ impl Launch {
         if let Some(wanted) = config.world_size.filter(|&wanted| wanted > 1 && wanted != started) {
             return Err(LaunchError::WorldSize { wanted, started });
         }
+        self.timeout = config.timeout.unwrap_or(TIMEOUT);
         let url = config.dist_url.as_deref().unwrap_or("env://");
         match url.split_once("://") {
             Some(("env", _)) => {}

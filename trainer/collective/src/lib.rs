@@ -10,6 +10,8 @@ mod mpi;
 mod nccl;
 #[cfg(feature = "cuda")]
 mod rendezvous;
+#[cfg(any(feature = "mpi", feature = "cuda"))]
+mod watchdog;
 
 pub use interface::{BoxError, Collective, Ranks, SingleProcess, gather};
 pub use job::Job;

@@ -6,8 +6,10 @@
 //! so every wait for another rank is a request that we poll, with growing pauses.
 
 use std::io::Write;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -19,6 +21,7 @@ use mpi::request::{Request, Scope};
 use mpi::topology::{Communicator, SimpleCommunicator};
 use railkit_kernels::{Buffer, SpanMut};
 
+use crate::watchdog::Watchdog;
 use crate::{BoxError, Collective, Ranks};
 
 /// Floats in one call. MPI counts in `i32`, and a piece this size stays in the cache.
@@ -30,6 +33,8 @@ pub(crate) struct Mpi {
     ranks: Ranks,
     /// `None` once finished. Holding the lock keeps the calls of several threads apart.
     session: Mutex<Option<Session>>,
+    /// Counts the starts and the ends of calls, so it is odd during one.
+    turns: Arc<AtomicU64>,
 }
 
 struct Session {
@@ -39,10 +44,11 @@ struct Session {
     sums: Receiver<Result<Buffer, BoxError>>,
     in_flight: usize,
     reducer: JoinHandle<()>,
+    watchdog: Watchdog,
 }
 
 impl Mpi {
-    pub(crate) fn connect() -> Result<Self, BoxError> {
+    pub(crate) fn connect(timeout: Duration) -> Result<Self, BoxError> {
         let (universe, threading) = mpi::initialize_with_threading(Threading::Multiple)
             .ok_or("MPI was started before in this process")?;
         let universe = std::mem::ManuallyDrop::new(universe);
@@ -70,15 +76,24 @@ impl Mpi {
         })?;
         // Duplicating is itself a collective call on the world, and must precede the next one.
         duplicated.recv()?;
-        let session = Session { universe, buckets, sums, in_flight: 0, reducer };
-        Ok(Self { ranks, session: Mutex::new(Some(session)) })
+        let turns = Arc::new(AtomicU64::new(0));
+        let watched = turns.clone();
+        let current_wait = move || Some(watched.load(Relaxed)).filter(|turn| turn % 2 == 1);
+        let watchdog =
+            Watchdog::start(timeout, current_wait, || None, move |cause| abort(ranks.rank, cause))?;
+        let session = Session { universe, buckets, sums, in_flight: 0, reducer, watchdog };
+        Ok(Self { ranks, session: Mutex::new(Some(session)), turns })
     }
 
     pub(crate) fn finish(&self) {
-        let Some(Session { universe, buckets, reducer, .. }) = self.lock().take() else { return };
+        let Some(Session { universe, buckets, reducer, watchdog, .. }) = self.lock().take() else {
+            return;
+        };
+        self.turns.fetch_add(1, Relaxed);
         drop(buckets);
         let _ = reducer.join();
         wait(universe.world().immediate_barrier());
+        drop(watchdog);
         drop(std::mem::ManuallyDrop::into_inner(universe));
     }
 
@@ -90,7 +105,12 @@ impl Mpi {
         &self,
         call: impl FnOnce(&mut Session) -> Result<T, BoxError>,
     ) -> Result<T, BoxError> {
-        call(self.lock().as_mut().ok_or(FINISHED)?)
+        let mut session = self.lock();
+        let session = session.as_mut().ok_or(FINISHED)?;
+        self.turns.fetch_add(1, Relaxed);
+        let result = call(session);
+        self.turns.fetch_add(1, Relaxed);
+        result
     }
 }
 
@@ -176,17 +196,20 @@ impl Collective for Mpi {
     }
 
     fn abort(&self, cause: &str) {
-        // No lock: another thread may hold it while it waits for a rank that will never answer.
-        if mpi::environment::is_finalized() {
-            return;
-        }
-        // The process ends here, so no caller can print the cause. One write keeps ranks' lines whole.
-        let is_harmless = |letter: char| letter == '\n' || !letter.is_control();
-        let cause = cause.replace(|letter| !is_harmless(letter), "\u{fffd}");
-        let _ = std::io::stderr()
-            .write_all(format!("error: rank {}: {cause}\n", self.ranks.rank).as_bytes());
-        SimpleCommunicator::world().abort(1)
+        abort(self.ranks.rank, cause);
     }
+}
+
+fn abort(rank: usize, cause: &str) {
+    // No lock: another thread may hold it while it waits for a rank that will never answer.
+    if mpi::environment::is_finalized() {
+        return;
+    }
+    // The process ends here, so no caller can print the cause. One write keeps ranks' lines whole.
+    let is_harmless = |letter: char| letter == '\n' || !letter.is_control();
+    let cause = cause.replace(|letter| !is_harmless(letter), "\u{fffd}");
+    let _ = std::io::stderr().write_all(format!("error: rank {rank}: {cause}\n").as_bytes());
+    SimpleCommunicator::world().abort(1)
 }
 
 /// The blocking call has MPI's fastest algorithms, and spins little once all ranks have arrived.

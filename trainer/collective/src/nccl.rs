@@ -5,16 +5,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use railkit_kernels::{Buffer, Communicator, CommunicatorId, DType, Device, SpanMut};
 
+use crate::watchdog::Watchdog;
 use crate::{BoxError, Collective, Launch, Ranks, rendezvous};
 
 /// How long the ranks of a job may take to start.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
-const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 /// NCCL's abort waits for the GPU, which may never finish.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -55,8 +55,7 @@ pub(crate) struct Nccl {
     device: Device,
     communicator: Arc<Communicator>,
     cause_file: CauseFile,
-    /// Dropping the sender ends the thread.
-    watchdog: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    _watchdog: Watchdog,
 }
 
 impl Nccl {
@@ -88,18 +87,15 @@ impl Nccl {
 
         // A rank that waits for a lost one is stuck in the driver, so another thread must free it.
         let communicator = Arc::new(communicator);
-        let ((stop, stopped), watched, told) =
-            (mpsc::channel(), communicator.clone(), cause_file.clone());
-        let watch = move || {
-            while stopped.recv_timeout(WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if let Some(cause) = told.read().or_else(|| Some(watched.failure()?.to_string())) {
-                    return abort(&watched, &cause);
-                }
-            }
-        };
-        let watchdog =
-            Some((stop, thread::Builder::new().name("nccl watchdog".into()).spawn(watch)?));
-        Ok(Self { ranks, device: device.clone(), communicator, cause_file, watchdog })
+        let ([waiting, failing, ending], told) =
+            ([(); 3].map(|()| communicator.clone()), cause_file.clone());
+        let _watchdog = Watchdog::start(
+            launch.timeout,
+            move || waiting.current_wait(),
+            move || told.read().or_else(|| Some(failing.failure()?.to_string())),
+            move |cause| abort(&ending, cause),
+        )?;
+        Ok(Self { ranks, device: device.clone(), communicator, cause_file, _watchdog })
     }
 
     /// Every rank's `bytes`, which are of one length, end to end.
@@ -152,9 +148,5 @@ impl Drop for Nccl {
     fn drop(&mut self) {
         // The last wait for the other ranks needs the watchdog too.
         let _ = self.device.synchronise();
-        if let Some((stop, thread)) = self.watchdog.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Lays out a kernel's argument struct by the rules of C.
 
+use smallvec::SmallVec;
+
 use super::Memory;
 use crate::{Span, SpanMut};
 
@@ -18,20 +20,33 @@ pub(in crate::cuda) use arguments;
 
 #[derive(Default)]
 pub(in crate::cuda) struct Arguments {
-    bytes: Vec<u8>,
+    /// A step builds thousands of these, most of them small.
+    bytes: SmallVec<[u8; 128]>,
     alignment: usize,
     too_large: bool,
 }
 
 impl Arguments {
+    /// `alignment` is a power of two.
+    #[inline]
     fn append(&mut self, bytes: &[u8], alignment: usize) {
         self.alignment = self.alignment.max(alignment);
-        self.bytes.resize(self.bytes.len().next_multiple_of(alignment), 0);
+        while self.bytes.len() & (alignment - 1) != 0 {
+            self.bytes.push(0);
+        }
         self.bytes.extend_from_slice(bytes);
     }
 
     fn pad(&mut self, alignment: usize) {
         self.append(&[], alignment.max(1));
+    }
+
+    /// An array with room for `len` of `items`, of which there is at least one. The rest of it is zeros.
+    pub(in crate::cuda) fn array(len: usize, items: impl IntoIterator<Item: Argument>) -> Self {
+        let mut all = Self::default();
+        let count = items.into_iter().map(|item| item.put(&mut all)).count();
+        all.bytes.extend_from_slice(&vec![0; all.bytes.len() / count.max(1) * (len - count)]);
+        all
     }
 
     /// Notes a number that the kernel will compute in 31 bits.
@@ -43,7 +58,7 @@ impl Arguments {
     /// `None` if a size does not fit the kernel's indices.
     pub(in crate::cuda) fn into_bytes(mut self) -> Option<Vec<u8>> {
         self.pad(self.alignment);
-        (!self.too_large).then_some(self.bytes)
+        (!self.too_large).then(|| self.bytes.into_vec())
     }
 }
 

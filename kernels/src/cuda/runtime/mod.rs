@@ -8,6 +8,7 @@ mod modules;
 mod pool;
 mod queue;
 mod uploads;
+mod waits;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -34,6 +35,7 @@ pub(super) struct Gpu {
     pool: Mutex<pool::Pool>,
     modules: Mutex<modules::Modules>,
     failure: OnceLock<String>,
+    pub(super) waits: waits::Waits,
     pub(super) stream: Stream,
     pub(super) context: Context,
 }
@@ -51,6 +53,7 @@ impl Gpu {
             pool: Mutex::default(),
             modules: Mutex::default(),
             failure: OnceLock::new(),
+            waits: waits::Waits::default(),
             stream: foreign.map_or_else(Stream::new, |stream| Ok(Stream::foreign(stream)))?,
             context,
         }))
@@ -65,6 +68,7 @@ impl Gpu {
         if grid.contains(&0) {
             return Ok(());
         }
+        let _wait = self.waits.begin();
         let function = lock(&self.modules).function(&self.context, kernel)?;
         let (grid, threads) = (grid.map(|blocks| blocks as u32), kernel.module.threads());
         self.submit(Command::Launch {
@@ -78,6 +82,7 @@ impl Gpu {
 
     pub(super) fn submit(&self, command: Command) -> Result<()> {
         self.check()?;
+        let _wait = self.waits.begin();
         lock(&self.queue).push(command, &self.context, &self.stream)
     }
 
@@ -85,13 +90,14 @@ impl Gpu {
     /// any direct use of the stream.
     pub(super) fn flush(&self) -> Result<()> {
         self.check()?;
+        let _wait = self.waits.begin();
         lock(&self.queue).flush(&self.context, &self.stream)
     }
 
     /// Flushes, and keeps other threads from starting a capture while `work` uses the stream.
     pub(super) fn on_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
         self.check()?;
-        let mut queue = lock(&self.queue);
+        let (_wait, mut queue) = (self.waits.begin(), lock(&self.queue));
         queue.flush(&self.context, &self.stream)?;
         work(&self.stream)
     }
@@ -117,6 +123,7 @@ impl Gpu {
     /// of times.
     pub(super) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f32> {
         const RUNS: u8 = 5;
+        let _wait = self.waits.begin();
         work()?;
         self.flush()?;
         let (start, end) = (Event::timed()?, Event::timed()?);

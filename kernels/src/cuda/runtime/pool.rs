@@ -119,6 +119,7 @@ impl Gpu {
 
     /// A block that the caller must free.
     pub(super) fn ask_driver(&self, bytes: usize) -> Result<usize> {
+        let _wait = self.waits.begin();
         self.context.bind()?;
         let most_idle = self.context.total_bytes / IDLE_SHARE;
         if lock(&self.pool).idle_bytes > most_idle {

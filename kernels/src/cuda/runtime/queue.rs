@@ -3,10 +3,10 @@
 //! A run is its own key: the kernels, their grids and every byte of their arguments. So a graph is
 //! never stale, and callers need not say which steps have a fixed shape.
 
-use std::collections::HashMap;
 use std::ptr::null_mut;
 
 use cudarc::driver::{result, sys};
+use foldhash::HashMap;
 
 use super::cudnn;
 use super::driver::{Context, Doing, Event, Graph, Stream};
@@ -17,7 +17,8 @@ const LONGEST_RUN: usize = 96;
 const SHORTEST_GRAPH: usize = 8;
 /// A run is captured when it comes for this time, because that costs more than a few launches.
 const SIGHTINGS: u8 = 2;
-const REMEMBERED_RUNS: usize = 2048;
+/// A transformer's step is some 40 runs, for each of its sizes and numbers of boxes.
+const REMEMBERED_RUNS: usize = 4096;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(in crate::cuda) enum Command {
@@ -68,6 +69,8 @@ impl Command {
 #[derive(Default)]
 struct Run {
     sightings: u8,
+    /// The number of launches up to its last sighting.
+    last_seen: u64,
     graph: Option<Graph>,
 }
 
@@ -92,7 +95,7 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn new(replay: bool) -> Self {
-        Self { replays: Replays::default(), replay, pending: Vec::new(), runs: HashMap::new() }
+        Self { replays: Replays::default(), replay, pending: Vec::new(), runs: HashMap::default() }
     }
 
     pub(super) fn push(&mut self, next: Command, context: &Context, stream: &Stream) -> Result<()> {
@@ -115,18 +118,19 @@ impl Queue {
     fn run(&mut self, commands: Vec<Command>, stream: &Stream) -> Result<()> {
         let issue = || commands.iter().try_for_each(|command| command.issue(stream));
         let count = commands.len() as u64;
+        let last_seen = self.replays.launched + self.replays.replayed;
         let Some(run) = self.runs.get_mut(&commands) else {
             issue()?;
             self.replays.launched += count;
             if commands.len() >= SHORTEST_GRAPH {
                 if self.runs.len() == REMEMBERED_RUNS {
-                    self.forget();
+                    self.forget_the_stalest();
                 }
-                self.runs.insert(commands, Run { sightings: 1, graph: None });
+                self.runs.insert(commands, Run { sightings: 1, last_seen, graph: None });
             }
             return Ok(());
         };
-        run.sightings = run.sightings.saturating_add(1);
+        (run.sightings, run.last_seen) = (run.sightings.saturating_add(1), last_seen);
         if run.sightings == SIGHTINGS {
             // A run that cannot be captured, for want of memory say, still works launch by launch.
             match Graph::capture(stream, issue) {
@@ -157,6 +161,12 @@ impl Queue {
         launch()?;
         start.record(stream)?;
         launch()
+    }
+
+    fn forget_the_stalest(&mut self) {
+        let mut times = Vec::from_iter(self.runs.values().map(|run| run.last_seen));
+        let (_, &mut first_kept, _) = times.select_nth_unstable(REMEMBERED_RUNS / 4);
+        self.runs.retain(|_, run| run.last_seen >= first_kept);
     }
 
     /// Drops all graphs, which may name memory that is about to be freed.

@@ -53,6 +53,7 @@ impl Uploads {
 impl Gpu {
     /// `target` must have room for `bytes`.
     pub(in crate::cuda) fn upload(&self, bytes: &[u8], target: usize) -> Result<()> {
+        let _wait = self.waits.begin();
         let Uploads { slots, landed, stream: side } = &mut *lock(&self.uploads);
         for (index, piece) in bytes.chunks(LARGEST_PIECE).enumerate() {
             // The GPU works on what came before while the host copies.

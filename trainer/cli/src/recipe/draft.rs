@@ -12,8 +12,16 @@ use super::{LOADERS, Settings, auto, datasets, secrets};
 
 /// Keys that say where and how often the program was started, not what it computes. They stay out
 /// of the weights, so that a resumed run's equal an unbroken one's byte for byte.
-const LAUNCH_KEYS: [&str; 7] =
-    ["output_dir", "resume", "test_only", "device", "distributed", "world_size", "dist_url"];
+const LAUNCH_KEYS: [&str; 8] = [
+    "output_dir",
+    "resume",
+    "test_only",
+    "device",
+    "distributed",
+    "world_size",
+    "dist_url",
+    "dist_timeout",
+];
 
 /// It can be read as a [`Config`], in which settings may still say `auto`.
 #[derive(Clone)]

@@ -57,6 +57,8 @@ pub struct Settings {
     pub world_size: Option<usize>,
     /// Where the ranks meet.
     pub dist_url: Option<String>,
+    /// The seconds that a rank waits for the others before it ends the job; 1800 if not given.
+    pub dist_timeout: Option<std::num::NonZeroU32>,
     /// Share evaluation among the ranks; true if not given.
     pub use_dist_eval_sampler: Option<bool>,
     /// Has no effect: a parameter may always go without a gradient.

@@ -68,6 +68,8 @@ pub fn train(
     (distribution.distributed, distribution.world_size) =
         (settings.distributed, settings.world_size);
     distribution.dist_url.clone_from(&settings.dist_url);
+    distribution.timeout =
+        settings.dist_timeout.map(|seconds| std::time::Duration::from_secs(seconds.get().into()));
     let launch = launch.honouring(&distribution)?;
     let output_dir = OutputDir::new(plan, &settings);
     let (job, hardware) =

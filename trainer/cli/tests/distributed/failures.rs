@@ -46,6 +46,13 @@ fn a_killed_rank_ends_the_job_which_resumes_on_more_ranks() {
 }
 
 #[test]
+fn a_rank_that_hangs_ends_the_job_after_the_time_limit() {
+    let project = Project::new(200, 3);
+    let stderr = ended_with(1, signalled(&project, "STOP", "--epochs 100 -u dist_timeout=3"));
+    assert!(stderr.contains("rank 0: another rank has not answered for 3 s"), "{stderr}");
+}
+
+#[test]
 fn sigterm_to_one_rank_saves_and_stops_all() {
     let project = Project::new(200, 3);
     let words = "--epochs 3 -u optimizer.lr=0 checkpoint_freq=0";

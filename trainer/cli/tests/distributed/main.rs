@@ -1,6 +1,8 @@
-//! The binary as a job of real MPI processes on loopback.
+//! The binary as a job of real MPI processes.
 #![cfg(feature = "mpi")]
 
 mod agreement;
 mod failures;
+mod hosts;
 mod project;
+mod slurm;

@@ -103,3 +103,16 @@ pub fn ended_with(code: i32, output: Output) -> String {
     );
     stderr
 }
+
+/// The standard output of commands that must all succeed.
+#[track_caller]
+pub fn shell(script: &str) -> String {
+    let output = Command::new("sh").args(["-ec", script]).output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// For tests that would otherwise change the machine's network, or serve on it.
+pub fn require_sandbox() {
+    assert!(std::env::var_os("RAILKIT_TEST_SANDBOX").is_some(), "start this with `cargo xtask`");
+}

@@ -13,17 +13,18 @@ pub(super) struct Anchors(Vec<Option<[f32; 4]>>);
 impl Anchors {
     /// For maps of these rows and columns. An anchor within `margin` of 0 or 1 is invalid.
     pub fn new(maps: impl Iterator<Item = [usize; 2]>, margin: f32) -> Self {
-        let of_level = |(level, [rows, columns]): (i32, [usize; 2])| {
-            (0..rows * columns).map(move |cell| {
-                let centre = |at: usize, cells: usize| (at as f32 + 0.5) / cells as f32;
-                let side = FINEST_SIDE * 2f32.powi(level);
-                let anchor =
-                    [centre(cell % columns, columns), centre(cell / columns, rows), side, side];
-                let is_valid = anchor.iter().all(|&it| it > margin && it < 1.0 - margin);
-                is_valid.then(|| anchor.map(|it| (it / (1.0 - it)).ln()))
-            })
+        let logit = |it: f32| (it > margin && it < 1.0 - margin).then(|| (it / (1.0 - it)).ln());
+        let centres = |cells: usize| {
+            Vec::from_iter((0..cells).map(|at| logit((at as f32 + 0.5) / cells as f32)))
         };
-        Self((0..).zip(maps).flat_map(of_level).collect())
+        let mut anchors = Vec::new();
+        for (level, [rows, columns]) in (0..).zip(maps) {
+            let (side, across) = (logit(FINEST_SIDE * 2f32.powi(level)), centres(columns));
+            for y in centres(rows) {
+                anchors.extend(across.iter().map(|&x| Some([x?, y?, side?, side?])));
+            }
+        }
+        Self(anchors)
     }
 
     /// `[1, cells, 4]`: the logits of their centres and sizes.
@@ -47,7 +48,7 @@ impl Anchors {
     }
 
     fn logit_values(&self, invalid: f32) -> Vec<f32> {
-        self.0.iter().flat_map(|anchor| anchor.unwrap_or([invalid; 4])).collect()
+        Vec::from_iter(self.0.iter().map(|anchor| anchor.unwrap_or([invalid; 4]))).into_flattened()
     }
 
     fn validity(&self) -> Vec<f32> {

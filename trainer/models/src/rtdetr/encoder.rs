@@ -160,16 +160,17 @@ impl HybridEncoder {
     /// `[tokens, channels]`: sines and cosines of the row, and then of the column.
     fn positions(&self, maps: &Tensor) -> Tensor {
         let (Dims { h, w, .. }, quarter) = (maps.dims(), self.hidden_dim / 4);
+        let rate = |index: usize| self.pe_temperature.powf(-(index as f64) / quarter as f64);
+        let rates = Vec::from_iter((0..quarter).map(rate));
         let waves = Vec::from_iter((0..h.max(w)).map(|place| {
-            let rate = |index: usize| self.pe_temperature.powf(-(index as f64) / quarter as f64);
-            let angles = (0..quarter).map(|index| place as f64 * rate(index));
+            let angles = rates.iter().map(|rate| place as f64 * rate);
             let waves = angles.clone().map(f64::sin).chain(angles.map(f64::cos));
             Vec::from_iter(waves.map(|wave| wave as f32))
         }));
         let row = if self.true_positions { w } else { h };
-        let values =
-            (0..h * w).flat_map(|token| waves[token / row].iter().chain(&waves[token % row]));
-        maps.constant(&[h * w, self.hidden_dim], Vec::from_iter(values.copied()))
+        let halves =
+            (0..h * w).flat_map(|token| [token / row, token % row].map(|at| &waves[at][..]));
+        maps.constant(&[h * w, self.hidden_dim], Vec::from_iter(halves).concat())
     }
 }
 

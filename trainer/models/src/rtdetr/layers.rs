@@ -41,14 +41,10 @@ impl Transformer {
         let attended = x.scope("self_attn", |x| {
             let weights = x.parameter("in_proj_weight", &[3 * width, width], Init::XavierUniform);
             let biases = x.parameter("in_proj_bias", &[3 * width], Init::Constant(0.0));
-            let (weights, biases) =
-                (weights.cast(Element::Activation).chunk::<3>(0), biases.chunk::<3>(0));
+            let (weights, biases) = (weights.chunk::<3>(0), biases.chunk::<3>(0));
             let (placed, plain) = (placed(x, positions), x.cast(Element::Activation));
-            let [query, key, value] =
-                [(&placed, 0), (&placed, 1), (&plain, 2)].map(|(tokens, at)| {
-                    (tokens.matmul(&weights[at].transpose(0, 1)) + &biases[at])
-                        .cast(Element::Activation)
-                });
+            let [query, key, value] = [(&placed, 0), (&placed, 1), (&plain, 2)]
+                .map(|(tokens, at)| tokens.linear_using(&weights[at], &biases[at]));
             let attended = query.attention([&key, &value], self.heads, blocked, self.dropout);
             attended.linear_with("out_proj", Linear::new(width).bias_at(0.0))
         });

@@ -151,9 +151,19 @@ pub(crate) struct ConvLayer {
     pub filters: Option<usize>,
     pub weight: usize,
     pub bias: Option<usize>,
+    /// Its first filter, if the tensors hold other layers' filters too.
+    pub first_filter: Option<usize>,
 }
 
 impl ConvLayer {
+    /// Its own elements among the `len` of a tensor that has `each` for a filter.
+    pub fn own(&self, len: usize, each: usize) -> std::ops::Range<usize> {
+        match (self.first_filter, self.filters) {
+            (Some(first), Some(filters)) => first * each..(first + filters) * each,
+            _ => 0..len,
+        }
+    }
+
     pub fn shape(&self, input: Dims) -> ConvShape {
         let Window { size, stride, padding, .. } = self.window;
         let shape = match self.filters {

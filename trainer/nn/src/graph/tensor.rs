@@ -212,10 +212,9 @@ impl Tensor {
         element: Element,
     ) -> Self {
         // Axes of no size must not hide others that are too long to multiply.
-        let sizes: Vec<_> = shape.iter().map(|&size| size.max(1)).collect();
-        let fits = self.check(elements(&sizes) <= MAX_ELEMENTS, "result", || {
-            format!("the shape {shape:?} is too large")
-        });
+        let most = shape.iter().map(|&size| size.max(1)).fold(1, usize::saturating_mul);
+        let fits = self
+            .check(most <= MAX_ELEMENTS, "result", || format!("the shape {shape:?} is too large"));
         let shape: Arc<[usize]> =
             fits.map_or_else(|| vec![1; shape.len()].into(), |()| shape.into());
         let inputs = inputs.iter().map(|input| self.own_node(input)).collect();

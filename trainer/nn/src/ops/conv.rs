@@ -5,7 +5,7 @@ use std::fmt::Display;
 use railkit_kernels::ops::{Dims, Window};
 
 use super::resized;
-use crate::graph::operation::ConvLayer;
+use crate::graph::operation::{ConvLayer, Source, View};
 use crate::graph::{Conv, Element, Freeze, Init, Linear, Operation, Tensor};
 
 impl Tensor {
@@ -38,10 +38,51 @@ impl Tensor {
         })
     }
 
+    /// PyTorch's `F.linear`. It runs as a linear layer if `weight` and `bias` are the same rows of two
+    /// [parameters](Self::parameter), as in `MultiheadAttention`.
+    pub fn linear_using(&self, weight: &Self, bias: &Self) -> Self {
+        let rows = [weight, bias].map(Self::parameter_rows);
+        match (rows, weight.shape(), self.shape()) {
+            (
+                [Some((of_weight, first)), Some((of_bias, same))],
+                &[filters, depth],
+                &[.., given],
+            ) if (first, depth) == (same, given)
+                && bias.shape() == [filters]
+                && self.elements() * filters > 0 =>
+            {
+                let layer = ConvLayer {
+                    window: Window::new(1, 1, 0),
+                    filters: Some(filters),
+                    weight: of_weight,
+                    bias: Some(of_bias),
+                    first_filter: Some(first),
+                };
+                self.apply(layer, &resized(self.shape(), self.shape().len() - 1, filters))
+            }
+            _ => self.matmul(&weight.transpose(0, 1)) + bias,
+        }
+    }
+
+    /// The parameter that this is a run of rows of, and the first of them.
+    fn parameter_rows(&self) -> Option<(usize, usize)> {
+        let recorder = self.recorder();
+        let node = recorder.nodes.get(self.node)?;
+        let (whole, first) = match node.operation {
+            Operation::View(View::Narrow { axis: 0, start }) => {
+                (&recorder.nodes[node.inputs[0]], start)
+            }
+            _ => (node, 0),
+        };
+        let Operation::Source(Source::Parameter(index)) = whole.operation else { return None };
+        Some((index, first))
+    }
+
     /// `rank` is that of the weights in a state dict.
     pub(super) fn declare_conv(&self, name: &dyn Display, conv: Conv, rank: usize) -> ConvLayer {
         let window = Window::new(conv.kernel, conv.stride, conv.padding);
-        let mut layer = ConvLayer { window, filters: conv.filters, weight: 0, bias: None };
+        let mut layer =
+            ConvLayer { window, filters: conv.filters, weight: 0, bias: None, first_filter: None };
         let (Dims { n, h, w, c }, mut recorder) =
             (layer.shape(self.dims()).weights(), self.recorder());
         let default = Init::Uniform((c as f32 * h as f32 * w as f32).sqrt().recip());
@@ -89,8 +130,16 @@ mod export {
 
     impl Export for ConvLayer {
         fn export(&self, to: Site) -> Result<Exported> {
-            let (weight, bias) =
-                (to.tensor(self.weight)?, self.bias.map(|bias| to.tensor(bias)).transpose()?);
+            let own = |tensor: usize| -> Result<String> {
+                let (whole, rows) = (to.tensor(tensor)?, to.declaration(tensor).shape[0]);
+                if self.first_filter.is_none() {
+                    return Ok(whole);
+                }
+                let rows = self.own(rows, 1);
+                let [start, end, axis] = [rows.start, rows.end, 0].map(|it| to.ints(&[it]));
+                Ok(to.op("Slice", &[&whole, &start, &end, &axis], &[]))
+            };
+            let (weight, bias) = (own(self.weight)?, self.bias.map(own).transpose()?);
             if to.declaration(self.weight).shape.len() == 2 {
                 let weight = to.op("Transpose", &[&weight], &[]);
                 let product = to.op("MatMul", &[&to.input_floats(0), &weight], &[]);

@@ -144,8 +144,8 @@ impl Planner<'_> {
         if products == 0 && trained[1].is_none() {
             return Ok(());
         }
-        let ((shape, input), weights) =
-            (self.conv_input(step, conv)?, self.lowering.tensor(conv.weight));
+        let (shape, input) = self.conv_input(step, conv)?;
+        let (weights, layer) = (self.weights(conv, shape), conv);
         self.lowering.emit(conv_label("conv backward", shape, products), move |frame| {
             let mut conv = ConvBackward::new(
                 shape,
@@ -154,7 +154,14 @@ impl Planner<'_> {
                 grad.read(frame)?,
             );
             conv.grad_input = contribution.map(|it| it.borrow(frame)).transpose()?;
-            ([conv.grad_weights, conv.grad_bias], conv.accumulate) = frame.gradients(trained)?;
+            let ([of_weights, of_bias], accumulate) =
+                frame.gradients_to_add_to(trained, layer.first_filter.is_some())?;
+            let [of_weights, of_bias] =
+                [(of_weights, shape.input.c), (of_bias, 1)].map(|(whole, each)| {
+                    whole.map(|it| (layer.own(it.len(), each), it)).map(|(own, it)| it.slice(own))
+                });
+            (conv.grad_weights, conv.grad_bias) = (of_weights.transpose()?, of_bias.transpose()?);
+            conv.accumulate = accumulate;
             frame.run(conv)
         })
     }

@@ -131,10 +131,20 @@ impl Planner<'_> {
         Ok((shape, self.lowering.maps(step.input)?))
     }
 
+    pub(super) fn weights(&self, conv: ConvLayer, shape: ConvShape) -> Value {
+        self.filters(conv, conv.weight, shape.input.c)
+    }
+
+    fn filters(&self, conv: ConvLayer, tensor: usize, each: usize) -> Value {
+        let whole = self.lowering.tensor(tensor);
+        let own = conv.own(whole.len, each);
+        whole.part(own.start, own.len())
+    }
+
     /// The whole step as one convolution, because nothing needs its bare result.
     fn folded(&mut self, step: &Step, conv: ConvLayer, node: &Node) -> Result<Lowered> {
         let ((shape, input), activation) = (self.conv_input(step, conv)?, step.activation);
-        let (mut scale, mut bias) = (None, conv.bias.map(|bias| self.lowering.tensor(bias)));
+        let (mut scale, mut bias) = (None, conv.bias.map(|bias| self.filters(conv, bias, 1)));
         if let Some(norm) = step.norm {
             let (tensors, channels) = (self.norm_tensors(norm), shape.filters);
             let affine = Value::floats(Home::Folded(norm.mean), 4 * channels);
@@ -148,8 +158,7 @@ impl Planner<'_> {
             (scale, bias) = (Some(affine.part(0, channels)), Some(affine.part(channels, channels)));
         }
         let residual = step.residual.map(|residual| self.lowering.stored(residual)).transpose()?;
-        let (weights, output) =
-            (self.lowering.tensor(conv.weight), self.lowering.allocate_like(node));
+        let (weights, output) = (self.weights(conv, shape), self.lowering.allocate_like(node));
         self.lowering.emit(conv_label("conv", shape, 1), move |frame| {
             let mut conv = ConvForward::new(
                 shape,
@@ -173,8 +182,7 @@ impl Planner<'_> {
         sums: Option<Value>,
     ) -> Result<Value> {
         let (shape, input) = self.conv_input(step, conv)?;
-        let (weights, output) =
-            (self.lowering.tensor(conv.weight), self.lowering.allocate_like(node));
+        let (weights, output) = (self.weights(conv, shape), self.lowering.allocate_like(node));
         self.lowering.emit(conv_label("conv", shape, 1), move |frame| {
             let mut conv = ConvForward::new(
                 shape,

@@ -8,17 +8,23 @@ use crate::Result;
 
 /// Lends ranges of a buffer's bytes: each to one writer, or to any number of readers.
 pub(super) struct Carver<'a> {
+    /// Until the first loan. An instruction leaves most buffers alone, and so allocates nothing for them.
+    untouched: Option<&'a mut Buffer>,
     /// The pieces that are left, with their starts.
     free: Vec<(usize, SpanMut<'a>)>,
     shared: Vec<(Range<usize>, Span<'a>)>,
 }
 
 impl<'a> Carver<'a> {
-    pub fn new(buffer: &'a mut Buffer) -> Result<Self> {
-        Ok(Self { free: vec![(0, buffer.span_mut().reinterpret(DType::U8)?)], shared: Vec::new() })
+    pub fn new(buffer: &'a mut Buffer) -> Self {
+        Self { untouched: Some(buffer), free: Vec::new(), shared: Vec::new() }
     }
 
     pub fn take(&mut self, range: Range<usize>) -> Result<SpanMut<'a>> {
+        if let Some(buffer) = self.untouched.take() {
+            self.free.reserve(8);
+            self.free.push((0, buffer.span_mut().reinterpret(DType::U8)?));
+        }
         let holds = |(start, piece): &(usize, SpanMut)| {
             *start <= range.start && range.end <= start + piece.len()
         };

@@ -49,12 +49,12 @@ impl<'a> Frame<'a> {
         label: &'a Label,
         blocks: &'a [Range<usize>],
         data: &'a PassData<'a>,
-    ) -> Result<Self> {
+    ) -> Self {
         let (slots, counters) = (&store.slots, store.banks[Bank::Counters as usize].len());
         let banks = store.banks.iter_mut().chain([arena]).map(Carver::new);
-        let banks = RefCell::new(banks.collect::<Result<_>>()?);
+        let banks = RefCell::new(banks.collect());
         let running = Running { label, data, device, profile, blocks, slots, counters, banks };
-        Ok(Self::Pass(running.into()))
+        Self::Pass(running.into())
     }
 
     pub fn read(&self, value: Value) -> Result<Span<'a>> {
@@ -86,12 +86,22 @@ impl<'a> Frame<'a> {
         &self,
         tensors: [Option<usize>; N],
     ) -> Result<([Option<SpanMut<'a>>; N], bool)> {
+        self.gradients_to_add_to(tensors, false)
+    }
+
+    /// The same, but a writer of only a part always adds, as the rest must be cleared.
+    pub fn gradients_to_add_to<const N: usize>(
+        &self,
+        tensors: [Option<usize>; N],
+        writes_a_part: bool,
+    ) -> Result<([Option<SpanMut<'a>>; N], bool)> {
         let mut gradients = std::array::from_fn(|_| None);
         let Self::Pass(running) = self else {
             tensors.into_iter().flatten().for_each(|at| _ = self.noting(Home::Gradient(at)));
             return Ok((gradients, false));
         };
-        let adds = tensors.iter().flatten().any(|&at| running.slots[at].has_gradient.get());
+        let adds = writes_a_part
+            || tensors.iter().flatten().any(|&at| running.slots[at].has_gradient.get());
         for (tensor, gradient) in tensors.into_iter().zip(&mut gradients) {
             let Some(tensor) = tensor else { continue };
             let slot = &running.slots[tensor];

@@ -96,7 +96,7 @@ impl Program {
         ready: &mut dyn FnMut(usize, Span) -> Result<(), BoxError>,
     ) -> Result<()> {
         for Instruction { label, body, completes } in &self.instructions[instructions] {
-            body(&Frame::new(machine, label, &self.blocks, data)?)?;
+            body(&Frame::new(machine, label, &self.blocks, data))?;
             for &tensor in completes {
                 ready(tensor, machine.store.gradient(tensor)?).map_err(Error::Callback)?;
             }

@@ -91,8 +91,7 @@ impl Store {
     pub fn lend(&mut self) -> Result<Vec<ParameterMut<'_>>> {
         self.unfold();
         let [parameters, statistics, counters, gradients, _] = &mut self.banks;
-        let mut banks =
-            [Carver::new(parameters)?, Carver::new(statistics)?, Carver::new(counters)?];
+        let mut banks = [parameters, statistics, counters].map(Carver::new);
         let gradients = Buffer::span(gradients);
         let lent = self.declarations.list.iter().zip(&self.slots).map(|(declaration, slot)| {
             let values = banks[slot.bank as usize].take(bytes(&slot.range))?;

@@ -11,8 +11,8 @@ use crate::plan::{Conditions, Plan};
 use crate::program::host;
 use crate::{BoxError, Error, Result};
 
-/// Enough for the sizes of multi-scale training. A plan holds no tensors.
-const MAX_PLANS: usize = 32;
+/// Enough for the sizes of multi-scale training, each with several numbers of boxes. A plan holds no tensors.
+const MAX_PLANS: usize = 64;
 
 /// One of a pass's results.
 #[derive(Clone, Copy, Debug)]

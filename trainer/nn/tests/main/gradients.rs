@@ -162,6 +162,18 @@ fn matrix_products() {
 }
 
 #[test]
+fn linear_layers_on_rows_of_shared_weights() {
+    check_on([&[2, 3, 5], &[9, 5], &[9]], |[x, weights, biases]| {
+        let (rows, of_bias) = (weights.chunk::<3>(0), biases.chunk::<3>(0));
+        // The first rows go unused, and the last pair is no linear layer.
+        let [a, b, c] =
+            [(1, 1), (2, 2), (2, 1)].map(|(at, bias)| x.linear_using(&rows[at], &of_bias[bias]));
+        let difference = &b - x.matmul(&rows[2].transpose(0, 1)) - &of_bias[2];
+        a.sin() * b + c + difference.detach() * &of_bias[1]
+    });
+}
+
+#[test]
 fn layer_norms() {
     check_on([&[2, 3, 19]], |[x]| (x.layer_norm("shared") + &x).layer_norm("shared"));
     check_on([&[3, 1]], |[x]| x.layer_norm("single"));

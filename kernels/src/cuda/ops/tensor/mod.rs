@@ -1,6 +1,7 @@
 //! The operations on tensors of any rank.
 
 mod attention;
+mod formula;
 mod pointwise;
 mod sampling;
 

@@ -1,12 +1,13 @@
-//! A formula as the program that `pointwise.cu` interprets.
+//! The launch of a formula on strided views.
 
 use std::array::from_fn;
 
+use super::formula::program;
 use super::{Array, array};
 use crate::cuda::Cuda;
 use crate::cuda::ops::{BLOCK, grid_for};
 use crate::cuda::runtime::{Arguments, Divisor, Module, Pointer, arguments};
-use crate::ops::{Binary, Elements, Pointwise, Strided, Term, Unary};
+use crate::ops::{Elements, Pointwise, Strided};
 use crate::{Error, Result};
 
 const MOST_AXES: usize = 6;
@@ -33,68 +34,6 @@ fn merged_axes(op: &Pointwise) -> Vec<Axis> {
         }
     }
     axes
-}
-
-/// The `Code`, the earlier terms that are read, and `extra` unless that is a third such term.
-fn encoded(term: Term) -> (u8, Vec<usize>, u32) {
-    use {Binary::*, Unary::*};
-    match term {
-        Term::Input(input) => (0, Vec::new(), input as u32),
-        Term::Number(number) => (1, Vec::new(), (number as f32).to_bits()),
-        Term::Select(test, a, b) => (2, vec![test, a, b], 0),
-        Term::Binary(function, a, b) => {
-            let code = match function {
-                Add => 3,
-                Sub => 4,
-                Mul => 5,
-                Div => 6,
-                Max => 7,
-                Min => 8,
-                Less => 9,
-                Equal => 10,
-            };
-            (code, vec![a, b], 0)
-        }
-        Term::Unary(function, a) => {
-            let code = match function {
-                Abs => 11,
-                Floor => 12,
-                Sqrt => 13,
-                Exp => 14,
-                Log => 15,
-                Sin => 16,
-                Cos => 17,
-                Atan => 18,
-                Tanh => 19,
-                Sigmoid => 20,
-                Softplus => 21,
-                Erf => 22,
-                Power(_) => 23,
-            };
-            (code, vec![a, a], if let Power(power) = function { power.to_bits() } else { 0 })
-        }
-    }
-}
-
-/// The steps, and how many slots they use. A slot is free again after its last reader.
-fn program(terms: &[Term]) -> (Vec<[u32; 2]>, usize) {
-    let terms = Vec::from_iter(terms.iter().copied().map(encoded));
-    let last_reader = |term: usize| terms.iter().rposition(|(_, reads, _)| reads.contains(&term));
-    // For each term its slot, and for each slot its last reader.
-    let (mut slots, mut held) = (Vec::<u8>::new(), Vec::new());
-    let step = |(at, (code, reads, extra)): (usize, &(u8, Vec<usize>, u32))| {
-        let free = held.iter().position(|&until| until <= Some(at)).unwrap_or(held.len());
-        held.resize(held.len().max(free + 1), None);
-        held[free] = last_reader(at);
-        slots.push(free as u8);
-        let [a, b, c] = from_fn(|which| reads.get(which).map(|&term| slots[term]));
-        [
-            u32::from_ne_bytes([*code, free as u8, a.unwrap_or(0), b.unwrap_or(0)]),
-            c.map_or(*extra, u32::from),
-        ]
-    };
-    let steps = terms.iter().enumerate().map(step).collect();
-    (steps, held.len())
 }
 
 /// Whether `width` elements from `offset` on can be moved with one instruction.
@@ -135,21 +74,22 @@ pub(super) fn launch(cuda: &Cuda, op: Pointwise) -> Result<()> {
     }
     let (output, [run, pitch]) = (array(&op.output), op.run_and_pitch());
     let sizes: [usize; MOST_AXES] = from_fn(|axis| axes.get(axis).map_or(1, |axis| axis.0));
-    let is_wide = [sizes[0], run, pitch].iter().all(|len| len.is_multiple_of(4));
-    let (width, suffix) = if is_wide && 4 * slots <= ROOM && is_aligned(output, 0, 4) {
-        (4, "_x4")
-    } else {
-        (1, "_x1")
+    let fits = |&(width, _): &(usize, &str)| {
+        [sizes[0], run, pitch].iter().all(|len| len.is_multiple_of(width))
+            && width * slots <= ROOM
+            && is_aligned(output, 0, width)
     };
+    // A thread writes 16 bytes at most.
+    let widths = [(8, "_x8"), (4, "_x4")].into_iter().skip(usize::from(!output.is_bf16));
+    let (width, suffix) = widths.into_iter().find(fits).unwrap_or((1, "_x1"));
 
-    let inputs: [Arguments; MOST_INPUTS] = from_fn(|input| {
+    let inputs = (0..op.inputs.len().max(1)).map(|input| {
         let stride = |axis: usize| axes.get(axis)?.1.get(input).copied();
         view(op.inputs.get(input), from_fn(|axis| stride(axis).unwrap_or(0)), width)
     });
-    let program: [[u32; 2]; MOST_STEPS] = from_fn(|at| steps.get(at).copied().unwrap_or_default());
     let all = arguments![
-        inputs,
-        program,
+        Arguments::array(MOST_INPUTS, inputs),
+        Arguments::array(MOST_STEPS, steps.iter().copied()),
         sizes.map(Divisor),
         output,
         Divisor(run),

@@ -1,6 +1,6 @@
 use super::{Array, array};
 use crate::cuda::Cuda;
-use crate::cuda::ops::grid_for;
+use crate::cuda::ops::{BLOCK, grid_for};
 use crate::cuda::runtime::{Arguments, Divisor, Module, Pointer, arguments};
 use crate::ops::{DeformableSample, DeformableSampleBackward, SamplingInputs, SamplingShape};
 use crate::{Error, Result};
@@ -13,7 +13,7 @@ fn fields(
     inputs: SamplingInputs,
     results: [Array; 3],
     grad_value: Pointer,
-    bands: usize,
+    lines: usize,
     threads: usize,
 ) -> Result<Arguments> {
     let shape @ &SamplingShape { batch, queries, heads, width, ref levels } = inputs.shape;
@@ -28,7 +28,7 @@ fn fields(
         (cells, points) = (cells + level.height * level.width, row[4]);
         row
     });
-    let divisors = [width, heads, queries, shape.points(), bands].map(Divisor);
+    let divisors = [width, heads, queries, shape.points(), lines].map(Divisor);
     let pointers = arguments![inputs.locations, inputs.weights, grad_value];
     Ok(arguments![
         table,
@@ -40,7 +40,8 @@ fn fields(
         cells,
         threads
     ]
-    .reaching(batch * queries * heads))
+    .reaching(batch * queries * heads)
+    .reaching(queries * points))
 }
 
 pub(super) fn forward(
@@ -62,16 +63,15 @@ pub(super) fn backward(cuda: &Cuda, op: DeformableSampleBackward) -> Result<()> 
     let all = fields(inputs, results, Pointer::NULL, 1, points)?;
     cuda.gpu.launch(Module::Sampling.kernel("sample_point_gradient"), grid_for(points), all)?;
 
-    let SamplingShape { batch, heads, width, ref levels, .. } = *inputs.shape;
+    let SamplingShape { batch, heads, ref levels, .. } = *inputs.shape;
     let tallest = levels.iter().map(|level| level.height).max().unwrap_or(1);
-    let bands = cuda.parts_for(batch * heads * width).min(tallest).max(1);
-    let owners = batch * heads * bands * width;
+    let owners = batch * heads * tallest;
     cuda.summing_into(of_value, |sums| {
-        let grid = [grid_for(owners)[0], levels.len(), 1];
+        let grid = [owners.div_ceil(BLOCK / 32), levels.len(), 1];
         cuda.gpu.launch(
             Module::Sampling.kernel("sample_value_gradient"),
             grid,
-            fields(inputs, results, sums, bands, owners)?,
+            fields(inputs, results, sums, tallest, owners)?,
         )
     })
 }
