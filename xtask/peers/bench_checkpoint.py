@@ -1,5 +1,7 @@
 """Reading and saving 400 MB with safetensors and PyTorch, in the shapes of checkpoint/benches.
 
+Usage: bench_checkpoint.py CASE [the number of one of its variants]
+
 Reading ends with every tensor in the process's own memory, as ours does. A mapped file has read
 nothing until its pages are touched, so the mapping variants copy.
 
@@ -89,7 +91,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=disk) as folder:
         case = sys.argv[1].removesuffix("-again")
         work = variants(case, tensors, Path(folder))
-        print(json.dumps({name: seconds(run, case == sys.argv[1]) for name, run in work.items()}))
+        name = list(work)[int(sys.argv[2]) if sys.argv[2:] else 0]
+        print(json.dumps({name: seconds(work[name], case == sys.argv[1])}))
 
 
 if __name__ == "__main__":

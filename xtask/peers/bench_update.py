@@ -1,6 +1,6 @@
 """Clip + AdamW + EMA on ResNet-50's shapes.
 
-Usage: bench_update.py resnet50
+Usage: bench_update.py resnet50 foreach|folded
 """
 
 import json
@@ -51,9 +51,9 @@ def main() -> None:
     with torch.device("meta"):
         model = torchvision.models.get_model(sys.argv[1])
     shapes = [parameter.shape for parameter in model.parameters()]
-    variants = {"fused AdamW, foreach clip and EMA": False, "clip folded into fused AdamW": True}
-    times = {name: seconds_per_call(make_step(shapes, fold)) for name, fold in variants.items()}
-    print(json.dumps(times))
+    fold = sys.argv[2] == "folded"
+    name = "clip folded into fused AdamW" if fold else "fused AdamW, foreach clip and EMA"
+    print(json.dumps({name: seconds_per_call(make_step(shapes, fold))}))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ use serde_json::Value;
 use crate::workspace;
 
 const SET_UP: &str = "set -e; mount -t tmpfs tmpfs /run; ip link set lo up; hostname login
-    echo 127.0.0.1 localhost login >/run/hosts; mount --bind /run/hosts /etc/hosts";
+    ip link add name switch type bridge; ip address add 10.0.0.254/24 dev switch; ip link set switch up
+    printf '127.0.0.1 localhost\\n10.0.0.254 login\\n' >/run/hosts; mount --bind /run/hosts /etc/hosts";
 
 pub fn hosts() -> Result<()> {
-    let rights = "ip netns add a; ip link add b type bridge; ip link add c type veth peer name d
-        tc qdisc add dev c root tbf rate 1mbit burst 16k latency 1s";
+    let rights = "ip netns add trial; ip link add name near type veth peer name far
+        tc qdisc add dev near root tbf rate 1mbit burst 16k latency 1s";
     run("hosts::", &["mpirun", "ip", "tc"], rights)
 }
 

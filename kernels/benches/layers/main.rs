@@ -1,10 +1,11 @@
 //! Prints the machine's limits, and how near each layer shape of the reference models comes to them.
 //!
-//! `cargo bench -p railkit-kernels --bench layers -- [bf16] [FILTER]`. A layer's limit is the longer
+//! `cargo bench -p railkit-kernels --bench layers -- [bf16] [FILTER|tensors]`. A layer's limit is the longer
 //! of its direct products at the FMA peak and its maps and weights at the memory bandwidth. Winograd
 //! needs fewer products, and small maps stay in cache, so a share can exceed 100%.
 
 mod machine;
+mod tensors;
 
 use std::time::Instant;
 
@@ -177,6 +178,14 @@ fn main() -> Result<()> {
             );
         }
         println!();
+    }
+    println!("\n| operation, in f32 | ms | of limit |\n|---|--:|--:|");
+    for case in tensors::cases() {
+        if filter.is_none_or(|filter| filter == "tensors" || case.name.contains(filter)) {
+            let limit = (case.flops as f64 / peak).max(4.0 * case.floats as f64 / bandwidth);
+            let seconds = median_seconds(case.ready(&device));
+            println!("| {} | {:.2} | {:.0}% |", case.name, 1e3 * seconds, 100.0 * limit / seconds);
+        }
     }
     Ok(())
 }

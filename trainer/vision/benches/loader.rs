@@ -9,21 +9,42 @@ use std::time::Duration;
 use criterion::{Bencher, Criterion, SamplingMode, criterion_group, criterion_main};
 use railkit_sampler::{BatchSize, Order, Settings, Tail};
 use railkit_vision::dataset::Coco;
-use railkit_vision::transform::{ConvertPILImage, Normalize, RandomHorizontalFlip, Resize};
+use railkit_vision::transform::{
+    ColorJitter, ConvertPILImage, Normalize, RandomHorizontalFlip, RandomIoUCrop,
+    RandomPhotometricDistort, RandomZoom, RandomZoomOut, Resize, Spread,
+};
 use railkit_vision::{Loading, Pipeline, Size};
 
 const IMAGES: usize = 118_000;
 const BOXES: usize = 860_000;
 
+fn flipping() -> Pipeline {
+    Pipeline::default().then(Resize::new(Size::new(320, 320))).then(RandomHorizontalFlip::default())
+}
+
+/// As in the default detection recipe.
+fn default_augmentation() -> Pipeline {
+    let (mut zoom, mut jitter) = (RandomZoom::default(), ColorJitter::default());
+    (zoom.scale, zoom.shift, zoom.p) = ([0.8, 1.25], 0.05, 0.7);
+    [jitter.brightness, jitter.contrast, jitter.saturation] = [Spread::By(0.15); 3];
+    let resized = Pipeline::default().then(Resize::new(Size::new(512, 512)));
+    resized.then(zoom).then(jitter).then(RandomHorizontalFlip::default())
+}
+
+/// As in D-FINE's own configs.
+fn dfine_augmentation() -> Pipeline {
+    let mut crop = RandomIoUCrop::default();
+    crop.p = 0.8;
+    let distorted = Pipeline::default().then(RandomPhotometricDistort::default());
+    let cropped = distorted.then(RandomZoomOut::default()).then(crop);
+    cropped.then(RandomHorizontalFlip::default()).then(Resize::new(Size::new(512, 512)))
+}
+
 /// One epoch of BCCD's training images.
-fn epoch(bencher: &mut Bencher, cache_bytes: usize) {
+fn epoch(bencher: &mut Bencher, pipeline: Pipeline, cache_bytes: usize) {
     let shared = PathBuf::from(std::env::var_os("RAILKIT_SHARED").expect("RAILKIT_SHARED is set"));
     let dataset = Coco::new(shared.join("data/bccd/train.json")).open().unwrap();
-    let pipeline = Pipeline::default()
-        .then(Resize::new(Size::new(320, 320)))
-        .then(RandomHorizontalFlip::default())
-        .then(ConvertPILImage::default())
-        .then(Normalize::default());
+    let pipeline = pipeline.then(ConvertPILImage::default()).then(Normalize::default());
     let mut settings = Settings::new(BatchSize::Total(8));
     (settings.order, settings.tail) = (Order::Shuffled, Tail::Exact);
     settings.workers = std::thread::available_parallelism().unwrap().get();
@@ -76,8 +97,10 @@ fn write_annotations(path: &Path) -> std::io::Result<()> {
 fn loader(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("loader");
     group.sampling_mode(SamplingMode::Flat).sample_size(10).warm_up_time(Duration::from_secs(1));
-    group.bench_function("bccd", |bencher| epoch(bencher, 0));
-    group.bench_function("cached", |bencher| epoch(bencher, 1 << 30));
+    group.bench_function("bccd", |bencher| epoch(bencher, flipping(), 0));
+    group.bench_function("cached", |bencher| epoch(bencher, flipping(), 1 << 30));
+    group.bench_function("default-augmentation", |it| epoch(it, default_augmentation(), 0));
+    group.bench_function("dfine-augmentation", |it| epoch(it, dfine_augmentation(), 0));
     let file = LazyLock::new(|| {
         let file = tempfile::NamedTempFile::new().unwrap();
         write_annotations(file.path()).unwrap();

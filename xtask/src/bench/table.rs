@@ -129,21 +129,28 @@ pub const BENCHMARKS: &[Benchmark] = &[
     detr("detr-r50/train", "train").goal(1.4),
     rtdetr("models/dfine-n/train", TRANSFORMERS).goal(2.5),
     rtdetr("models/dfine-n/train-bf16", TRANSFORMERS),
+    criterion("dfine-n/train-3-scales", MODELS, "models/dfine-n/train-3-scales"),
     rtdetr("models/dfine-n/predict", EXPORTS).goal(1.3),
     rtdetr("models/rtdetrv2-r18/train", TRANSFORMERS).goal(2.5),
     rtdetr("models/rtdetrv2-r18/train-bf16", TRANSFORMERS),
     rtdetr("models/rtdetrv2-r18/predict", EXPORTS).goal(1.3),
     distributed("distributed/scaling", Baseline::OneRank).goal(1.7),
     distributed("distributed/ddp", Baseline::Ddp),
-    criterion("update", UPDATE, "update/resnet50").against("update", "resnet50").goal(1.25),
+    criterion("update", UPDATE, "update/resnet50")
+        .against("update", "resnet50")
+        .in_variants(&["foreach", "folded"])
+        .goal(1.25),
     criterion("checkpoint/read", CHECKPOINT, "checkpoint/read")
         .against("checkpoint", "read-safetensors")
+        .in_variants(&["0", "1"])
         .goal(1.),
     criterion("checkpoint/read-torch", CHECKPOINT, "checkpoint/read-torch")
         .against("checkpoint", "read-torch")
+        .in_variants(&["0", "1"])
         .goal(2.),
     criterion("checkpoint/read-again", CHECKPOINT, "checkpoint/read")
-        .against("checkpoint", "read-safetensors-again"),
+        .against("checkpoint", "read-safetensors-again")
+        .in_variants(&["0", "1"]),
     criterion("checkpoint/save", CHECKPOINT, "checkpoint/save")
         .against("checkpoint", "save")
         .goal(1.),
@@ -157,6 +164,8 @@ pub const BENCHMARKS: &[Benchmark] = &[
     criterion("loader/bccd", LOADER, "loader/bccd").against("loader", "bccd").goal(2.5).shared(),
     criterion("loader/cached", LOADER, "loader/cached").against("loader", "bccd").goal(8.).shared(),
     criterion("loader/both-cached", LOADER, "loader/cached").against("loader", "cached").shared(),
+    criterion("loader/default-augmentation", LOADER, "loader/default-augmentation").shared(),
+    criterion("loader/dfine-augmentation", LOADER, "loader/dfine-augmentation").shared(),
     criterion("loader/annotations", LOADER, "loader/annotations")
         .against("loader", "annotations")
         .goal(1.),

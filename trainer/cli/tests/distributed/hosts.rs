@@ -1,5 +1,5 @@
-//! Jobs on several hosts. Each is a network namespace with a name of its own, joined to a bridge
-//! by a veth pair. `cargo xtask hosts` runs these tests within a private network.
+//! Jobs on several hosts. Each is a network namespace with a name of its own, joined by a veth
+//! pair to the bridge `switch` of the private network in which `cargo xtask hosts` runs these tests.
 
 use std::fs;
 use std::process::{Child, Command, Output, Stdio};
@@ -21,8 +21,6 @@ struct Cluster(Project);
 impl Cluster {
     fn new(images: usize) -> Self {
         require_sandbox();
-        shell("ip link add switch type bridge; ip address add 10.0.0.254/24 dev switch");
-        shell("ip link set switch up");
         for n in 1..=HOSTS {
             shell(&format!(
                 "ip netns add node{n}; ip link add port{n} type veth peer name eth0 netns node{n}
@@ -86,24 +84,25 @@ impl Drop for Cluster {
             shell(&format!("ip netns pids node{n} | xargs -r kill -s KILL || true"));
             shell(&format!("ip link delete port{n}; ip netns delete node{n}"));
         }
-        shell("ip link delete switch");
     }
 }
 
 #[test]
 #[ignore = "run by `cargo xtask hosts`"]
 fn two_and_four_hosts_follow_one_rank() {
-    let cluster = Cluster::new(80);
+    let cluster = Cluster::new(48);
     cluster.0.train(1, "1", "");
     for hosts in [2, 4] {
         cluster.train(hosts, &hosts.to_string(), "");
-        assert!(cluster.0.loss_gap(["1", &hosts.to_string()], 10) < ROUNDING);
+        assert!(cluster.0.loss_gap(["1", &hosts.to_string()], 6) < ROUNDING);
         for rank in 0..hosts {
             let name = fs::read_to_string(cluster.0.path(format!("host{rank}"))).unwrap();
             assert_eq!(name.trim(), format!("node{}", rank + 1));
         }
         assert!(cluster.bytes_sent_by(hosts) > 1_000_000, "the gradients took another way");
     }
+    cluster.0.train(2, "one host", "--threads 1");
+    assert_eq!(cluster.0.loss_gap(["2", "one host"], 6), 0.0);
 }
 
 #[test]

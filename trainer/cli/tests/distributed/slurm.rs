@@ -10,14 +10,17 @@ use crate::project::{Project, require_sandbox, shell};
 
 const CONFIG: &str = "\
 ClusterName=test
-SlurmctldHost=login(127.0.0.1)
+SlurmctldHost=login
 AuthType=auth/none
 CredType=cred/none
+AuthInfo=cred_expire=10
+SchedulerParameters=sched_interval=2
+SlurmdLogFile=/run/slurmd.log
 ProctrackType=proctrack/linuxproc
 StateSaveLocation=/run/slurm-state
 SlurmdSpoolDir=/run/slurm-spool
 SlurmdParameters=config_overrides
-NodeName=login NodeAddr=127.0.0.1 CPUs=2
+NodeName=login CPUs=2
 PartitionName=all Nodes=login Default=YES
 ";
 /// With the weights held still, a step's loss is a fingerprint of that step's samples.
@@ -60,7 +63,11 @@ fn the_batch_script_saves_before_its_limit_requeues_and_goes_on() {
     let await_that = |what: &str, holds: &dyn Fn() -> bool| {
         let started = Instant::now();
         while !holds() {
-            assert!(started.elapsed().as_secs() < 150, "no {what}: {}{}", slurm("squeue"), log());
+            assert!(
+                started.elapsed().as_secs() < 150,
+                "no {what}: {}",
+                slurm("squeue; tail -n 20 job.log /run/slurmd.log")
+            );
             std::thread::sleep(Duration::from_millis(200));
         }
     };
@@ -76,7 +83,7 @@ fn the_batch_script_saves_before_its_limit_requeues_and_goes_on() {
     slurm("scontrol update job=1 TimeLimit=2");
     await_that("requeue", &|| job().contains("Restarts=1") && job().contains("PENDING"));
     let saved = steps();
-    slurm("scontrol update job=1 StartTime=now TimeLimit=60");
+    slurm("scontrol update job=1 TimeLimit=60");
     await_that("further steps", &|| steps() >= saved + 10);
     assert!(log().contains(&format!("resuming after step {saved}")), "{}", log());
 

@@ -70,6 +70,10 @@ struct Work {
 
 /// With `as_dfine`, the update also clips the gradients and moves an average of the weights.
 fn training((task, batch): (VisionTask, Batch), as_dfine: bool) -> Work {
+    training_in_turn(task, vec![batch], as_dfine)
+}
+
+fn training_in_turn(task: VisionTask, batches: Vec<Batch>, as_dfine: bool) -> Work {
     let (device, tensors) = (task.network().device().clone(), task.network().tensors());
     let zeros = |len: usize| device.zeros(DType::F32, len).unwrap();
     let buffers = |len: usize| ([len; 2].map(zeros), as_dfine.then(|| zeros(len)));
@@ -79,8 +83,8 @@ fn training((task, batch): (VisionTask, Batch), as_dfine: bool) -> Work {
     let mut status = device.upload(&UpdateStatus::new(1.0).to_array()).unwrap();
     // The rate is low, so that the one batch is not learnt by heart and gradients stay ordinary.
     let rule = UpdateRule::new(Algorithm::AdamW { betas: [0.9, 0.999], eps: 1e-8 }, 1e-6, 0.05);
-    let once = move |task: &mut VisionTask| {
-        task.gradients(&batch).unwrap();
+    let mut step = move |task: &mut VisionTask, batch: &Batch| {
+        task.gradients(batch).unwrap();
         let parameters = task.network_mut().lend().unwrap().into_iter().zip(&mut moments);
         let tensors = parameters.map(|(parameter, ([first, second], average))| {
             let mut tensor = UpdateTensor::new(parameter.values, rule);
@@ -93,7 +97,7 @@ fn training((task, batch): (VisionTask, Batch), as_dfine: bool) -> Work {
         (update.max_norm, update.average_decay) = (as_dfine.then_some(0.1), 0.9999);
         device.run(update).unwrap();
     };
-    Work { task, once: Box::new(once) }
+    Work { task, once: Box::new(move |task| batches.iter().for_each(|batch| step(task, batch))) }
 }
 
 fn prediction((task, batch): (VisionTask, Batch)) -> Work {
@@ -110,7 +114,10 @@ fn set_up(name: &str) -> Work {
             let task = rtdetr::task(family, &runtime(precision));
             if name.contains("train") {
                 let (side, boxes) = (setting("SIZE").unwrap_or(320), setting("BOXES").unwrap_or(7));
-                training((task, batch(8, [side as u32; 2], boxes)), true)
+                let changes = if name.ends_with("scales") { &[-64, 0, 64][..] } else { &[0] };
+                let sides =
+                    changes.iter().map(|&change| (side as u32).saturating_add_signed(change));
+                training_in_turn(task, sides.map(|side| batch(8, [side; 2], boxes)).collect(), true)
             } else {
                 rtdetr::export_for_the_peer(&task);
                 prediction((task, batch(1, [rtdetr::SIDE; 2], 0)))
@@ -134,8 +141,9 @@ fn models(criterion: &mut Criterion) {
     group.measurement_time(Duration::from_secs(4));
     let steps = ["resnet18", "mobilenetv2", "centernet"]
         .map(|model| ["f32", "bf16"].map(|dtype| format!("{model}-{dtype}")));
-    let transformers = ["dfine-n", "rtdetrv2-r18"]
-        .map(|model| ["train", "train-bf16", "predict"].map(|work| format!("{model}/{work}")));
+    let transformers = ["dfine-n", "rtdetrv2-r18"].map(|model| {
+        ["train", "train-bf16", "train-3-scales", "predict"].map(|work| format!("{model}/{work}"))
+    });
     let names = steps.into_iter().flatten().chain(transformers.into_iter().flatten());
     for name in names.chain(["predict".into(), "predict-bf16".into()]) {
         let mut work = None;

@@ -23,9 +23,16 @@ impl Tensor {
     ) -> [Self; N] {
         let floats = results.map(|(shape, _)| (shape, Element::Float));
         let mut elements = results.into_iter().map(|(_, element)| element);
-        let parts = self.kernel(name, others, floats, move |device, inputs, outputs| {
-            let inputs = inputs.iter().map(|&input| host::download(device, input));
-            let values = function(&inputs.collect::<Result<Vec<_>>>()?)?;
+        // The inputs travel as one, so that the host waits once.
+        let inputs = [&[self], others].concat();
+        let lens = Vec::from_iter(inputs.iter().map(|input| input.elements()));
+        let flat = inputs.iter().map(|it| it.cast(Element::Float).reshape(&[it.elements()]));
+        let joined =
+            if others.is_empty() { self.clone() } else { Self::cat(&Vec::from_iter(flat), 0) };
+        let parts = joined.kernel(name, &[], floats, move |device, joined, outputs| {
+            let mut all = host::download(device, joined[0])?.into_iter();
+            let inputs = lens.iter().map(|&len| all.by_ref().take(len).collect());
+            let values = function(&Vec::from_iter(inputs))?;
             Ok(values
                 .iter()
                 .zip(outputs)

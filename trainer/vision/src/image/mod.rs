@@ -1,15 +1,17 @@
 //! Pixels in memory, and image files.
 
+mod border;
 pub(crate) mod codec;
+pub(crate) mod colours;
+mod resize;
 
 use std::sync::Arc;
 
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use multiversion::multiversion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::border::Bordered;
 use crate::{Error, Result};
 
 /// The most pixels that a transform may produce.
@@ -72,17 +74,27 @@ impl std::fmt::Display for Size {
 }
 
 /// An 8-bit RGB image, row by row. Clones share their pixels until one of them writes.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Image {
     size: Size,
-    pixels: Arc<Vec<u8>>,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Pixels(Arc<Vec<u8>>),
+    Bordered(Arc<Bordered>),
 }
 
 impl Image {
     /// Wraps interleaved RGB bytes; `None` if their number does not fit `size`, or is zero.
     pub fn from_rgb(size: Size, pixels: Vec<u8>) -> Option<Self> {
         (size.area() > 0 && size.area().checked_mul(3) == Some(pixels.len()))
-            .then(|| Self { size, pixels: Arc::new(pixels) })
+            .then(|| Self::of(size, pixels))
+    }
+
+    fn of(size: Size, pixels: Vec<u8>) -> Self {
+        Self { size, content: Content::Pixels(pixels.into()) }
     }
 
     /// The width and height.
@@ -92,51 +104,32 @@ impl Image {
 
     /// The interleaved RGB bytes.
     pub fn pixels(&self) -> &[u8] {
-        &self.pixels
+        match &self.content {
+            Content::Pixels(pixels) => pixels,
+            Content::Bordered(bordered) => bordered.drawn(self.size).pixels(),
+        }
     }
 
     /// The interleaved RGB bytes, copied first if a clone shares them.
     pub fn pixels_mut(&mut self) -> &mut [u8] {
-        Arc::make_mut(&mut self.pixels).as_mut_slice()
+        self.draw_border();
+        match &mut self.content {
+            Content::Pixels(pixels) => Arc::make_mut(pixels).as_mut_slice(),
+            Content::Bordered(_) => unreachable!("a drawn image has pixels"),
+        }
     }
 
     /// An image of one colour.
     pub fn filled(size: Size, color: [u8; 3]) -> Result<Self> {
-        if !(1..=MAX_CANVAS_PIXELS).contains(&size.area()) {
-            return Err(Error::Unsuitable(format!(
-                "cannot make an image of {size}: it must have 1 to {MAX_CANVAS_PIXELS} pixels"
-            )));
-        }
+        check_canvas(size).map(|()| Self::canvas(size, color))
+    }
+
+    fn canvas(size: Size, color: [u8; 3]) -> Self {
         let pixels = match color {
             [0, 0, 0] => vec![0; size.area() * 3],
             _ => color.repeat(size.area()),
         };
-        Ok(Self { size, pixels: Arc::new(pixels) })
-    }
-
-    /// The image stretched to `size`.
-    pub fn resized(&self, size: Size, interpolation: Interpolation) -> Result<Self> {
-        if size == self.size {
-            return Ok(self.clone());
-        }
-        let options = ResizeOptions::new().resize_alg(match interpolation {
-            Interpolation::Nearest => ResizeAlg::Nearest,
-            Interpolation::Bilinear => ResizeAlg::Convolution(FilterType::Bilinear),
-            Interpolation::Bicubic => ResizeAlg::Convolution(FilterType::CatmullRom),
-            Interpolation::Area => ResizeAlg::Convolution(FilterType::Box),
-            Interpolation::Lanczos => ResizeAlg::Convolution(FilterType::Lanczos3),
-        });
-        let mut resized = Self::filled(size, [0; 3])?;
-        let mut resize = || -> Result<(), Box<dyn std::error::Error>> {
-            let Size { width, height } = self.size;
-            let from = TypedImageRef::<U8x3>::from_buffer(width, height, &self.pixels)?;
-            let mut to = TypedImage::from_buffer(size.width, size.height, resized.pixels_mut())?;
-            // The resizer keeps its scratch rows, so each thread reuses one.
-            thread_local!(static RESIZER: std::cell::RefCell<Resizer> = Resizer::new().into());
-            Ok(RESIZER.with_borrow_mut(|resizer| resizer.resize_typed(&from, &mut to, &options))?)
-        };
-        resize().map_err(|cause| Error::Unsuitable(format!("cannot resize to {size}: {cause}")))?;
-        Ok(resized)
+        Self::of(size, pixels)
     }
 
     /// Copies `other` so that its top left corner lands on `[x, y]`. What falls outside is lost.
@@ -152,31 +145,31 @@ impl Image {
         }
         let (stride, other_stride) = (self.stride(), other.stride());
         let length = (columns.end - columns.start) as usize * 3;
-        let pixels = self.pixels_mut();
+        let (pixels, pasted) = (self.pixels_mut(), other.pixels());
         for row in rows {
             let to = row as usize * stride + columns.start as usize * 3;
             let from = (row - y) as usize * other_stride + (columns.start - x) as usize * 3;
-            pixels[to..to + length].copy_from_slice(&other.pixels[from..from + length]);
+            pixels[to..to + length].copy_from_slice(&pasted[from..from + length]);
         }
     }
 
     /// Left and right swapped.
     pub(crate) fn mirrored(&self) -> Self {
-        let mut pixels = vec![0; self.pixels.len()];
-        for (to, from) in pixels.chunks_exact_mut(self.stride()).zip(self.rows()) {
-            let (to, from) = (to.as_chunks_mut::<3>().0, from.as_chunks::<3>().0);
-            to.iter_mut().zip(from.iter().rev()).for_each(|(to, from)| *to = *from);
+        if let Content::Bordered(bordered) = &self.content {
+            return bordered.mirrored(self.size);
         }
-        Self { size: self.size, pixels: Arc::new(pixels) }
+        let mut pixels = Vec::with_capacity(self.pixels().len());
+        self.rows().for_each(|row| push_mirrored(&mut pixels, row));
+        Self::of(self.size, pixels)
     }
 
     /// Top and bottom swapped.
     pub(crate) fn upside_down(&self) -> Self {
-        Self { size: self.size, pixels: Arc::new(self.rows().rev().collect::<Vec<_>>().concat()) }
+        Self::of(self.size, self.rows().rev().collect::<Vec<_>>().concat())
     }
 
     pub(crate) fn rows(&self) -> std::slice::ChunksExact<'_, u8> {
-        self.pixels.chunks_exact(self.stride())
+        self.pixels().chunks_exact(self.stride())
     }
 
     pub(crate) fn rgb_mut(&mut self) -> &mut [[u8; 3]] {
@@ -187,6 +180,34 @@ impl Image {
         self.size.width as usize * 3
     }
 }
+
+fn check_canvas(size: Size) -> Result<()> {
+    if (1..=MAX_CANVAS_PIXELS).contains(&size.area()) {
+        return Ok(());
+    }
+    Err(Error::Unsuitable(format!(
+        "cannot make an image of {size}: it must have 1 to {MAX_CANVAS_PIXELS} pixels"
+    )))
+}
+
+/// Reverses the bytes, and then each pixel's back. Unlike one loop over pixels, both vectorise.
+#[multiversion(targets("x86_64+avx2"))]
+fn push_mirrored(pixels: &mut Vec<u8>, row: &[u8]) {
+    let start = pixels.len();
+    pixels.extend_from_slice(row);
+    pixels[start..].reverse();
+    for pixel in pixels[start..].as_chunks_mut::<3>().0 {
+        *pixel = [pixel[2], pixel[1], pixel[0]];
+    }
+}
+
+impl PartialEq for Image {
+    fn eq(&self, other: &Self) -> bool {
+        self.size == other.size && self.pixels() == other.pixels()
+    }
+}
+
+impl Eq for Image {}
 
 impl std::fmt::Debug for Image {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -84,6 +84,8 @@ impl Source for CachedSource {
             let outcome = transform.apply(&mut sample, &mut Context::detached(Key::new(0)));
             outcome.map_err(|cause| Error::Transform { name: transform.name().into(), cause })?;
         }
+        // Now, so that a cached sample holds no more than its budget and gives what a fresh one does.
+        sample.image.draw_border();
         self.remember(index, &sample);
         Ok(sample)
     }

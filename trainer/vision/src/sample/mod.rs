@@ -14,6 +14,7 @@ pub(crate) use self::batch::padded;
 pub use self::batch::{Batch, Pixels};
 pub use self::normalization::Normalization;
 pub use self::target::{ImageInfo, Target};
+use crate::image::colours;
 use crate::{BBox, Image, Interpolation, Mapping, Result, Size};
 
 /// How four numbers describe a box.
@@ -148,9 +149,7 @@ impl Sample {
         min_visible: f32,
     ) -> Result<()> {
         if [x, y] != [0, 0] || size != self.size() {
-            let mut canvas = Image::filled(size, fill)?;
-            canvas.paste(&self.image, [x, y].map(i64::saturating_neg));
-            self.image = canvas;
+            self.image = self.image.window([x, y], size, fill)?;
             self.move_labels(Mapping { scale: [1.0; 2], offset: [-(x as f32), -(y as f32)] });
             self.keep_visible(size.into(), min_visible);
         }
@@ -183,7 +182,7 @@ impl Sample {
 
     /// Channel `c` becomes what `order[c]` was, in the pixels and in their normalisation.
     pub(crate) fn reorder_channels(&mut self, order: [usize; 3]) {
-        self.image.rgb_mut().iter_mut().for_each(|pixel| *pixel = order.map(|c| pixel[c]));
+        colours::reorder_channels(&mut self.image, order);
         self.views.iter_mut().for_each(|(_, view)| view.reorder_channels(order));
         let Normalization { scale, shift } = self.normalization;
         self.normalization =

@@ -1,4 +1,4 @@
-//! Brightness, contrast, saturation and hue, computed as torchvision computes them on bytes.
+//! Random changes of brightness, contrast, saturation and hue.
 
 use railkit_sampler::Rng;
 use rand::seq::SliceRandom;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::{chance, require_range, require_share, uniform};
 use super::{BoxError, Context, Transform};
+use crate::image::colours::{brightness, contrast, hue, reorder_channels, saturation};
 use crate::{Image, Result, Sample};
 
 const FACTORS: [f32; 2] = [0.0, 100.0];
@@ -14,55 +15,6 @@ const TURNS: [f32; 2] = [-0.5, 0.5];
 
 /// Changes an image by an amount.
 type Adjust = fn(&mut Image, f32);
-
-fn luma([r, g, b]: [u8; 3]) -> f32 {
-    f32::from((0.2989 * f32::from(r) + 0.587 * f32::from(g) + 0.114 * f32::from(b)) as u8)
-}
-
-/// Moves every value away from `level` by `factor`. The cast saturates.
-fn stretch(image: &mut Image, level: f32, factor: f32) {
-    let table: [u8; 256] =
-        std::array::from_fn(|value| (value as f32 * factor + level * (1.0 - factor)) as u8);
-    image.pixels_mut().iter_mut().for_each(|value| *value = table[usize::from(*value)]);
-}
-
-fn brightness(image: &mut Image, factor: f32) {
-    stretch(image, 0.0, factor);
-}
-
-fn contrast(image: &mut Image, factor: f32) {
-    let total: u64 = image.pixels().as_chunks().0.iter().map(|&pixel| luma(pixel) as u64).sum();
-    stretch(image, total as f32 / image.size().area() as f32, factor);
-}
-
-fn saturation(image: &mut Image, factor: f32) {
-    for pixel in image.rgb_mut() {
-        let grey = luma(*pixel) * (1.0 - factor);
-        *pixel = pixel.map(|value| (f32::from(value) * factor + grey) as u8);
-    }
-}
-
-/// Turns the HSV hue by a share of the circle, which keeps each pixel's largest and least value.
-fn hue(image: &mut Image, turn: f32) {
-    for pixel in image.rgb_mut() {
-        let [r, g, b] = pixel.map(f32::from);
-        let high = r.max(g).max(b);
-        let chroma = high - r.min(g).min(b);
-        let (start, lean) = if high == r {
-            (6.0, g - b)
-        } else if high == g {
-            (8.0, b - r)
-        } else {
-            (10.0, r - g)
-        };
-        let sixths = start + lean / chroma.max(1.0) + 6.0 * turn;
-        *pixel = [5.0, 3.0, 1.0].map(|phase| {
-            let at = phase + sixths;
-            let at = at - 6.0 * f32::from((at / 6.0) as u8);
-            (high - chroma * at.min(4.0 - at).clamp(0.0, 1.0) + 0.5) as u8
-        });
-    }
-}
 
 /// SSD's order: brightness first, and contrast either next or last.
 fn ssd_order<T>(rng: &mut Rng, [brightness, contrast, saturation, hue]: [T; 4]) -> [T; 4] {
@@ -76,7 +28,7 @@ fn ssd_order<T>(rng: &mut Rng, [brightness, contrast, saturation, hue]: [T; 4]) 
 fn shuffle_channels(sample: &mut Sample, rng: &mut Rng) {
     let mut order = [0, 1, 2];
     order.shuffle(rng);
-    sample.image.rgb_mut().iter_mut().for_each(|pixel| *pixel = order.map(|c| pixel[c]));
+    reorder_channels(&mut sample.image, order);
 }
 
 /// SSD's colour distortion as torchvision has it, with a shuffle of the channels.
