@@ -248,9 +248,9 @@ fn emulated_steps_neither_wait_nor_launch_their_kernels_one_by_one() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn emulated_transformer_steps_wait_once_and_are_replayed_whatever_their_boxes() {
+fn emulated_transformer_steps_wait_once_and_are_replayed() {
     let events @ [waits, launches, replays] = events_of_two_steps(&rtdetr(true), 3);
-    assert!(waits == 2 && launches <= 2 * 40 && replays >= 2 * 10, "{events:?}");
+    assert!(waits == 2 && launches <= 2 * 15 && replays >= 2 * 10, "{events:?}");
 }
 
 #[test]
