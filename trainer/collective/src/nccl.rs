@@ -51,11 +51,12 @@ fn abort(communicator: &Communicator, cause: &str) {
 }
 
 pub(crate) struct Nccl {
+    /// First, so that it ends before the communicator does.
+    _watchdog: Watchdog,
     ranks: Ranks,
     device: Device,
     communicator: Arc<Communicator>,
     cause_file: CauseFile,
-    _watchdog: Watchdog,
 }
 
 impl Nccl {
