@@ -181,7 +181,7 @@ def prediction(model: Any, dtype: torch.dtype, images: int, width: int, height: 
     model.fold()
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
-            layer.to(dtype=dtype, memory_format=torch.channels_last)
+            placed(layer).to(dtype)
 
     @torch.inference_mode()
     def call() -> None:

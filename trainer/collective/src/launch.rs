@@ -310,6 +310,7 @@ mod tests {
                 distributed,
                 world_size,
                 dist_url,
+                timeout: None,
             })
         };
         assert_eq!(two_with(true, 1, "env://").unwrap().rendezvous_folder, None);
