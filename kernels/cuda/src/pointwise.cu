@@ -12,7 +12,7 @@ enum Code : u8 {
 };
 
 // In place of a slot: the result of the step before, and the number in `extra`.
-constexpr u8 LAST = 255, EXTRA = 254;
+[[maybe_unused]] constexpr u8 LAST = 255, EXTRA = 254;
 
 struct Step {
     Code code;
