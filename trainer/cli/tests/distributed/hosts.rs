@@ -101,8 +101,8 @@ fn two_and_four_hosts_follow_one_rank() {
         }
         assert!(cluster.bytes_sent_by(hosts) > 1_000_000, "the gradients took another way");
     }
-    cluster.0.train(2, "one host", "--threads 1");
-    assert_eq!(cluster.0.loss_gap(["2", "one host"], 6), 0.0);
+    cluster.0.train(2, "loopback", "--threads 1");
+    assert_eq!(cluster.0.loss_gap(["2", "loopback"], 6), 0.0);
 }
 
 #[test]
