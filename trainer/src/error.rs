@@ -26,7 +26,7 @@ pub enum Error {
     Contract(String),
     #[error("the saved tensors do not fit the model:{}", indented(.0))]
     Tensors(Vec<String>),
-    #[error("the split `{split}` has no metric `{metric}`; it has: {}", known.join(", "))]
+    #[error("the split `{split}` has no metric `{metric}`; it has: {}", first_few(known))]
     UnknownMetric { metric: String, split: String, known: Vec<String> },
     #[error("`{0}` is a column of every row in metrics.jsonl; give the figure another name")]
     ReservedName(String),
@@ -124,5 +124,14 @@ impl Error {
     pub(crate) fn with_causes(&self) -> String {
         let chain = std::iter::successors(Some(self as &dyn std::error::Error), |e| e.source());
         chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    }
+}
+
+/// An evaluator may have a figure for each of a thousand classes.
+fn first_few(names: &[String]) -> String {
+    const SHOWN: usize = 20;
+    match names.split_at_checked(SHOWN) {
+        Some((first, rest @ [_, ..])) => format!("{}, and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }

@@ -81,8 +81,9 @@ pub struct Progress<'a> {
     pub time_left: Duration,
 }
 
-/// Why a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a run ended. In JSON it is the variant's name, such as `stopped_early`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
     /// It took all its steps.

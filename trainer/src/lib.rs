@@ -21,7 +21,7 @@ pub use data::{Batches, TrainData};
 pub use error::{BoxError, Error, Result};
 pub use evaluator::{Evaluation, Evaluator, Metadata, Metrics};
 pub use hook::{Ending, Event, Flow, Hook, Outcome, Progress};
-pub use log::{Meter, Meters, Row};
+pub use log::{Meter, Meters, Row, time_spent};
 pub use model::{Model, Parameter, Role};
 pub use optimizer::{Algorithm, OptimizerSettings};
 pub use railkit_collective::{Collective, Ranks, SingleProcess};

@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::tensorboard;
 use crate::{Error, Result, Row};
@@ -31,8 +32,9 @@ pub(crate) struct MetricsLog {
 }
 
 impl MetricsLog {
-    /// Opens the files in `folder` and drops the rows that follow `offset`.
-    pub fn open(folder: &Path, offset: LogOffset) -> Result<Self> {
+    /// Opens the files in `folder` and drops the rows that follow `offset`. TensorBoard is told of
+    /// `config` at each start, as a resumed run may have another.
+    pub fn open(folder: &Path, offset: LogOffset, config: Option<&Value>) -> Result<Self> {
         let mut metrics = Appender::open(folder.join(METRICS))?;
         let rows = read_rows(&metrics.path, offset);
         let (kept, dropped) = rows.map_err(Error::io("read", &metrics.path))?;
@@ -41,6 +43,8 @@ impl MetricsLog {
 
         let mut events = Appender::open(tensorboard::next_file(folder)?)?;
         let mut opening = tensorboard::header(repeated);
+        opening
+            .extend(config.into_iter().flat_map(|config| tensorboard::settings(config, repeated)));
         // TensorBoard forgets whole steps, and the checkpoint's own may have rows on both sides.
         opening
             .extend(kept.iter().filter(|row| row.step >= repeated).flat_map(tensorboard::record));

@@ -5,6 +5,7 @@ mod meter;
 mod metrics_log;
 mod pending;
 mod row;
+mod settings;
 mod tensorboard;
 mod totals;
 
@@ -13,4 +14,5 @@ pub use meter::{Meter, Meters};
 pub(crate) use metrics_log::{LogOffset, METRICS, MetricsLog};
 pub(crate) use pending::PendingMetrics;
 pub use row::Row;
+pub use tensorboard::time_spent;
 pub(crate) use totals::Totals;

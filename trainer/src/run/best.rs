@@ -16,7 +16,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         let is_there = self.writer.is_some() && self.repair_best(best.step)?;
         if !gather(&*self.folder.collective, &is_there)?[0] {
             tracing::warn!("{MODEL_BEST} is gone, so the best model is chosen anew from here on");
-            self.state.selection = Default::default();
+            self.state.selection = self.state.selection.without_scores();
             return Ok(());
         }
         let watches_other =

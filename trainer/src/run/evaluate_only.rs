@@ -27,7 +27,8 @@ impl<'a, T: Model + ?Sized> Setup<'a, T> {
                 weights::check_fit(&layouts, &saved, true)?;
                 import_weights(task, &saved)?;
             }
-            Ok((layouts, Observers::new(self.hooks, &self.folder, LogOffset::END)?))
+            let config = self.config.as_ref();
+            Ok((layouts, Observers::new(self.hooks, &self.folder, LogOffset::END, config)?))
         };
         let (layouts, mut observers) = all_succeed(collective, { prepare }())?;
         check_agreement(collective, self.config.as_ref(), &layouts, &self.splits)?;

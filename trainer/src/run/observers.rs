@@ -18,9 +18,10 @@ impl<'a> Observers<'a> {
         hooks: Vec<Box<dyn Hook + 'a>>,
         folder: &RunFolder,
         kept: LogOffset,
+        config: Option<&serde_json::Value>,
     ) -> Result<Self> {
         let metrics_log =
-            folder.ranks().writes_run().then(|| MetricsLog::open(folder.path(), kept));
+            folder.ranks().writes_run().then(|| MetricsLog::open(folder.path(), kept, config));
         Ok(Self { hooks, metrics_log: metrics_log.transpose()?, wants_interrupt: false })
     }
 

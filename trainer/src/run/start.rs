@@ -59,7 +59,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
             data: data.fingerprint(),
             config: config.unwrap_or_else(own),
         };
-        log_arguments("", &job.config);
+        log_arguments(&job.config);
         check_agreement(collective, Some(&json!(job)), &layouts, &splits)?;
 
         let changed = folder.resumed.as_ref().map(|r| r.state.job.validation != job.validation);
@@ -87,7 +87,12 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
                 pending: PendingMetrics::new(device.clone())?,
                 buckets: (ranks.world_size > 1).then(buckets).transpose()?,
                 writer: ranks.writes_run().then(writer).transpose()?,
-                observers: Observers::new(hooks, &folder, state.log_offset)?,
+                observers: Observers::new(
+                    hooks,
+                    &folder,
+                    state.log_offset,
+                    Some(&state.job.config),
+                )?,
                 step_seconds: Meter::new(THROUGHPUT_WINDOW),
                 last_save: Instant::now(),
                 best_rows: Vec::new(),

@@ -24,6 +24,9 @@ pub(crate) struct Selection {
     /// The watched metric, and its value at the last gain above `min_delta`.
     to_beat: Option<(String, f64)>,
     evaluations_without_gain: u64,
+    /// The metric that was watched before the scores were forgotten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    watched_before: Option<String>,
 }
 
 /// What an evaluation says of the watched metric.
@@ -41,7 +44,10 @@ impl Selection {
         settings: &Settings,
         warms_up: bool,
     ) -> Result<Option<WatchedScore>> {
-        let Some(metric) = settings.best_metric.as_ref().or(row.values.keys().next()) else {
+        // A resumed run keeps its metric, even if the evaluator now puts another one first.
+        let so_far = self.watched().and_then(|name| Some(row.values.get_key_value(name)?.0));
+        let Some(metric) = settings.best_metric.as_ref().or(so_far).or(row.values.keys().next())
+        else {
             return Ok(None);
         };
         let &value = row.values.get(metric).ok_or_else(|| Error::UnknownMetric {
@@ -80,12 +86,21 @@ impl Selection {
 
     /// Forgets earlier scores if `row`, a new measurement of the best weights, contradicts them.
     pub fn start_from(&mut self, row: &Row, settings: &Settings) -> Result<()> {
-        let mut anew = Self::default();
+        let mut anew = self.without_scores();
         anew.update(row, settings, true)?;
         if anew.best != self.best {
             *self = anew;
         }
         Ok(())
+    }
+
+    /// A selection that has seen no evaluation, and watches the same metric.
+    pub fn without_scores(&self) -> Self {
+        Self { watched_before: self.watched().cloned(), ..Self::default() }
+    }
+
+    fn watched(&self) -> Option<&String> {
+        self.best.as_ref().map(|best| &best.metric).or(self.watched_before.as_ref())
     }
 
     pub fn is_out_of_patience(&self, settings: &Settings) -> bool {
@@ -95,5 +110,8 @@ impl Selection {
 
 fn usual_direction(metric: &str) -> Better {
     let metric = metric.to_lowercase();
-    if metric.contains("loss") || metric.contains("error") { Better::Lower } else { Better::Higher }
+    // What follows these is the name of a class, which may be `floss`.
+    let is_of_class = ["ap/", "precision/", "recall/"].iter().any(|kind| metric.starts_with(kind));
+    let is_cost = metric.contains("loss") || metric.contains("error");
+    if is_cost && !is_of_class { Better::Lower } else { Better::Higher }
 }

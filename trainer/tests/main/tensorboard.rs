@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use prost::Message;
-use railkit_trainer::Row;
+use railkit_trainer::{Row, time_spent};
 use tempfile::tempdir;
 
 use crate::resuming::fit;
@@ -37,8 +38,16 @@ struct Summary {
 struct Scalar {
     #[prost(string, tag = "1")]
     tag: String,
-    #[prost(float, tag = "2")]
-    simple_value: f32,
+    #[prost(float, optional, tag = "2")]
+    simple_value: Option<f32>,
+    #[prost(message, optional, tag = "8")]
+    tensor: Option<Tensor>,
+}
+
+#[derive(Message)]
+struct Tensor {
+    #[prost(string, repeated, tag = "8")]
+    string_val: Vec<String>,
 }
 
 /// Each tag's steps and values; as text, so that NaN equals itself.
@@ -54,6 +63,8 @@ struct Board {
     python: Curves,
     /// A point discards those of its tag at the same or a later step.
     rust: Curves,
+    /// The latest text of each tag.
+    texts: BTreeMap<String, String>,
 }
 
 impl Board {
@@ -77,7 +88,11 @@ impl Board {
         if is_start && std::mem::replace(&mut self.has_seen_start, true) {
             self.python.values_mut().for_each(|curve| curve.retain(|point| point.0 < step));
         }
-        for Scalar { tag, simple_value } in summary.into_iter().flat_map(|all| all.value) {
+        for Scalar { tag, simple_value, tensor } in summary.into_iter().flat_map(|all| all.value) {
+            let Some(simple_value) = simple_value else {
+                self.texts.insert(tag, tensor.unwrap().string_val.concat());
+                continue;
+            };
             let point = (step, simple_value.to_string());
             self.python.entry(tag.clone()).or_default().push(point.clone());
             let curve = self.rust.entry(tag).or_default();
@@ -169,4 +184,20 @@ fn a_file_without_a_start_that_is_torn_and_from_the_future_is_superseded() {
     fs::write(folder.path().join("events.out.tfevents.9000000000.railkit"), kept).unwrap();
     crash_at(99, folder.path());
     assert_shows_the_rows(folder.path());
+}
+
+#[test]
+fn the_settings_are_there_as_text_and_each_start_adds_to_the_time() {
+    let (folder, mut board) = (tempdir().unwrap(), Board::default());
+    assert_eq!(time_spent(folder.path()), None);
+    crash_at(12, folder.path());
+    let first = time_spent(folder.path()).unwrap();
+    let pause = Duration::from_secs(1);
+    std::thread::sleep(pause);
+    let resumed = Instant::now();
+    crash_at(99, folder.path());
+    let both = time_spent(folder.path()).unwrap();
+    assert!(first < both && both < first + resumed.elapsed() + pause / 2, "{first:?} {both:?}");
+    board.reload(folder.path());
+    assert!(board.texts["settings"].contains("    settings.print_freq = 1\n"));
 }

@@ -221,3 +221,24 @@ fn a_misspelt_best_metric_is_refused_before_the_first_step() {
     assert!(error.unwrap_err().to_string().ends_with("no metric `los`; it has: loss, bias"));
     assert!(data.seen.lock().unwrap().is_empty());
 }
+
+#[test]
+fn a_resumed_run_keeps_its_metric_when_the_evaluator_puts_another_first() {
+    let folder = tempdir().unwrap();
+    let best_after = |epochs: u64, names: &[&str]| {
+        let scripted = |_: &mut Toy, at: &Evaluation| {
+            let value =
+                |name| if name == "accuracy" { 1.0 / at.step as f64 } else { at.step as f64 };
+            Ok(names.iter().map(|&name| (name.to_owned(), value(name))).collect())
+        };
+        let opened = RunFolder::open_alone(&folder, Start::Resume).unwrap();
+        let trainer = Trainer::new(Settings::epochs(epochs), opened).valid("val", scripted);
+        let optimizer = OptimizerSettings::new(Algorithm::Sgd, 0.01);
+        let best = trainer.fit(&mut Toy::new(), &mut Samples::new(8), &optimizer).unwrap().best;
+        best.map(|best| (best.metric, best.epoch)).unwrap()
+    };
+    assert_eq!(best_after(1, &["accuracy"]), ("accuracy".into(), 0));
+    assert_eq!(best_after(2, &["balanced_accuracy", "accuracy"]), ("accuracy".into(), 0));
+    std::fs::remove_file(folder.path().join("model_best.safetensors")).unwrap();
+    assert_eq!(best_after(4, &["balanced_accuracy", "accuracy"]), ("accuracy".into(), 2));
+}
