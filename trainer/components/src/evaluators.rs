@@ -34,6 +34,6 @@ enum IouType {
     Bbox,
 }
 
-/// Scores classes by how often the first is right, and writes them to `predictions.json`.
+/// Scores classes by balanced accuracy, accuracy and macro-F1, and writes them to `predictions.json`.
 #[derive(Deserialize, JsonSchema)]
 struct AccuracyEvaluator {}

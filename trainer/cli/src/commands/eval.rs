@@ -50,7 +50,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let hint = args.results.ends_with("detections_test.json").then_some(Split::Test);
     let record = training::split_behind(&args.results, &args.gt, registry)?;
     let recorded = truth.recorded(&record, hint.unwrap_or(Split::Val))?;
-    let choice = recorded.map_or_else(|| truth.choose(&images, hint), Ok)?;
+    let mut choice = recorded.map_or_else(|| truth.choose(&images, hint), Ok)?;
     let (scored, places) = (truth.describe(&choice), choice.places(&images, BY_ID)?);
 
     let may_leave_out = |place| place == Place::InOtherSplit && args.labels.names_split();
@@ -70,7 +70,7 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
         shown(&args.results)
     );
     let count = choice.dataset.len();
-    let scores = results.score(choice.dataset, &records, args.class_ids)?;
+    let scores = results.score(&mut choice.dataset, &records, args.class_ids)?;
 
     tracing::info!("scoring {scored}");
     if elsewhere > 0 {

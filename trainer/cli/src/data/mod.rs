@@ -7,6 +7,7 @@ mod division;
 mod earlier_split;
 mod labels;
 mod loader;
+pub(crate) mod metrics;
 mod pools;
 mod scored;
 mod scorer;

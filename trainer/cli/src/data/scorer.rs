@@ -8,9 +8,8 @@ use railkit_vision::{Batch, Dataset, Detection};
 use serde::{Deserialize, Serialize};
 
 use super::loader::Loader;
-use super::tables;
+use super::{metrics, tables};
 
-const CLASS_METRICS: [&str; 2] = ["accuracy", "top5"];
 const WRONG_KIND: &str = "one of the model and the `evaluator` is for boxes, the other for classes";
 
 /// Scores the splits of a run as its `evaluator` says.
@@ -23,7 +22,7 @@ pub struct Scorer {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Scores {
-    /// The figures over all classes.
+    /// The figures over all classes, and then those of each class.
     pub metrics: Metrics,
     /// The figures by class, as text.
     pub table: String,
@@ -105,10 +104,10 @@ impl Scorer {
         if evaluation.collective.ranks().rank > 0 {
             return Ok(None);
         }
-        let (figures, table, threshold, results, by_image) = if self.classifies {
+        let (metrics, table, threshold, results, by_image) = if self.classifies {
             let guesses: Vec<Guess> = class_rows.iter().filter_map(|row| row.guess).collect();
             let accuracy = Accuracy::new(dataset.categories(), &guesses);
-            let figures = CLASS_METRICS.into_iter().zip([accuracy.top1, accuracy.top5]).collect();
+            let figures = metrics::of_classes(&accuracy);
             let results = serde_json::to_vec(&prediction_rows(dataset, &class_rows))?;
             let mut answers = vec![None; dataset.len()];
             class_rows.iter().for_each(|row| answers[row.index] = row.best);
@@ -117,20 +116,21 @@ impl Scorer {
             let scores = BoxScores::new(dataset, &rows)?;
             let threshold = scores.suggested.map(|point| point.threshold as f32);
             let results = serde_json::to_vec(&named_rows(dataset, &rows))?;
-            let (figures, table) = (scores.stats.to_vec(), tables::boxes(&scores));
+            let (figures, table) = (metrics::of_boxes(&scores), tables::boxes(&scores));
             (figures, table, threshold, results, ImageScores::Boxes(scores.into()))
         };
-        let metrics = figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Ok(Some(Scores { metrics, table, threshold, results, by_image }))
     }
 
     /// The names of the figures that it will report on `dataset`.
     pub(crate) fn metric_names(&self, dataset: &Dataset) -> Option<Vec<String>> {
         if self.classifies {
-            return Some(CLASS_METRICS.map(String::from).into());
+            let labels = dataset.records().iter().filter_map(|record| record.class);
+            let unanswered: Vec<_> = labels.map(|class| Guess::new(class, &[])).collect();
+            let accuracy = Accuracy::new(dataset.categories(), &unanswered);
+            return Some(metrics::of_classes(&accuracy).into_keys().collect());
         }
-        let of_no_detections = BoxScores::new(dataset, &[]).ok()?;
-        Some(of_no_detections.stats.map(|(name, _)| name.to_owned()).into())
+        Some(metrics::of_boxes(&BoxScores::new(dataset, &[]).ok()?).into_keys().collect())
     }
 }
 

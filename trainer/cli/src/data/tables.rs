@@ -51,10 +51,13 @@ pub(crate) fn boxes(scores: &BoxScores) -> String {
         + &cap.unwrap_or_default()
 }
 
+/// Each class's figures. A class that was never predicted has no precision.
 pub(crate) fn accuracy(accuracy: &Accuracy) -> String {
-    let rows = accuracy.classes.iter().map(|class| {
-        let share = if class.images == 0 { -1.0 } else { class.right as f64 / class.images as f64 };
-        vec![class.category.name.clone(), class.images.to_string(), figure(share)]
+    let real = accuracy.classes.iter().filter(|class| !class.category.is_placeholder());
+    let rows = real.map(|class| {
+        let shares = [class.precision(), class.recall(), class.f1()];
+        let figures = shares.map(|share| figure(share.unwrap_or(-1.0)));
+        [class.category.name.clone(), class.images.to_string()].into_iter().chain(figures).collect()
     });
-    table(&["class", "images", "accuracy"], rows)
+    table(&["class", "images", "precision", "recall", "F1"], rows)
 }

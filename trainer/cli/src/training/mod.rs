@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 pub use device::DeviceChoice;
 use output_dir::OutputDir;
+pub use output_dir::TEST_RESULTS;
 pub use previous_split::split_behind;
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};

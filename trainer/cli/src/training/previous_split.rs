@@ -9,6 +9,7 @@ use railkit_registry::{Arguments, Registry};
 use railkit_vision::dataset::{DataFolder, Split};
 
 use super::format_1_split::{Format1Split, rebuild_split};
+use super::output_dir::TEST_RESULTS;
 use super::session::Session;
 use crate::console::shown;
 use crate::data::{EarlierSplit, SPLIT_RECORD, Source, SplitRecord, identity};
@@ -111,7 +112,8 @@ pub fn split_behind(
     registry: &Registry,
 ) -> anyhow::Result<EarlierSplit> {
     let folder = results.with_file_name(".");
-    if !["detections.json", "detections_test.json"].iter().any(|name| results.ends_with(name)) {
+    let mut names = ["detections.json", "predictions.json"].into_iter().chain(TEST_RESULTS);
+    if !names.any(|name| results.ends_with(name)) {
         return Ok(EarlierSplit::default());
     }
     if let Some(record) = recorded(&folder)? {

@@ -1,5 +1,6 @@
-//! COCO's box evaluation, and a score threshold to work at.
+//! COCO's box evaluation.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use hotcoco::metrics::counts::average_precision_ranked;
@@ -8,6 +9,7 @@ use rayon::prelude::*;
 use super::ResultRow;
 use super::matches::{ImageMatches, Match, MatchedDetection};
 use super::matching::{AREAS, COCO, Outcome, counts, outcomes};
+use super::threshold::{Counted, OperatingPoint, Tally};
 use crate::dataset::{Annotation, Record};
 use crate::{Category, Dataset, Error, Result};
 
@@ -24,6 +26,8 @@ const IOU_75: usize = 5;
 pub struct BoxScores {
     /// COCO's twelve figures with their names, `AP` first.
     pub stats: [(&'static str, f64); 12],
+    /// The number of small, medium and large boxes: up to 32² pixels, up to 96², and above.
+    pub boxes_by_size: [usize; 3],
     /// The figures of each class, in the order of their indices.
     pub classes: Vec<ClassScores>,
     /// The matches behind `AP50`, for each of the data set's records in their order.
@@ -48,20 +52,10 @@ pub struct ClassScores {
     pub ap: f64,
     /// The mean precision at IoU 0.5.
     pub ap50: f64,
+    /// The AP of its small, medium and large boxes.
+    pub ap_by_size: [f64; 3],
     /// Its precision and recall at the suggested threshold.
     pub suggested: Option<OperatingPoint>,
-}
-
-/// What is found, at IoU 0.5, by the detections that reach a score.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct OperatingPoint {
-    /// The least score that is kept.
-    pub threshold: f64,
-    /// The share of the kept detections that are right; 0 if none is kept.
-    pub precision: f64,
-    /// The share of the boxes that they find.
-    pub recall: f64,
 }
 
 /// How many detections of one class count in one image, and so how many a model should give.
@@ -103,15 +97,18 @@ impl BoxScores {
             ("AR_large", stat(3, |f| f.ar)),
         ];
         let classes = truth.categories().iter().zip(&figures).zip(&tallies);
-        let classes = classes.map(|((category, [all, ..]), tally)| ClassScores {
+        let classes = classes.map(|((category, [all, by_size @ ..]), tally)| ClassScores {
             category: category.clone(),
             boxes: tally.boxes,
             ap: all.as_ref().map_or(-1.0, |all| all.ap),
             ap50: all.as_ref().map_or(-1.0, |all| all.ap50),
+            ap_by_size: by_size.each_ref().map(|size| size.as_ref().map_or(-1.0, |size| size.ap)),
             suggested: suggested.filter(|_| tally.boxes > 0).map(|all| tally.at(all.threshold)),
         });
+        let labels = truth.records().iter().flat_map(|record| &record.annotations);
         Ok(Self {
             stats,
+            boxes_by_size: [1, 2, 3].map(|area| labels.clone().filter(|l| counts(l, area)).count()),
             classes: classes.collect(),
             images: by_image(truth, results, &tallies),
             suggested,
@@ -121,24 +118,36 @@ impl BoxScores {
     }
 }
 
-/// One class's labels and detections, each with the place of its image. A detection also has its
-/// place among the results.
+/// One class's labels and detections, each with the place of its image. A label also has its place
+/// in that image, and a detection its place among the results.
 #[derive(Clone, Default)]
 struct ClassBoxes<'a> {
-    labels: Vec<(usize, &'a Annotation)>,
+    labels: Vec<(usize, (usize, &'a Annotation))>,
     detections: Vec<(usize, (usize, &'a ResultRow))>,
 }
 
-/// Images are placed in the order of their ids, which breaks ties of score.
+/// The indices of the records in the order of their ids, which breaks ties of score.
+pub(super) fn in_id_order(truth: &Dataset) -> Vec<usize> {
+    let (records, mut order) = (truth.records(), Vec::from_iter(0..truth.len()));
+    order.sort_by_key(|&index| (&records[index].text_id, records[index].id));
+    order
+}
+
+/// Orders scores from the highest to the lowest. Adding zero makes -0 tie with 0.
+pub(super) fn falling(a: f64, b: f64) -> Ordering {
+    (b + 0.0).total_cmp(&(a + 0.0))
+}
+
 fn by_class<'a>(truth: &'a Dataset, results: &'a [ResultRow]) -> Result<Vec<ClassBoxes<'a>>> {
-    let mut records: Vec<&Record> = truth.records().iter().collect();
-    records.sort_by_key(|&record| (&record.text_id, record.id));
+    let records: Vec<_> = in_id_order(truth).into_iter().map(|at| &truth.records()[at]).collect();
     let place_of: HashMap<i64, usize> = records.iter().map(|record| record.id).zip(0..).collect();
     let class_of = class_indices(truth);
 
     let mut classes = vec![ClassBoxes::default(); truth.categories().len()];
     for (image, record) in records.into_iter().enumerate() {
-        record.annotations.iter().for_each(|one| classes[one.class].labels.push((image, one)));
+        for (index, label) in record.annotations.iter().enumerate() {
+            classes[label.class].labels.push((image, (index, label)));
+        }
     }
     for (index, row) in results.iter().enumerate() {
         let Some(&image) = place_of.get(&row.image_id) else {
@@ -154,9 +163,10 @@ fn by_class<'a>(truth: &'a Dataset, results: &'a [ResultRow]) -> Result<Vec<Clas
 
 /// Sorts the classes' matches by image. What is in no tally was ignored, or lies beyond the cap.
 fn by_image(truth: &Dataset, results: &[ResultRow], tallies: &[Tally]) -> Vec<ImageMatches> {
-    let mut matches = vec![Match::Ignored; results.len()];
+    let mut matches = vec![(Match::Ignored, None); results.len()];
     for one in tallies.iter().flat_map(|tally| &tally.detections) {
-        matches[one.row] = if one.is_hit { Match::TruePositive } else { Match::FalsePositive };
+        let outcome = if one.label.is_some() { Match::TruePositive } else { Match::FalsePositive };
+        matches[one.row] = (outcome, one.label);
     }
     let undetected = |record: &Record| ImageMatches {
         boxes: record.annotations.iter().filter(|label| counts(label, 0)).count(),
@@ -165,12 +175,12 @@ fn by_image(truth: &Dataset, results: &[ResultRow], tallies: &[Tally]) -> Vec<Im
     let mut images: Vec<_> = truth.records().iter().map(undetected).collect();
     let image_of: HashMap<i64, usize> = truth.records().iter().map(|r| r.id).zip(0..).collect();
     let class_of = class_indices(truth);
-    for (row, outcome) in results.iter().zip(matches) {
+    for (row, (outcome, label)) in results.iter().zip(matches) {
         if let Some((&image, &class)) =
             image_of.get(&row.image_id).zip(class_of.get(&row.category_id))
         {
             let ResultRow { bbox, score, .. } = *row;
-            images[image].detections.push(MatchedDetection { bbox, class, score, outcome });
+            images[image].detections.push(MatchedDetection { bbox, class, score, outcome, label });
         }
     }
     images
@@ -183,23 +193,26 @@ fn class_indices(truth: &Dataset) -> HashMap<i64, usize> {
 impl ClassBoxes<'_> {
     /// The figures for each range of areas that has a box, and the tally over all areas.
     fn score(mut self, cap: usize) -> ([Option<Figures>; AREAS.len()], Tally) {
-        // The sorts are stable, as pycocotools' are. Adding zero makes -0 tie with 0.
-        let falling = |a: f64, b: f64| (b + 0.0).total_cmp(&(a + 0.0));
+        // The sorts are stable, as pycocotools' are.
         self.detections
             .sort_by(|(a, (_, x)), (b, (_, y))| a.cmp(b).then(falling(x.score, y.score)));
         let mut ranked = Vec::new();
         for in_image in self.detections.chunk_by(|a, b| a.0 == b.0) {
             let image = in_image[0].0;
             let later = &self.labels[self.labels.partition_point(|label| label.0 < image)..];
-            let labels: Vec<_> = later.iter().take_while(|l| l.0 == image).map(|l| l.1).collect();
-            ranked.extend(outcomes(&labels, in_image.iter().map(|&(_, row)| row), cap));
+            let (indices, labels): (Vec<_>, Vec<_>) =
+                later.iter().take_while(|l| l.0 == image).map(|l| l.1).unzip();
+            let of_image = outcomes(&labels, in_image.iter().map(|&(_, row)| row), cap);
+            let in_record =
+                |one: Outcome| Outcome { label: one.label.map(|at| indices[at]), ..one };
+            ranked.extend(of_image.into_iter().map(in_record));
         }
         ranked.sort_by(|a, b| falling(a.score, b.score));
 
-        let boxes = |area| self.labels.iter().filter(|(_, label)| counts(label, area)).count();
+        let boxes = |area| self.labels.iter().filter(|(_, (_, label))| counts(label, area)).count();
         let counted = ranked.iter().filter(|one| !one.ignored.get(0, IOU_50));
         let detections = counted
-            .map(|one| Counted { row: one.row, score: one.score, is_hit: one.found.get(0, IOU_50) })
+            .map(|one| Counted { row: one.row, score: one.score, label: one.label })
             .collect();
         let figures = std::array::from_fn(|area| Figures::new(&ranked, area, boxes(area)));
         (figures, Tally { boxes: boxes(0), detections })
@@ -245,50 +258,7 @@ impl Figures {
 }
 
 /// COCO's -1 stands for the mean of nothing.
-fn mean(values: impl Iterator<Item = f64>) -> f64 {
+pub(super) fn mean(values: impl Iterator<Item = f64>) -> f64 {
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     if count > 0.0 { sum / count } else { -1.0 }
-}
-
-/// Boxes to find, and the detections that count at IoU 0.5.
-struct Tally {
-    boxes: usize,
-    detections: Vec<Counted>,
-}
-
-#[derive(Clone, Copy)]
-struct Counted {
-    /// Its place among the results.
-    row: usize,
-    score: f64,
-    is_hit: bool,
-}
-
-impl Tally {
-    fn pooled(tallies: &[Self]) -> Self {
-        let detections = tallies.iter().flat_map(|tally| &tally.detections).copied().collect();
-        Self { boxes: tallies.iter().map(|tally| tally.boxes).sum(), detections }
-    }
-
-    fn at(&self, threshold: f64) -> OperatingPoint {
-        let kept = || self.detections.iter().filter(|one| one.score >= threshold);
-        let hits = kept().filter(|one| one.is_hit).count() as f64;
-        let precision = hits / kept().count().max(1) as f64;
-        OperatingPoint { threshold, precision, recall: hits / self.boxes.max(1) as f64 }
-    }
-
-    fn best(mut self) -> Option<OperatingPoint> {
-        self.detections.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let (mut kept, mut hits, mut best) = (0, 0, (0.0, None));
-        // A threshold cannot part equal scores.
-        for tied in self.detections.chunk_by(|a, b| a.score == b.score) {
-            kept += tied.len();
-            hits += tied.iter().filter(|one| one.is_hit).count();
-            let f1 = 2.0 * hits as f64 / (kept + self.boxes) as f64;
-            if f1 > best.0 {
-                best = (f1, Some(tied[0].score));
-            }
-        }
-        best.1.map(|threshold| self.at(threshold))
-    }
 }

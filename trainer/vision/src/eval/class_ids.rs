@@ -74,7 +74,7 @@ impl std::str::FromStr for ClassIds {
 /// Results and labels, with the record that each of the results' images is.
 struct Join<'a> {
     results: &'a Results,
-    truth: Dataset,
+    truth: &'a mut Dataset,
     records: &'a [Option<usize>],
 }
 
@@ -83,16 +83,36 @@ impl Results {
     /// `None` to leave it out.
     ///
     /// Classes are joined by name where the results have names, unless `ids` says how to join them
-    /// by id. A named class that `truth` lacks is scored as one without boxes.
+    /// by id. A named class that `truth` lacks is added to it, and scored as one without boxes.
     pub fn score(
         &self,
-        truth: Dataset,
+        truth: &mut Dataset,
         records: &[Option<usize>],
         ids: Option<ClassIds>,
     ) -> Result<BoxScores> {
+        self.detections()?;
+        let classes = self.join_classes(truth, records, ids)?;
+        let join = Join { results: self, truth, records };
+        let rows = join.rows(&classes, records);
+        let mut scores = BoxScores::new(join.truth, &rows)?;
+        if rows.len() >= MIN_ROWS && ap50(&scores) * MIN_AP50_RATIO < 1.0 {
+            let bar = (ap50(&scores) * MIN_AP50_RATIO).max(MIN_AP50);
+            join.refuse_misreadings(&classes, &rows, ids.is_none(), bar)?;
+        }
+        scores.unknown_categories = self.rows.iter().filter(|r| classes[r.class].is_none()).count();
+        Ok(scores)
+    }
+
+    /// The index in `truth` of each class that the results mention, or `None` to leave it out.
+    pub(super) fn join_classes(
+        &self,
+        truth: &mut Dataset,
+        records: &[Option<usize>],
+        ids: Option<ClassIds>,
+    ) -> Result<Vec<Option<usize>>> {
         let mut join = Join { results: self, truth, records };
         let classes = match ids {
-            Some(ids) => ids.read(&self.classes, &join.truth),
+            Some(ids) => ids.read(&self.classes, join.truth),
             None => join.classes_by_name()?,
         };
         let unknown = self.classes.iter().zip(&classes).filter(|(_, class)| class.is_none());
@@ -103,14 +123,7 @@ impl Results {
                 return Err(join.unknown_class(unknown));
             }
         }
-        let rows = join.rows(&classes, records);
-        let mut scores = BoxScores::new(&join.truth, &rows)?;
-        if rows.len() >= MIN_ROWS && ap50(&scores) * MIN_AP50_RATIO < 1.0 {
-            let bar = (ap50(&scores) * MIN_AP50_RATIO).max(MIN_AP50);
-            join.refuse_misreadings(&classes, &rows, ids.is_none(), bar)?;
-        }
-        scores.unknown_categories = self.rows.iter().filter(|r| classes[r.class].is_none()).count();
-        Ok(scores)
+        Ok(classes)
     }
 }
 
@@ -133,13 +146,13 @@ impl Join<'_> {
     }
 
     fn ap50_of(&self, rows: &[ResultRow]) -> f64 {
-        BoxScores::new(&self.truth, rows).map_or(-1.0, |scores| ap50(&scores))
+        BoxScores::new(self.truth, rows).map_or(-1.0, |scores| ap50(&scores))
     }
 
     /// Each class by its name, or by its id if it has none. Names that the labels lack are added.
     fn classes_by_name(&mut self) -> Result<Vec<Option<usize>>> {
         let (mentions, known) = (&self.results.classes, self.truth.categories());
-        let by_id = ClassIds::Labels.read(mentions, &self.truth);
+        let by_id = ClassIds::Labels.read(mentions, self.truth);
         let labels_have_names = known.iter().any(|class| class.name != class.id.to_string());
         let named = |(place, class): (usize, &ClassMention)| {
             Some((place, Category { id: 0, name: class.name.clone()? }))
@@ -187,7 +200,7 @@ impl Join<'_> {
     fn fits_best(&self, classes: &[Option<usize>]) -> bool {
         let ap50 = |classes: &[Option<usize>]| self.ap50_of(&self.rows(classes, self.records));
         let others =
-            ClassIds::ALL[1..].iter().map(|ids| ids.read(&self.results.classes, &self.truth));
+            ClassIds::ALL[1..].iter().map(|ids| ids.read(&self.results.classes, self.truth));
         let others = others.filter(|other| other != classes);
         ap50(classes) > others.map(|other| ap50(&other)).fold(0.0, f64::max)
     }
@@ -195,7 +208,7 @@ impl Join<'_> {
     /// The other reading of the ids that fits all of them and scores best, with its AP50.
     fn best_other_ids(&self) -> Option<(ClassIds, f64)> {
         let scored = |&ids: &ClassIds| {
-            let classes = ids.read(&self.results.classes, &self.truth);
+            let classes = ids.read(&self.results.classes, self.truth);
             let fits = classes.iter().all(Option::is_some);
             fits.then(|| (ids, self.ap50_of(&self.rows(&classes, self.records))))
         };
@@ -262,7 +275,7 @@ impl Join<'_> {
         }
 
         if self.results.images.iter().all(|image| image.name.is_none()) {
-            let index = ImageIndex::new(&self.truth);
+            let index = ImageIndex::new(self.truth);
             let record = |id: Option<i64>| match index.by_stem(&id?.to_string()) {
                 Lookup::Found { record, .. } => Some(record),
                 _ => None,

@@ -1,5 +1,13 @@
 //! What AP's matching made of each detection at IoU 0.5, image by image.
 
+use super::matching::counts;
+use crate::dataset::Annotation;
+
+/// Whether leaving this box out is a mistake. A crowd and a `difficult` box need not be found.
+pub fn must_be_found(label: &Annotation) -> bool {
+    counts(label, 0)
+}
+
 /// One image's detections, matched to its boxes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -22,6 +30,8 @@ pub struct MatchedDetection {
     pub score: f64,
     /// What it counts as.
     pub outcome: Match,
+    /// For a true positive, the index of the box that it found among its image's annotations.
+    pub label: Option<usize>,
 }
 
 /// What a detection counts as.

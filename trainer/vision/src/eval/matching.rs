@@ -18,7 +18,7 @@ pub(super) static COCO: LazyLock<Params> = LazyLock::new(|| Params::new(IouType:
 pub(super) const AREAS: [RangeInclusive<f64>; 4] =
     [0.0..=1e10, 0.0..=1024.0, 1024.0..=9216.0, 9216.0..=1e10];
 
-const LEAST_IOU: f64 = 0.5;
+pub(super) const LEAST_IOU: f64 = 0.5;
 
 /// A yes or no for each range of areas and each IoU threshold.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +43,8 @@ pub(super) struct Outcome {
     pub rank: usize,
     pub found: Flags,
     pub ignored: Flags,
+    /// The place among the labels of the box that it found at IoU 0.5, over all areas.
+    pub label: Option<usize>,
 }
 
 /// Whether a box must be found among the objects of this range of areas.
@@ -76,7 +78,7 @@ pub(super) fn outcomes<'a>(
         // Of equal overlaps, pycocotools takes the later box.
         overlaps.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
 
-        let (mut found, mut ignored) = (Flags::default(), Flags::default());
+        let (mut found, mut ignored, mut label) = (Flags::default(), Flags::default(), None);
         for (area, range) in AREAS.iter().enumerate() {
             for (iou, &least) in COCO.iou_thrs.iter().enumerate() {
                 let free = (overlaps.iter().take_while(|(overlap, _)| *overlap >= least))
@@ -87,13 +89,14 @@ pub(super) fn outcomes<'a>(
                         taken[at].set(area, iou, true);
                         found.set(area, iou, counts(labels[at], area));
                         ignored.set(area, iou, !counts(labels[at], area));
+                        label = label.or(found.get(0, 0).then_some(at));
                     }
                     None => ignored.set(area, iou, !range.contains(&(row.bbox[2] * row.bbox[3]))),
                 }
             }
         }
         let rank = outcomes.len();
-        outcomes.push(Outcome { row: index, score: row.score, rank, found, ignored });
+        outcomes.push(Outcome { row: index, score: row.score, rank, found, ignored, label });
     }
     outcomes
 }

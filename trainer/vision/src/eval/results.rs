@@ -42,7 +42,7 @@ impl ResultRow {
                 (results.images[row.image].id?, results.classes[row.class].id?);
             Some(Self { image_id, category_id, bbox: row.bbox, score: row.score })
         };
-        let rows: Option<_> = results.rows.iter().map(row).collect();
+        let rows: Option<_> = results.detections()?.iter().map(row).collect();
         rows.ok_or_else(|| Error::file(path, "has a result without `image_id` or `category_id`"))
     }
 }

@@ -9,13 +9,15 @@ use serde::Deserialize;
 use crate::dataset::{Id, ImageMention, Number, read_json};
 use crate::{Error, Result};
 
-/// Detections that name their images and classes by id, by name or both.
+/// Detections, or a classifier's answers, that name their images and classes by id, by name or both.
 #[derive(Clone, Debug)]
 pub struct Results {
     pub(super) path: PathBuf,
     pub(super) images: Vec<ImageMention>,
     pub(super) classes: Vec<ClassMention>,
     pub(super) rows: Vec<Row>,
+    /// The rows without a box, and the entries of their `top_k`.
+    pub(super) answers: Vec<Answer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +35,16 @@ pub(super) struct Row {
     pub score: f64,
 }
 
+/// A class for a whole image. `image` and `class` index the mentions.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Answer {
+    /// Its row's place in the file.
+    pub number: usize,
+    pub image: usize,
+    pub class: usize,
+    pub score: f64,
+}
+
 #[derive(Deserialize)]
 #[serde(expecting = "a result with `image_id`, `category_id`, `bbox` and `score`")]
 struct RawRow<'a> {
@@ -42,8 +54,28 @@ struct RawRow<'a> {
     #[serde(borrow)]
     category_id: Option<Id<'a>>,
     category_name: Option<String>,
-    bbox: [Number; 4],
+    bbox: Option<[Number; 4]>,
     score: Number,
+    #[serde(borrow)]
+    top_k: Option<Vec<RawClass<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a class with `category_id` or `category_name`, and `score`")]
+struct RawClass<'a> {
+    #[serde(borrow)]
+    category_id: Option<Id<'a>>,
+    category_name: Option<String>,
+    score: Number,
+}
+
+impl RawClass<'_> {
+    fn mention(self) -> Option<ClassMention> {
+        let text_id = || self.category_id.filter(|id| !id.is_number())?.text();
+        let name = self.category_name.filter(|name| !name.is_empty()).or_else(text_id);
+        let id = self.category_id.map(|id| id.number);
+        (id.is_some() || name.is_some()).then_some(ClassMention { id, name })
+    }
 }
 
 /// Results as the annotations of a whole COCO file, which is how FiftyOne exports them.
@@ -95,47 +127,55 @@ impl Results {
         let written =
             written.map_err(|e| Error::file(path, format!("no list of COCO results: {e}")))?;
 
-        let (mut images, mut classes, mut rows) = (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut images, mut classes) = (HashMap::new(), HashMap::new());
+        let (mut rows, mut answers) = (Vec::new(), Vec::new());
         for (number, row) in written.into_iter().enumerate() {
             let refusal =
                 |fault: String| Err(Error::file(path, format!("result [{number}] {fault}")));
-            let (bbox, score) = (row.bbox.map(|number| number.0), row.score.0);
-            if let Some(value) = bbox.into_iter().chain([score]).find(|value| !value.is_finite()) {
-                return refusal(format!(
-                    "has {value} in its `bbox` or `score`, which must be finite"
-                ));
-            }
             let image = ImageMention {
                 id: row.image_id.map(|id| id.number),
                 text_id: row.image_id.filter(|id| !id.is_number()).and_then(Id::text),
                 name: row.file_name.filter(|name| !name.is_empty()),
                 file: None,
             };
-            let text_id = || row.category_id.filter(|id| !id.is_number())?.text();
-            let name = row.category_name.filter(|name| !name.is_empty());
-            let class = ClassMention {
-                id: row.category_id.map(|id| id.number),
-                name: name.or_else(text_id),
-            };
             if image == ImageMention::default() {
                 return refusal("has neither `image_id` nor `file_name`".to_owned());
             }
-            if class.id.is_none() && class.name.is_none() {
-                return refusal("has neither `category_id` nor `category_name`".to_owned());
+            let (image, bbox) = (place(&mut images, image), row.bbox.map(|b| b.map(|n| n.0)));
+            let RawRow { category_id, category_name, score, top_k, .. } = row;
+            let others = top_k.filter(|_| bbox.is_none()).unwrap_or_default();
+            for class in [RawClass { category_id, category_name, score }].into_iter().chain(others)
+            {
+                let score = class.score.0;
+                let mut numbers = bbox.into_iter().flatten().chain([score]);
+                if let Some(value) = numbers.find(|value| !value.is_finite()) {
+                    return refusal(format!(
+                        "has {value} in its `bbox` or `score`, which must be finite"
+                    ));
+                }
+                let Some(class) = class.mention().map(|class| place(&mut classes, class)) else {
+                    return refusal("has neither `category_id` nor `category_name`".to_owned());
+                };
+                match bbox {
+                    Some(bbox) => rows.push(Row { image, class, bbox, score }),
+                    None => answers.push(Answer { number, image, class, score }),
+                }
             }
-            rows.push(Row {
-                image: place(&mut images, image),
-                class: place(&mut classes, class),
-                bbox,
-                score,
-            });
         }
         Ok(Self {
             path: path.to_owned(),
             images: in_order(images),
             classes: in_order(classes),
             rows,
+            answers,
         })
+    }
+
+    /// The detections, unless a row has no box.
+    pub(super) fn detections(&self) -> Result<&[Row]> {
+        let Some(Answer { number, .. }) = self.answers.first() else { return Ok(&self.rows) };
+        let cause = format!("result [{number}] has no `bbox`, so it cannot be compared with boxes");
+        Err(Error::file(&self.path, cause))
     }
 
     /// The images that the results speak of, each once.

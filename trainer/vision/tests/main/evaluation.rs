@@ -109,3 +109,17 @@ fn accuracy_counts_places_and_gives_ties_and_nans_no_credit() {
         [(2, 1), (2, 0)]
     );
 }
+
+#[test]
+fn a_rare_class_that_is_never_found_costs_a_whole_share_of_the_balanced_accuracy() {
+    let categories = [0, 1, 2, 3].map(|id| Category { id, name: id.to_string() });
+    let pairs = [(0, 0); 8].into_iter().chain([(0, 2), (1, 0)]);
+    let guesses: Vec<_> = pairs.map(|(class, said)| Guess::from_ranking(class, &[said])).collect();
+    let accuracy = Accuracy::new(&categories, &guesses);
+    // The mean recall is over classes 0 and 1; the mean F1 has class 2 too, which was predicted.
+    assert_eq!((accuracy.top1, accuracy.balanced), (0.8, 8.0 / 9.0 / 2.0));
+    assert_eq!(accuracy.macro_f1, 8.0 / 9.0 / 3.0);
+    let figures: Vec<_> = accuracy.classes.iter().map(|c| (c.precision(), c.recall())).collect();
+    assert_eq!(figures[1..], [(None, Some(0.0)), (Some(0.0), None), (None, None)]);
+    assert_eq!(accuracy.confusion.count(Some(1), Some(0)), 1);
+}

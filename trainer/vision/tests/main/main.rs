@@ -1,5 +1,6 @@
 //! Everything that needs only Rust.
 
+mod box_errors;
 mod class_trees;
 mod classes;
 mod coco;

@@ -23,22 +23,29 @@ impl Image {
     /// The bytes of a file in the format that the extension of `path` says. Nothing is written.
     pub fn encode(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
         let path = path.as_ref();
-        let bytes = ImageFormat::from_path(path).and_then(|format| self.encode_as(format));
+        let bytes =
+            ImageFormat::from_path(path).and_then(|format| self.encode_as(format, JPEG_QUALITY));
         bytes.map_err(|cause| Error::file(path, cause))
     }
 
     /// The bytes of a JPEG file of the image.
     pub fn to_jpeg(&self) -> Result<Vec<u8>> {
-        let failed = |cause| Error::Unsuitable(format!("no JPEG of {}: {cause}", self.size()));
-        self.encode_as(ImageFormat::Jpeg).map_err(failed)
+        self.to_jpeg_with_quality(JPEG_QUALITY)
     }
 
-    fn encode_as(&self, format: ImageFormat) -> ImageResult<Vec<u8>> {
+    /// As [`Self::to_jpeg`], with a quality from 1 to 100 in place of its 90.
+    pub fn to_jpeg_with_quality(&self, quality: u8) -> Result<Vec<u8>> {
+        let failed = |cause| Error::Unsuitable(format!("no JPEG of {}: {cause}", self.size()));
+        self.encode_as(ImageFormat::Jpeg, quality).map_err(failed)
+    }
+
+    fn encode_as(&self, format: ImageFormat, quality: u8) -> ImageResult<Vec<u8>> {
         let (Size { width, height }, pixels) = (self.size(), self.pixels());
         let (mut file, rgb) = (Cursor::new(Vec::new()), ExtendedColorType::Rgb8);
         match format {
-            ImageFormat::Jpeg => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
-                .encode(pixels, width, height, rgb),
+            ImageFormat::Jpeg => {
+                JpegEncoder::new_with_quality(&mut file, quality).encode(pixels, width, height, rgb)
+            }
             // The crate's own choice is PAM, which few programs read.
             ImageFormat::Pnm => PnmEncoder::new(&mut file)
                 .with_subtype(PnmSubtype::Pixmap(SampleEncoding::Binary))
