@@ -3,4 +3,24 @@ __include__: [include/detection.yml, include/optimizer.yml]
 
 model: CenterNet
 CenterNet: {backbone: ResNet, box_size: auto}
-ResNet: {depth: 18}
+ResNet: {depth: 18, freeze_at: auto}
+optimizer: {lr: 0.003}
+
+train_dataloader:
+  dataset:
+    transforms:
+      ops:
+        # First, so that the cache holds the resized images.
+        - {type: Letterbox, size: auto}
+        - {type: RandomWindow, size: auto, scale: [0.7, 1.4], stretch: 1.15, min_visible: 0.3}
+        - {type: ColorJitter, brightness: 0.2, contrast: 0.2, saturation: 0.2}
+        - {type: ConvertPILImage}
+        - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+
+val_dataloader:
+  dataset:
+    transforms:
+      ops:
+        - {type: Letterbox, size: auto}
+        - {type: ConvertPILImage}
+        - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}

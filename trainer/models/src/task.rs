@@ -6,7 +6,7 @@ use railkit_collective::{BoxError, Collective, SingleProcess};
 use railkit_kernels::ops::{Convert, Dims};
 use railkit_kernels::{Buffer, DType, Device, Span, SpanMut};
 use railkit_nn::{Element, Feed, Input, Mode, Network, Precision, Profile};
-use railkit_vision::{BBox, Batch, Detection, Pixels, Predictions};
+use railkit_vision::{BBox, Batch, Detection, Normalization, Pixels, Predictions, Size, Target};
 
 use crate::{
     Architecture, Criterion, Decoded, Error, IMAGE_SIZES, Postprocessor, Result, TrainingStep,
@@ -110,6 +110,15 @@ impl VisionTask {
     /// The network, to run it without the criterion or the postprocessor.
     pub fn network_mut(&mut self) -> &mut Network {
         &mut self.network
+    }
+
+    /// Whether the postprocessor gives boxes, rather than classes. Nothing is computed.
+    pub fn is_detector(&mut self) -> Result<bool> {
+        let size = Size::new(EXAMPLE.w as u32, EXAMPLE.h as u32);
+        let pixels = Pixels::U8(vec![0; size.area() * 3], Normalization::IDENTITY);
+        let batch = Batch::new(size, pixels, vec![Target::default()]);
+        let trace = self.network.trace(feed(&batch), Mode::Evaluation)?;
+        Ok(matches!(self.postprocessor.decode(trace.outputs(), size)?, Decoded::Detections { .. }))
     }
 
     /// Predicts with the norms' running statistics. Boxes are in the batch's pixels.

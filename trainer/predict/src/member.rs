@@ -8,12 +8,11 @@ use railkit_components::weights::WeightsFile;
 use railkit_kernels::Device;
 use railkit_models::{Runtime, VisionTask};
 use railkit_registry::Registry;
-use railkit_vision::{Batch, Detection, Image, Pipeline, Sample, Target};
-use rayon::prelude::*;
+use railkit_vision::{Batch, Detection, Image, Pipeline};
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::prediction::{Prediction, predict_stacked};
+use crate::prediction::{Prediction, predict_stacked, predict_transformed};
 
 /// For weights that carry no threshold of their own.
 const FALLBACK_THRESHOLD: f32 = 0.3;
@@ -47,36 +46,13 @@ impl Member {
     }
 
     /// What is in each image, under the ensemble's `class_count` classes.
-    ///
-    /// Each image is transformed alone, and only those that come out alike share a pass. So no result
-    /// depends on the padding that other images would bring.
     pub fn predict(&self, images: &[Image], class_count: usize) -> Result<Vec<Prediction>> {
-        let samples = match images {
-            [image] => vec![self.transformed(image)?],
-            _ => images.par_iter().map(|image| self.transformed(image)).collect::<Result<_>>()?,
-        };
-        let mut groups: Vec<(Vec<usize>, Vec<Sample>)> = Vec::new();
-        for (index, sample) in samples.into_iter().enumerate() {
-            match groups.iter_mut().find(|(_, group)| stack_alike(&group[0], &sample)) {
-                Some((indices, group)) => {
-                    indices.push(index);
-                    group.push(sample);
-                }
-                None => groups.push((vec![index], vec![sample])),
-            }
-        }
-        let mut predictions = Vec::with_capacity(images.len());
-        for (indices, group) in groups {
-            predictions.extend(indices.into_iter().zip(self.run(&Batch::stack(group))?));
-        }
-        predictions.sort_by_key(|&(index, _)| index);
-        Ok(predictions.into_iter().map(|(_, own)| self.renumbered(own, class_count)).collect())
+        let own = predict_transformed(&self.pipeline, images, |batch| self.run(batch))?;
+        Ok(own.into_iter().map(|own| self.renumbered(own, class_count)).collect())
     }
 
-    fn transformed(&self, image: &Image) -> Result<Sample> {
-        let mut sample = Sample::new(image.clone(), 0, 0, Target::default());
-        self.pipeline.transform(std::slice::from_mut(&mut sample), 0)?;
-        Ok(sample)
+    pub fn is_detector(&self) -> Result<bool> {
+        Ok(self.task.lock().unwrap_or_else(PoisonError::into_inner).is_detector()?)
     }
 
     fn run(&self, batch: &Batch) -> Result<Vec<Prediction>> {
@@ -102,9 +78,4 @@ impl Member {
             }
         }
     }
-}
-
-/// Whether stacking the two leaves each one's values as they would be alone.
-fn stack_alike(a: &Sample, b: &Sample) -> bool {
-    (a.size(), a.normalization) == (b.size(), b.normalization)
 }

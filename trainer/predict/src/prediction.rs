@@ -1,7 +1,8 @@
 //! From a network's outputs to what is in each original image.
 
 use railkit_models::VisionTask;
-use railkit_vision::{Batch, Detection, ImageInfo, Predictions};
+use railkit_vision::{Batch, Detection, Image, ImageInfo, Pipeline, Predictions, Sample, Target};
+use rayon::prelude::*;
 
 use crate::error::{Error, Result};
 
@@ -13,6 +14,16 @@ pub enum Prediction {
     Objects(Vec<Detection>),
     /// A classifier's probability for each class.
     Classes(Vec<f32>),
+}
+
+impl Prediction {
+    /// A detector's objects. A classifier's answer is an error.
+    pub fn into_objects(self) -> Result<Vec<Detection>> {
+        match self {
+            Self::Objects(found) => Ok(found),
+            Self::Classes(_) => Err(Error::NotADetector),
+        }
+    }
 }
 
 /// Runs `task` on images that have been transformed and stacked, such as a loader's. Evaluation and
@@ -37,6 +48,44 @@ pub fn predict_stacked(task: &mut VisionTask, batch: &Batch) -> Result<Vec<Predi
     }
 }
 
+/// Transforms `images`, and hands them to `run` in batches.
+///
+/// Each image is transformed alone, and only those that come out alike share a batch. So no result
+/// depends on the padding that other images would bring.
+pub fn predict_transformed<E: From<Error>>(
+    pipeline: &Pipeline,
+    images: &[Image],
+    mut run: impl FnMut(&Batch) -> Result<Vec<Prediction>, E>,
+) -> Result<Vec<Prediction>, E> {
+    let transformed = |image: &Image| {
+        let mut sample = Sample::new(image.clone(), 0, 0, Target::default());
+        pipeline.transform(std::slice::from_mut(&mut sample), 0)?;
+        Ok::<_, Error>(sample)
+    };
+    let samples = match images {
+        [image] => vec![transformed(image)?],
+        _ => images.par_iter().map(transformed).collect::<Result<_>>()?,
+    };
+    let stack_alike =
+        |a: &Sample, b: &Sample| (a.size(), a.normalization) == (b.size(), b.normalization);
+    let mut groups: Vec<(Vec<usize>, Vec<Sample>)> = Vec::new();
+    for (index, sample) in samples.into_iter().enumerate() {
+        match groups.iter_mut().find(|(_, group)| stack_alike(&group[0], &sample)) {
+            Some((indices, group)) => {
+                indices.push(index);
+                group.push(sample);
+            }
+            None => groups.push((vec![index], vec![sample])),
+        }
+    }
+    let mut predictions = Vec::with_capacity(images.len());
+    for (indices, group) in groups {
+        predictions.extend(indices.into_iter().zip(run(&Batch::stack(group))?));
+    }
+    predictions.sort_by_key(|&(index, _)| index);
+    Ok(predictions.into_iter().map(|(_, prediction)| prediction).collect())
+}
+
 fn in_original(found: &Detection, image: &ImageInfo) -> Option<Detection> {
     let bbox = image.to_original(found.bbox);
     let is_real = bbox.area() > 0.0 && found.bbox.width().is_finite() && found.score.is_finite();
@@ -57,7 +106,7 @@ pub fn most_likely(scores: &[f32]) -> Option<(usize, f32)> {
 #[cfg(test)]
 mod tests {
     use railkit_vision::transform::Letterbox;
-    use railkit_vision::{BBox, Image, Pipeline, Size};
+    use railkit_vision::{BBox, Size};
 
     use super::*;
 

@@ -14,6 +14,7 @@ use crate::fusion;
 use crate::member::Member;
 use crate::prediction::{Prediction, most_likely};
 use crate::selection::Selection;
+use crate::tiling::{Tiles, Tiling};
 
 const DEFAULT_BATCH_SIZE: usize = 8;
 
@@ -25,6 +26,10 @@ pub struct Predictor {
     members: Vec<Member>,
     categories: Vec<Category>,
     batch_size: usize,
+    /// What the first model knows of its training pictures.
+    own_tiling: Option<Tiling>,
+    tiles: Tiles,
+    is_detector: bool,
 }
 
 impl Predictor {
@@ -61,8 +66,37 @@ impl Predictor {
             Member::new(registry, &model.weights, config, device, classes)
                 .map_err(|cause| Error::Rebuild { path, source: cause.into() })
         };
-        let members = models.iter().map(member).collect::<Result<_>>()?;
-        Ok(Self { members, categories, batch_size: DEFAULT_BATCH_SIZE })
+        let members: Vec<_> = models.iter().map(member).collect::<Result<_>>()?;
+        Ok(Self {
+            is_detector: members[0].is_detector()?,
+            members,
+            categories,
+            batch_size: DEFAULT_BATCH_SIZE,
+            own_tiling: Tiling::of_weights(&first.weights),
+            tiles: Tiles::Auto,
+        })
+    }
+
+    /// Says whether a detector cuts large pictures into tiles. By default it does so with those that
+    /// are more than twice as long as any that it was trained on.
+    #[must_use]
+    pub fn with_tiles(self, tiles: Tiles) -> Self {
+        Self { tiles, ..self }
+    }
+
+    /// How pictures are cut into tiles, if any are.
+    pub fn tiling(&self) -> Option<Tiling> {
+        match self.tiles {
+            _ if !self.is_detector => None,
+            Tiles::Auto => self.own_tiling,
+            Tiles::Off => None,
+            Tiles::Side(side) => Some(Tiling::squares(side, self.own_tiling)),
+        }
+    }
+
+    /// Whether it finds boxes, rather than giving a class to the whole image.
+    pub fn is_detector(&self) -> bool {
+        self.is_detector
     }
 
     /// Sets the most images in one pass of a network, which bounds the memory. The default is 8.
@@ -92,6 +126,20 @@ impl Predictor {
     /// [`Self::predict`] for any number of images of any sizes. Images that the transforms bring to
     /// one size share a pass; none is padded for another's sake.
     pub fn predict_batch(&self, images: &[Image]) -> Result<Vec<Prediction>> {
+        let tiling = |image: &Image| self.tiling().filter(|it| it.applies_to(image.size()));
+        let small = Vec::from_iter(images.iter().filter(|image| tiling(image).is_none()).cloned());
+        let mut of_small = self.predict_whole(&small)?.into_iter();
+        let detect = |tiles: &[Image]| -> Result<Vec<_>> {
+            self.predict_whole(tiles)?.into_iter().map(Prediction::into_objects).collect()
+        };
+        let predict = |image: &Image| match tiling(image) {
+            Some(tiling) => tiling.detect(image, self.batch_size, detect).map(Prediction::Objects),
+            None => of_small.next().ok_or(Error::UnknownOutput),
+        };
+        images.iter().map(predict).collect()
+    }
+
+    fn predict_whole(&self, images: &[Image]) -> Result<Vec<Prediction>> {
         let mut predictions = Vec::with_capacity(images.len());
         for batch in images.chunks(self.batch_size) {
             let mut by_image = vec![Vec::new(); batch.len()];
@@ -140,7 +188,7 @@ impl fmt::Debug for Predictor {
 }
 
 fn objects(prediction: Prediction, threshold: f32) -> Result<Vec<Detection>> {
-    let Prediction::Objects(mut found) = prediction else { return Err(Error::NotADetector) };
+    let mut found = prediction.into_objects()?;
     found.retain(|one| one.score >= threshold);
     Ok(found)
 }

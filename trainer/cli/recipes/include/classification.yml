@@ -17,6 +17,7 @@ train_dataloader:
         - {type: RandomZoom, scale: [0.9, 1.25], shift: 0.05, p: 0.7}
         - {type: ConvertPILImage}
         - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  class_balance: 1
   total_batch_size: auto
   shuffle: true
   drop_last: true

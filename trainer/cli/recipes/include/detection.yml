@@ -18,6 +18,8 @@ train_dataloader:
         - {type: ColorJitter, brightness: 0.15, contrast: 0.15, saturation: 0.15}
         - {type: ConvertPILImage}
         - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  tile_size: auto
+  class_balance: 0.5
   total_batch_size: auto
   shuffle: true
   drop_last: true

@@ -86,3 +86,10 @@ impl ModelFlags {
         }
     }
 }
+
+/// Parses a score or an overlap.
+pub fn fraction(text: &str) -> Result<f32, &'static str> {
+    // Between 0 and 1 a comma can only be a decimal one.
+    let number = text.replace(',', ".").parse().ok();
+    number.filter(|it| (0.0..=1.0).contains(it)).ok_or("expected a number from 0 to 1")
+}

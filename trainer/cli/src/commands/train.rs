@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use railkit_registry::Registry;
 use railkit_trainer::collective::Launch;
@@ -10,12 +11,13 @@ use railkit_vision::dataset::Split;
 use super::source::SourceFlags;
 use crate::data::SplitChoice;
 use crate::recipe::{Request, Resume};
-use crate::training::{self, DeviceChoice, Options};
+use crate::training::{self, DeviceChoice, Options, TimeBudget};
 
 const EXAMPLES: &str = "\
 Examples:
   railkit train -c shapes
   railkit train --data my-data --output-dir run
+  railkit train --data my-data --time 30
   railkit train -c centernet_r50 --data my-data --use-amp -u optimizer.lr=5e-4
   railkit train --output-dir run -r
   railkit train -t run --data more-data --output-dir tuned
@@ -63,6 +65,9 @@ pub struct Args {
     /// Passes over the training data
     #[arg(long, value_name = "N")]
     epochs: Option<NonZeroU64>,
+    /// Train for as many epochs as fit into this time, and stop with a checkpoint when it is over
+    #[arg(long, value_name = "MINUTES", value_parser = minutes, conflicts_with = "test_only")]
+    time: Option<Duration>,
     /// Images in a training batch, over all ranks
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
@@ -93,6 +98,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         split: args.split.or(named.map(SplitChoice::Named)),
         force: args.force,
         profile: args.profile,
+        time: args.time.map(|length| TimeBudget { started: Instant::now(), length }),
     };
     let request = Request {
         source: (&args.source).into(),
@@ -114,4 +120,10 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         folds: args.folds,
     };
     training::train(&request.plan(registry)?, &options, launch, registry)
+}
+
+fn minutes(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|&it| it > 0.0).map(|minutes| minutes * 60.0);
+    let length = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    length.ok_or("expected a number of minutes above 0, such as 30 or 1.5")
 }

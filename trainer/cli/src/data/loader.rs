@@ -5,12 +5,14 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use railkit_components::data::{DatasetPart, LoaderSpec};
+use railkit_predict::{Prediction, Tiling, predict_transformed};
 use railkit_sampler::{
     BatchSize, BoxError, Order, Part, Reader, Settings, Shard, Tail, Value, class_aware_weights,
 };
 use railkit_trainer::{Batches, Ranks, TrainData};
-use railkit_vision::{Batch, Category, Dataset, Pipeline, Sample, Size};
+use railkit_vision::{Batch, Category, Dataset, Detection, Image, Pipeline, Sample, Size};
 
+use super::class_balance;
 use super::labels::Data;
 
 /// What a loader is for.
@@ -25,12 +27,15 @@ pub struct LoaderOptions<'a> {
     pub training: bool,
     /// The model's classes, to which the data set's are matched by name.
     pub classes: Option<&'a [Category]>,
+    /// How evaluation cuts large images. If it applies to any, the batches hold one untransformed
+    /// image each, for [`Loader::predict`].
+    pub tiling: Option<Tiling>,
 }
 
 impl LoaderOptions<'_> {
     /// For one process alone, with seed 0 and the data set's own classes.
     pub fn new(training: bool) -> Self {
-        Self { seed: 0, ranks: Ranks::ALONE, training, classes: None }
+        Self { seed: 0, ranks: Ranks::ALONE, training, classes: None, tiling: None }
     }
 }
 
@@ -41,6 +46,7 @@ pub struct Loader {
     spec: LoaderSpec,
     pipeline: Pipeline,
     settings: Settings,
+    tiling: Option<Tiling>,
 }
 
 impl Loader {
@@ -67,9 +73,58 @@ impl Loader {
                 settings.batch_size = BatchSize::PerRank(total.div_ceil(ranks));
             }
         }
-        let (dataset, pipeline) = (Arc::new(dataset), spec.pipeline_of_parts(&lengths));
+        let sizes = || dataset.records().iter().filter_map(|record| record.image_size());
+        let tiling = (options.tiling.filter(|_| !options.training))
+            .filter(|tiling| sizes().any(|size| tiling.applies_to(size)));
+        let mut pipeline = spec.pipeline_of_parts(&lengths);
+        if tiling.is_some() {
+            (pipeline, settings.batch_size) = (Pipeline::default(), BatchSize::PerRank(1));
+        }
+        let dataset = Arc::new(dataset);
         let reader = pipeline.reader(dataset.clone(), spec.loading, &settings)?;
-        Ok(Self { dataset, reader, spec: spec.clone(), pipeline, settings })
+        Ok(Self { dataset, reader, spec: spec.clone(), pipeline, settings, tiling })
+    }
+
+    /// What is in the images of one of its batches, given a function that predicts on transformed ones.
+    pub fn predict(
+        &self,
+        batch: &Batch,
+        run: &mut dyn FnMut(&Batch) -> Result<Vec<Prediction>, BoxError>,
+    ) -> Result<Vec<Prediction>, BoxError> {
+        let Some((tiling, image)) = self.tiling.zip(self.tiling.and_then(|_| batch.image(0)))
+        else {
+            return run(batch);
+        };
+        let pipeline = self.spec.pipeline();
+        let detect = |tiles: &[Image]| -> Result<Vec<_>, BoxError> {
+            let predictions = predict_transformed(&pipeline, tiles, &mut *run)?;
+            Ok(predictions.into_iter().map(Prediction::into_objects).collect::<Result<_, _>>()?)
+        };
+        let tiles_at_once = self.spec.settings.batch_size.total(1)?;
+        let as_labelled = |one: Detection| {
+            Detection::new(batch.images[0].to_original(one.bbox), one.class, one.score)
+        };
+        let found = tiling.detect(&image, tiles_at_once, detect)?;
+        Ok(vec![Prediction::Objects(found.into_iter().map(as_labelled).collect())])
+    }
+
+    /// Whether every image stays in the cache, at the size of `input` if it is resized first.
+    pub(crate) fn fits_cache(&self, input: Option<Size>) -> bool {
+        let is_resized = self.pipeline.transforms.first().is_some_and(|first| first.is_fixed());
+        let sizes = self.dataset.records().iter().filter_map(|record| record.image_size());
+        let bytes = sizes.map(|own| input.filter(|_| is_resized).unwrap_or(own).area() * 3);
+        bytes.sum::<usize>() <= self.cache_bytes()
+    }
+
+    /// The same loader for about `count` of the images, spread over the data set, in a plain shuffle.
+    pub(crate) fn of_few_images(&self, count: usize) -> anyhow::Result<Self> {
+        let (mut dataset, mut settings) = (Dataset::clone(&self.dataset), self.settings.clone());
+        let (step, mut places) = ((dataset.len() / count).max(1), 0usize..);
+        dataset.retain(|_| places.next().is_some_and(|place| place % step == 0));
+        (settings.order, settings.drop_empty) = (Order::Shuffled, false);
+        let (dataset, pipeline) = (Arc::new(dataset), self.spec.pipeline());
+        let reader = pipeline.reader(dataset.clone(), self.spec.loading, &settings)?;
+        Ok(Self { dataset, reader, spec: self.spec.clone(), pipeline, settings, tiling: None })
     }
 
     /// The images and labels of all ranks.
@@ -159,7 +214,9 @@ fn order(
         });
     }
     if !spec.class_aware {
-        return Ok(spec.settings.order.clone());
+        let is_shuffled = spec.settings.order == Order::Shuffled;
+        let weights = class_balance::weights(dataset, spec.class_balance).filter(|_| is_shuffled);
+        return Ok(weights.map_or_else(|| spec.settings.order.clone(), Order::Weighted));
     }
     let classes = dataset.records().iter().map(|record| {
         record.annotations.iter().map(|object| object.class).chain(record.class).collect()

@@ -3,6 +3,7 @@
 //! Building a component reads no data. A [`LoaderSpec`] is opened in two further steps,
 //! [`read`] and [`Loader::new`], so that a recipe can be sized between them.
 
+mod class_balance;
 mod division;
 mod earlier_split;
 mod labels;

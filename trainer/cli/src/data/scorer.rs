@@ -83,7 +83,7 @@ impl Scorer {
         let (mut rows, mut class_rows) = (Vec::new(), Vec::new());
         for batch in loader.reader().epoch(0) {
             let batch = batch?.data;
-            for (image, prediction) in batch.images.iter().zip(predict(&batch)?) {
+            for (image, prediction) in batch.images.iter().zip(loader.predict(&batch, predict)?) {
                 match (prediction, self.classifies) {
                     (Prediction::Objects(found), false) => {
                         rows.extend(

@@ -2,6 +2,7 @@
 
 use railkit_components::weights::shareable;
 use railkit_config::Config;
+use railkit_predict::Tiling;
 use railkit_registry::{Error, Registry, Scope};
 use railkit_vision::Size;
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ pub struct FinalConfig {
     /// The config before PaddleDetection's blocks were written out, which knows each value's line.
     origins: Config,
     input_size: Option<Size>,
+    tiling: Option<Tiling>,
 }
 
 impl FinalConfig {
@@ -28,7 +30,10 @@ impl FinalConfig {
         make_storable(&mut config, registry)?;
         let origins = config.clone();
         paddle::remove_precedence(&mut config, registry)?;
-        Ok(Self { tree: config.to_value(), config, origins, input_size })
+        let tree = config.to_value();
+        let of_data = || Sizing::new(facts.statistics, &tree).tiling(input_size);
+        let tiling = facts.trained_tiling.unwrap_or_else(of_data);
+        Ok(Self { tree, config, origins, input_size, tiling })
     }
 
     pub fn tree(&self) -> &Value {
@@ -47,6 +52,11 @@ impl FinalConfig {
     /// The input size, if the config fixes one.
     pub fn input_size(&self) -> Option<Size> {
         self.input_size
+    }
+
+    /// How a detector finds objects in images that are much larger than its training ones.
+    pub fn tiling(&self) -> Option<Tiling> {
+        self.tiling
     }
 
     /// How many input pixels the data's small objects span, if that is too few for the model.

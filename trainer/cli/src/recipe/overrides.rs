@@ -21,6 +21,12 @@ pub fn is_overridden(config: &Config, key: impl Into<KeyPath>) -> bool {
     config.location(&path).is_some_and(|at| is_own(at) || below())
 }
 
+/// Whether a built-in recipe set this key, and nobody changed it.
+pub fn is_of_recipe(config: &Config, key: impl Into<KeyPath>) -> bool {
+    let location = config.location(key.into());
+    location.is_some_and(|at| at.file().is_some_and(|file| file.starts_with("builtin:")))
+}
+
 /// Whether an override gave `text` as a value at or below `path`.
 pub fn is_override_value(config: &Config, path: &KeyPath, text: &str) -> bool {
     let node = config.get(path).unwrap_or(Value::Null);

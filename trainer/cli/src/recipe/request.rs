@@ -293,7 +293,7 @@ impl Request {
         }
         if let Some(epochs) = self.epochs {
             if is_rtdetr(&config.to_value()) {
-                shortcuts::stretch_stages(&mut config, epochs)?;
+                shortcuts::stretch_stages(&mut config, epochs, &format!("--epochs {epochs}"))?;
             }
             shortcuts::set_epochs(&mut config, epochs)?;
         }

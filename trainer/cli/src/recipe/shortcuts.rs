@@ -3,8 +3,8 @@
 use railkit_config::Config;
 use serde_json::Value;
 
-use super::TRAIN_LOADER;
 use super::overrides::is_overridden;
+use super::{Draft, TRAIN_LOADER};
 
 /// The settings that name epochs of a run.
 const EPOCH_KEYS: [&str; 7] = [
@@ -25,7 +25,7 @@ pub fn set_epochs(config: &mut Config, epochs: u64) -> anyhow::Result<()> {
 
 /// Moves the stages, the augmentation policy and the schedule to where they lie in a run of `epochs`.
 /// A warm-up only shrinks. What was typed stays.
-pub fn stretch_stages(config: &mut Config, epochs: u64) -> anyhow::Result<()> {
+pub fn stretch_stages(config: &mut Config, epochs: u64, flag: &str) -> anyhow::Result<()> {
     let Some(written) = config.get::<u64>("epochs").ok().filter(|&it| it > 0 && it != epochs)
     else {
         return Ok(());
@@ -50,8 +50,8 @@ pub fn stretch_stages(config: &mut Config, epochs: u64) -> anyhow::Result<()> {
         };
         let old: Value = config.get(key)?;
         if new != old {
-            tracing::info!(target: railkit_trainer::IMPORTANT, "--epochs {epochs} moves `{key}` from {old} to {new}");
-            config.set(key, new, "--epochs")?;
+            tracing::info!(target: railkit_trainer::IMPORTANT, "{flag} moves `{key}` from {old} to {new}");
+            config.set(key, new, flag)?;
         }
     }
     Ok(())
@@ -61,4 +61,29 @@ pub fn stretch_stages(config: &mut Config, epochs: u64) -> anyhow::Result<()> {
 pub fn set_batch_size(config: &mut Config, size: usize) -> anyhow::Result<()> {
     config.remove(format!("{TRAIN_LOADER}.batch_size").as_str());
     Ok(config.set(format!("{TRAIN_LOADER}.total_batch_size").as_str(), size, "--batch-size")?)
+}
+
+/// What `--time` does to a run's config.
+impl Draft {
+    /// Whether the command line says how long the run is.
+    pub fn has_typed_length(&self) -> bool {
+        let is_typed = |key: &str| self.location(key).is_some_and(|at| at.file().is_none());
+        (is_typed("epochs") || is_typed("max_iters")) && self.get::<String>("epochs").is_err()
+    }
+
+    /// The same with its stages where they lie in a run of `epochs`.
+    pub fn with_stages_for(&self, epochs: u64) -> anyhow::Result<Self> {
+        let mut config = self.config.clone();
+        stretch_stages(&mut config, epochs, "--time")?;
+        Ok(Self { config })
+    }
+
+    /// The same for `max_iters` batches, or else for `epochs`.
+    pub fn with_length(&self, epochs: u64, max_iters: Option<u64>) -> anyhow::Result<Self> {
+        let mut config = self.config.clone();
+        config.remove(if max_iters.is_some() { "epochs" } else { "max_iters" });
+        let (key, length) = max_iters.map_or(("epochs", epochs), |count| ("max_iters", count));
+        config.set(key, length, "--time")?;
+        Ok(Self { config })
+    }
 }

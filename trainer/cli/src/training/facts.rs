@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail};
 use railkit_components::weights;
+use railkit_predict::Tiling;
 use railkit_trainer::RunFolder;
 use railkit_vision::Category;
 use railkit_vision::eval::detection_cap;
@@ -54,6 +55,10 @@ pub fn gather(inputs: &Inputs, classes: usize, folder: &RunFolder) -> Facts {
         overlaps: inputs.overlaps,
         trained_at: match &inputs.weights {
             Weights::ToEvaluate(model) => model.input_size(),
+            _ => None,
+        },
+        trained_tiling: match &inputs.weights {
+            Weights::ToEvaluate(model) => Some(Tiling::of_weights(&model.weights)),
             _ => None,
         },
         resumed: folder.resumption().map(|resumption| ResumedRun {

@@ -18,6 +18,7 @@ use crate::recipe::{LOADERS, Resume, TRAIN_LOADER};
 use crate::runs;
 
 /// One split's images.
+#[derive(Clone)]
 pub struct SplitData {
     pub split: Split,
     /// The key of the loader whose transforms and batches they get.

@@ -16,9 +16,10 @@ mod run;
 mod sanity;
 mod session;
 mod starvation;
+mod time_budget;
 mod workload;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 
 pub use device::DeviceChoice;
@@ -28,6 +29,7 @@ pub use previous_split::split_behind;
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};
 use railkit_trainer::{Collective, Ending, Signals};
+pub use time_budget::TimeBudget;
 
 use crate::console;
 use crate::data::SplitChoice;
@@ -43,6 +45,7 @@ pub struct Options {
     /// Whether files that no run has written may be replaced.
     pub force: bool,
     pub profile: bool,
+    pub time: Option<TimeBudget>,
 }
 
 /// The error of a run that a signal stopped after it had saved.
@@ -79,7 +82,8 @@ pub fn train(
     let collective = job.collective();
     let outcome = output_dir.choose(&plan.resume, &*collective).and_then(|named| {
         let output = output_folder(&named, &settings, &*collective)?;
-        let signals = OnceCell::<Signals>::new();
+        let (signals, count) = (OnceCell::<Signals>::new(), runs.len());
+        let ran_out_of_time = Cell::new(false);
         for (number, (subfolder, draft)) in runs.into_iter().enumerate() {
             if number > 0 {
                 console::start_log(!launch.ranks().owns_console());
@@ -94,13 +98,20 @@ pub fn train(
                 registry,
                 collective: collective.clone(),
                 named_folder: &named,
+                runs_left: count - number,
+                ran_out_of_time: &ran_out_of_time,
                 signals: &signals,
             };
             // A signal that comes as one fold ends is still pending, and stops the next after a step.
             let folder: PathBuf = output.join(&subfolder).components().collect();
             if session.run(&folder)? == Ending::Interrupted {
+                // Any rank's clock may have been the first, and using up the time is no failure.
+                let ran_out = session.on_any_rank(ran_out_of_time.get())?;
+                if ran_out {
+                    tracing::warn!("the time is up before the schedule's end");
+                }
                 console::say_how_to_continue(plan.all_folds().map_or(&folder, |_| &output));
-                return Ok(Ending::Interrupted);
+                return Ok(if ran_out { Ending::StoppedEarly } else { Ending::Interrupted });
             }
         }
         Ok(Ending::Completed)

@@ -8,6 +8,7 @@ use railkit_checkpoint::write_atomically;
 use railkit_components::weights::{self, InitialWeights};
 use railkit_kernels::Place;
 use railkit_models::{Runtime, VisionTask};
+use railkit_predict::Tiling;
 use railkit_registry::{Arguments, Scope};
 use railkit_trainer::{
     Ending, Event, Flow, Hook, Ranks, RunFolder, Signals, Start, Timeline, TrainData, Trainer,
@@ -24,7 +25,7 @@ use super::session::Session;
 use super::{facts, gpu_check, memory, optimizer, output_dir, report, sanity};
 use crate::console::{self, Summary};
 use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, Scores, SplitRecord};
-use crate::recipe::{self, FinalConfig, Resume, TRAIN_LOADER};
+use crate::recipe::{self, Draft, FinalConfig, Resume, TRAIN_LOADER};
 use crate::{components, runs};
 
 impl Session<'_> {
@@ -35,15 +36,17 @@ impl Session<'_> {
         console::log_to(folder.open_log()?)?;
         self.hardware.tune(output, &self.plan.resume, ranks)?;
         let categories = facts::classes(&inputs, self.draft, &folder)?;
-        let config = self.final_config(&inputs, categories.len(), &mut folder)?;
+        let fitted = self.fit_to_budget(&inputs, &categories, &folder)?;
+        let draft = fitted.as_ref().unwrap_or(self.draft);
+        let config = self.final_config(draft, &inputs, categories.len(), &mut folder)?;
         let (tree, input) = (config.tree(), config.input_size());
         let (scope, shared) = (config.scope(self.registry)?, config.shareable());
 
         let Hardware { device, threads, precision, .. } = self.hardware;
         let mut summary = Summary::new(&scope, device, *threads, *precision, ranks);
         let mut task = self.task(tree, &inputs.weights, &categories, &folder, &mut summary)?;
-        let splits = inputs.splits.into_iter().map(|images| self.load(&scope, images, &categories));
-        let mut splits = splits.collect::<anyhow::Result<Vec<_>>>()?;
+        let load = |images| self.load(&scope, images, &categories, config.tiling());
+        let mut splits = inputs.splits.into_iter().map(load).collect::<anyhow::Result<Vec<_>>>()?;
         for SplitLoader { split, held_out, loader, .. } in &splits {
             summary.split(*split, loader.dataset(), *held_out);
         }
@@ -80,6 +83,12 @@ impl Session<'_> {
             .metadata(weights::CATEGORIES, serde_json::to_string(&categories)?)
             .metadata(weights::TRAINED_ON, inputs.record.to_metadata())
             .hook(console::Progress::new(ranks.owns_console()));
+        if let Some(tiling) = config.tiling() {
+            trainer = trainer.metadata(weights::TILING, serde_json::to_string(&tiling)?);
+        }
+        if let Some(budget) = self.options.time {
+            trainer = trainer.hook(budget.stop(self.ran_out_of_time));
+        }
         if ranks.writes_run() {
             let scored = splits.first().map(|split| &**split.loader.dataset()).zip(kept.first());
             let shown = recipe::from_value(&shared, "the run")?;
@@ -118,15 +127,16 @@ impl Session<'_> {
     /// The only place where a run's config takes in its data and its checkpoint.
     fn final_config(
         &self,
+        draft: &Draft,
         inputs: &Inputs,
         classes: usize,
         folder: &mut RunFolder,
     ) -> anyhow::Result<FinalConfig> {
         let facts = facts::gather(inputs, classes, folder);
-        let config = FinalConfig::new(self.draft, &facts, self.registry)?;
+        let config = FinalConfig::new(draft, &facts, self.registry)?;
         if let Some(side) = config.too_small_objects(&facts) {
             tracing::warn!(
-                "the small objects span only {side:.1} input pixels: raise --image-size, or cut the images into tiles"
+                "the small objects span only {side:.1} input pixels: raise --image-size, or train on tiles with -u train_dataloader.tile_size=N"
             );
         }
         folder.migrate_config(|stored| {
@@ -181,7 +191,7 @@ impl Session<'_> {
         })
     }
 
-    fn task(
+    pub(super) fn task(
         &self,
         config: &Value,
         weights: &Weights,
@@ -218,11 +228,12 @@ impl Session<'_> {
         Ok(task)
     }
 
-    fn load(
+    pub(super) fn load(
         &self,
         scope: &Scope,
         images: SplitData,
         classes: &[Category],
+        tiling: Option<Tiling>,
     ) -> anyhow::Result<SplitLoader> {
         let SplitData { split, loader: key, data } = images;
         let training = key == TRAIN_LOADER;
@@ -233,6 +244,7 @@ impl Session<'_> {
             ranks,
             training,
             classes: Some(classes),
+            tiling,
         };
         let mut spec: LoaderSpec = scope.build(key, &Arguments::new())?;
         spec.use_cores(match self.hardware.device.place() {

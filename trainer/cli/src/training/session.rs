@@ -1,6 +1,6 @@
 //! What all the steps of one run have at hand.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,11 +23,21 @@ pub struct Session<'a> {
     pub collective: Arc<dyn Collective>,
     /// The folder that was asked for. Folds, and evaluations of the run there, go into it.
     pub named_folder: &'a Path,
+    /// This run and the folds that follow it, which share the time.
+    pub runs_left: usize,
+    /// Whether it was `--time` that interrupted a run.
+    pub ran_out_of_time: &'a Cell<bool>,
     /// Installed when training first starts, so that until then Ctrl-C stops at once.
     pub signals: &'a OnceCell<Signals>,
 }
 
 impl Session<'_> {
+    /// Whether any rank says yes.
+    pub fn on_any_rank(&self, own: bool) -> anyhow::Result<bool> {
+        let all = self.collective.all_gather(&[own.into()]).map_err(anyhow::Error::from_boxed)?;
+        Ok(all.iter().any(|rank| rank[..] == [1]))
+    }
+
     /// Rank 0's `value`, on every rank.
     pub fn broadcast<T: Serialize + DeserializeOwned>(&self, value: &T) -> anyhow::Result<T> {
         let all = self.collective.all_gather(&serde_json::to_vec(value)?);

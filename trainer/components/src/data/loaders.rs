@@ -5,6 +5,7 @@ use railkit_sampler::{
     BatchSize, BoxError, Fields, OnUnreadable, Order, Settings, Tail, parse_memsize,
 };
 use railkit_vision::dataset::{Depth, Exif, OnBadFile};
+use railkit_vision::transform::{Extent, RandomWindow};
 use railkit_vision::{Loading, Pipeline};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,10 @@ pub struct LoaderSpec {
     pub settings: Settings,
     /// Whether images with rare classes are drawn more often.
     pub class_aware: bool,
+    /// How much more often they are drawn otherwise, from 0 to 1.
+    pub class_balance: f64,
+    /// The side of the window that training cuts out of each image.
+    pub tile_size: Option<u32>,
     /// The named arrays of a PaddleDetection reader's `inputs_def`.
     pub fields: Option<Fields>,
     /// How image files are checked.
@@ -117,6 +122,8 @@ impl LoaderSpec {
             batch_transforms,
             settings,
             class_aware: false,
+            class_balance: 0.0,
+            tile_size: None,
             fields: None,
             files,
             loading,
@@ -140,10 +147,15 @@ impl LoaderSpec {
     /// The transforms, for pictures from elsewhere. Of mixed data sets, the first one's are taken.
     pub fn pipeline(&self) -> Pipeline {
         let own = self.dataset.parts.iter().take(1).flat_map(|part| &part.transforms);
-        let mut pipeline = Pipeline::default();
+        let mut pipeline = self.tile_cutter();
         pipeline.transforms.extend(own.chain(&self.transforms).cloned());
         pipeline.batch_transforms.clone_from(&self.batch_transforms);
         pipeline
+    }
+
+    fn tile_cutter(&self) -> Pipeline {
+        let window = |side| RandomWindow::new(Extent::Side(side));
+        self.tile_size.map(window).into_iter().fold(Pipeline::default(), Pipeline::then)
     }
 
     /// The transforms for the loader's own data sets, which have these numbers of images and are
@@ -151,7 +163,7 @@ impl LoaderSpec {
     pub fn pipeline_of_parts(&self, lengths: &[usize]) -> Pipeline {
         let mut pipeline = self.pipeline();
         if lengths.len() > 1 {
-            pipeline.transforms.clear();
+            pipeline.transforms = self.tile_cutter().transforms;
             let mut start = 0;
             for (part, length) in self.dataset.parts.iter().zip(lengths) {
                 for inner in part.transforms.iter().cloned() {
@@ -177,8 +189,7 @@ pub fn evaluation_transforms(registry: &Registry, config: &Value) -> crate::Resu
 }
 
 pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
-    let sized = |loader: &DataLoader| loader.batch_size()?.total(1).map(drop);
-    registry.add("DataLoader", DataLoader::build)?.check(sized);
+    registry.add("DataLoader", DataLoader::build)?.check(DataLoader::check);
     registry.label::<LoaderSpec>("loader");
     Ok(())
 }
@@ -203,6 +214,14 @@ struct DataLoader {
     /// Whether images with rare classes are drawn more often, with replacement.
     #[serde(default)]
     class_aware_sampling: bool,
+    /// With `shuffle`, how much more often the images of rare classes are drawn: from 0, not at all,
+    /// to 1, as often as those of the mean class. `class_aware_sampling` and `ratios` go before it.
+    #[serde(default)]
+    class_balance: f64,
+    /// For training: a square of this many pixels is cut out of each image before the transforms,
+    /// and evaluation and `predict` cut images into such tiles.
+    #[serde(default)]
+    tile_size: Option<u32>,
     /// Whether an epoch's incomplete last batch is left out of training, rather than filled up.
     #[serde(default)]
     drop_last: bool,
@@ -250,6 +269,23 @@ impl DataLoader {
         BatchSize::choose(self.batch_size, self.total_batch_size)
     }
 
+    fn check(&self) -> Result<(), BoxError> {
+        self.batch_size()?.total(1)?;
+        if !(0.0..=1.0).contains(&self.class_balance) {
+            return Err(format!(
+                "`class_balance` must be from 0 to 1, but is {}",
+                self.class_balance
+            )
+            .into());
+        }
+        match self.tile_size {
+            Some(side) if !(16..=8192).contains(&side) => {
+                Err(format!("`tile_size` must be from 16 to 8192, but is {side}").into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn build(self, context: &Context) -> Result<LoaderSpec, BoxError> {
         let mut settings = Settings::new(self.batch_size()?);
         settings.order = match self.shuffle_as {
@@ -269,8 +305,13 @@ impl DataLoader {
         let mut batch_transforms = build_all(self.collate_fn.as_slice(), context)?;
         batch_transforms.extend(build_all(&self.batch_transforms, context)?);
         let spec = LoaderSpec::new(context.build(&self.dataset)?, settings, self.files)?;
-        let (class_aware, has_default_workers) =
-            (self.class_aware_sampling, self.num_workers.is_none());
-        Ok(LoaderSpec { batch_transforms, class_aware, has_default_workers, ..spec })
+        Ok(LoaderSpec {
+            batch_transforms,
+            class_aware: self.class_aware_sampling,
+            class_balance: self.class_balance,
+            tile_size: self.tile_size,
+            has_default_workers: self.num_workers.is_none(),
+            ..spec
+        })
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn register(registry: &mut Registry) -> Result<(), Error> {
     }
     add! {
         Resize Letterbox ResizeImage RandomAffine RandomZoom RandomZoomOut RandomExpand
-        RandomHorizontalFlip RandomVerticalFlip RandomFlipImage
+        RandomHorizontalFlip RandomVerticalFlip RandomFlipImage RandomQuarterTurn RandomWindow
         RandomIoUCrop RandomCrop RandomResizedCrop CenterCrop SanitizeBoundingBoxes
         RandomPhotometricDistort ColorJitter ColorDistort MixupImage CutmixImage Mosaic AffineMosaic
         ConvertPILImage Normalize NormalizeImage DecodeImage Permute

@@ -8,3 +8,5 @@ pub const CATEGORIES: &str = "categories";
 pub const THRESHOLD: &str = "threshold";
 /// The metadata key of short hashes of the images that the weights were trained on.
 pub const TRAINED_ON: &str = "trained_on";
+/// The metadata key of the scale at which a detector has seen its objects, as JSON.
+pub const TILING: &str = "tiling";

@@ -14,6 +14,6 @@ mod shareable;
 pub use self::classes::with_rows;
 pub use self::file::WeightsFile;
 pub use self::initial::{InitialSettings, InitialWeights, Pretrained};
-pub use self::metadata::{CATEGORIES, CONFIG, THRESHOLD, TRAINED_ON};
+pub use self::metadata::{CATEGORIES, CONFIG, THRESHOLD, TILING, TRAINED_ON};
 pub use self::saved_model::SavedModel;
 pub use self::shareable::{make_shareable, shareable};

@@ -43,7 +43,8 @@ pub(super) fn images_among(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     files
 }
 
-pub(super) fn is_image(path: &Path) -> bool {
+/// Whether the name is that of an image, be its format one that can be decoded or not.
+pub fn is_image(path: &Path) -> bool {
     has_extension(path, IMAGE_EXTENSIONS) || has_extension(path, UNDECODED_EXTENSIONS)
 }
 
@@ -180,6 +181,16 @@ pub(super) fn read_names(list: &Path) -> Result<Vec<Vec<u8>>> {
         Ok(line.to_vec())
     };
     lines.filter(|line| !line.is_empty()).map(name).collect()
+}
+
+/// The paths in a text file with one a line, as they are written. Quotes around one are dropped.
+pub fn listed_paths(list: &Path) -> Result<Vec<PathBuf>> {
+    // Windows' "Copy as path" adds them.
+    let unquoted = |name: &[u8]| match name {
+        [b'"', inner @ .., b'"'] => written_path(inner),
+        _ => written_path(name),
+    };
+    Ok(read_names(list)?.iter().map(|name| unquoted(name)).collect())
 }
 
 /// The path that a label file means by `name`, whichever slash it uses.

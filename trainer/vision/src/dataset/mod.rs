@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 pub use data_folder::DataFolder;
 pub use file_names::path_as_text;
-pub use files::image_files;
+pub use files::{image_files, is_image, listed_paths};
 pub(crate) use formats::coco::{BoxFormat, Id, Number, are_shares, read_json};
 pub use formats::{ClassFolders, Coco, Voc, Yolo};
 pub use image_index::{ImageIndex, ImageMention, Lookup};
@@ -34,6 +34,7 @@ pub use label_format::LabelFormat;
 pub use layout::Layout;
 pub use problem::OnBadFile;
 pub use record::{Annotation, Exif, Record};
+pub use scan::{PREDICTIONS_COCO, PREDICTIONS_LEDGER};
 pub use shapes::Shapes;
 pub use split::{HoldOut, Side, Split};
 

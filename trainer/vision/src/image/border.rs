@@ -38,7 +38,7 @@ impl Bordered {
 
 impl Image {
     /// `size` pixels from `origin` on, with `fill` beyond the image.
-    pub(crate) fn window(&self, origin: [i64; 2], size: Size, fill: [u8; 3]) -> Result<Self> {
+    pub fn window(&self, origin: [i64; 2], size: Size, fill: [u8; 3]) -> Result<Self> {
         check_canvas(size)?;
         // Further out than any image reaches, and too near to overflow.
         let origin = origin.map(|at| at.clamp(-1 << 40, 1 << 40));

@@ -138,6 +138,25 @@ impl Sample {
         self.move_labels(Mapping { scale: [1.0, -1.0], offset: [0.0, self.size().height as f32] });
     }
 
+    /// Swaps rows and columns. From then on, the original counts as transposed too.
+    pub(crate) fn transpose(&mut self) {
+        self.image = self.image.transposed();
+        let ImageInfo { original_size, mapping, .. } = &mut self.info;
+        *original_size = Size::new(original_size.height, original_size.width);
+        mapping.scale.reverse();
+        mapping.offset.reverse();
+        for object in &mut self.target.objects {
+            let BBox { x0, y0, x1, y1 } = object.bbox;
+            object.bbox = BBox::new(y0, x0, y1, x1);
+            object.polygons.iter_mut().flatten().for_each(|corner| corner.reverse());
+        }
+    }
+
+    /// The part of the image that shows the original, and no border.
+    pub(crate) fn picture(&self) -> BBox {
+        self.info.mapping.bbox(self.info.original_size.into()).clamp_to(self.size().into())
+    }
+
     /// Crops and pads at once: shows `size` pixels from `[x, y]` on, with `fill` beyond the image.
     ///
     /// Objects are cut to the window, and go if less than the share `min_visible` of them remains.

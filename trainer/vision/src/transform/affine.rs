@@ -7,7 +7,7 @@ use super::arguments::{chance, require_range, require_share, uniform};
 use super::mix::{merge, paste_sample};
 use super::{BoxError, Context, Extent, Fill, Resize, Transform};
 use crate::error::require;
-use crate::{BBox, Image, Result, Sample, Size, Target};
+use crate::{BBox, Image, Interpolation, Result, Sample, Size, Target};
 
 const MAX_SCALE: f32 = 16.0;
 
@@ -25,11 +25,25 @@ pub struct RandomAffine {
     pub scale: [f32; 2],
     /// The colour where the picture no longer reaches.
     pub fill: Fill,
+    /// `nearest`, or `bilinear`, which keeps fine detail smooth.
+    pub interpolation: Interpolation,
+    /// An object is dropped if less than this share of its box stays in view.
+    pub min_visible: f32,
+    /// The probability of doing it.
+    pub p: f32,
 }
 
 impl Default for RandomAffine {
     fn default() -> Self {
-        Self { degrees: 0.0, translate: [0.0; 2], scale: [1.0; 2], fill: Fill::Grey(0.0) }
+        Self {
+            degrees: 0.0,
+            translate: [0.0; 2],
+            scale: [1.0; 2],
+            fill: Fill::Grey(0.0),
+            interpolation: Interpolation::Nearest,
+            min_visible: 0.0,
+            p: 1.0,
+        }
     }
 }
 
@@ -54,15 +68,30 @@ impl Similarity {
         Self { from: self.to, to: self.from, turn: [cos / square, -sin / square] }
     }
 
-    /// Each new pixel is the nearest old one.
-    fn image(self, image: &Image, fill: [u8; 3]) -> Result<Image> {
+    fn image(self, image: &Image, fill: [u8; 3], is_bilinear: bool) -> Result<Image> {
         let (size, back) = (image.size(), self.inverse());
-        let (old, mut new) = (image.pixels().as_chunks().0, Image::filled(size, fill)?);
-        for (row, pixels) in new.rgb_mut().chunks_mut(size.width as usize).enumerate() {
+        let (old, mut new) = (image.pixels().as_chunks::<3>().0, Image::filled(size, fill)?);
+        let (width, height) = (size.width as usize, size.height as usize);
+        // The cast takes what lies before the first pixel to it.
+        let at = |x: f32, y: f32| {
+            old[(y as usize).min(height - 1) * width + (x as usize).min(width - 1)]
+        };
+        let between = |x: f32, y: f32| {
+            let (left, top) = ((x - 0.5).floor(), (y - 0.5).floor());
+            let [across, down] = [x - 0.5 - left, y - 0.5 - top];
+            let rows = [top, top + 1.0].map(|y| [at(left, y), at(left + 1.0, y)]);
+            std::array::from_fn(|channel| {
+                let mix = |a: f32, b: f32, share: f32| a + share * (b - a);
+                let [upper, lower] =
+                    rows.map(|[a, b]| mix(a[channel].into(), b[channel].into(), across));
+                (mix(upper, lower, down) + 0.5) as u8
+            })
+        };
+        for (row, pixels) in new.rgb_mut().chunks_mut(width).enumerate() {
             for (column, pixel) in pixels.iter_mut().enumerate() {
                 let [x, y] = back.point([column as f32 + 0.5, row as f32 + 0.5]);
-                if (0.0..size.width as f32).contains(&x) && (0.0..size.height as f32).contains(&y) {
-                    *pixel = old[y as usize * size.width as usize + x as usize];
+                if (0.0..width as f32).contains(&x) && (0.0..height as f32).contains(&y) {
+                    *pixel = if is_bilinear { between(x, y) } else { at(x, y) };
                 }
             }
         }
@@ -73,6 +102,10 @@ impl Similarity {
 impl Transform for RandomAffine {
     fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
         let (rng, frame) = (context.rng(), BBox::from(sample.size()));
+        // Certainty draws nothing, so that a mosaic's draws stay those of stored runs.
+        if self.p < 1.0 && !chance(rng, self.p) {
+            return Ok(());
+        }
         let (sin, cos) = uniform(rng, [-self.degrees, self.degrees]).to_radians().sin_cos();
         let (scale, from) = (uniform(rng, self.scale), frame.center());
         let to = [0, 1].map(|axis| {
@@ -80,7 +113,8 @@ impl Transform for RandomAffine {
             from[axis] + uniform(rng, [-most, most]).round()
         });
         let motion = Similarity { from, to, turn: [cos * scale, sin * scale] };
-        sample.image = motion.image(&sample.image, self.fill.bytes())?;
+        let is_bilinear = self.interpolation == Interpolation::Bilinear;
+        sample.image = motion.image(&sample.image, self.fill.bytes(), is_bilinear)?;
         for object in &mut sample.target.objects {
             let BBox { x0, y0, x1, y1 } = object.bbox;
             let corners = [[x0, y0], [x1, y0], [x0, y1], [x1, y1]].map(|it| motion.point(it));
@@ -96,13 +130,18 @@ impl Transform for RandomAffine {
             object.bbox =
                 outline.into_iter().fold(BBox::new(f32::MAX, f32::MAX, f32::MIN, f32::MIN), around);
         }
-        sample.keep_visible(frame, 0.0);
+        sample.keep_visible(frame, self.min_visible);
         Ok(())
     }
 
     fn check(&self) -> Result<()> {
         require((0.0..=180.0).contains(&self.degrees), "degrees", "from 0 to 180", self.degrees)?;
         self.translate.into_iter().try_for_each(|share| require_share("translate", share))?;
+        let is_known =
+            matches!(self.interpolation, Interpolation::Nearest | Interpolation::Bilinear);
+        require(is_known, "interpolation", "nearest or bilinear", self.interpolation)?;
+        require_share("min_visible", self.min_visible)?;
+        require_share("p", self.p)?;
         require_range("scale", self.scale, [MAX_SCALE.recip(), MAX_SCALE])
     }
 }
@@ -151,7 +190,16 @@ impl AffineMosaic {
             ..
         } = *self;
         let resize = Resize { max_size: self.max_size, ..Resize::new(self.output_size) };
-        (resize, RandomAffine { degrees, translate, scale, fill: self.fill_value })
+        (
+            resize,
+            RandomAffine {
+                degrees,
+                translate,
+                scale,
+                fill: self.fill_value,
+                ..RandomAffine::default()
+            },
+        )
     }
 }
 

@@ -1,5 +1,6 @@
-//! Mirror images.
+//! Mirror images and quarter turns, which keep every pixel and every box exact.
 
+use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +55,45 @@ impl Transform for RandomVerticalFlip {
     fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
         if chance(context.rng(), self.p) {
             sample.flip_vertically();
+        }
+        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
+        require_share("p", self.p)
+    }
+}
+
+/// Turns by one, two or three right angles, for pictures that have no upright, as from a drone or a
+/// microscope. An odd number of turns swaps the width and the height.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RandomQuarterTurn {
+    /// The probability of doing it. The default makes all four orientations equally likely.
+    pub p: f32,
+}
+
+impl Default for RandomQuarterTurn {
+    fn default() -> Self {
+        Self { p: 0.75 }
+    }
+}
+
+impl Transform for RandomQuarterTurn {
+    fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
+        let rng = context.rng();
+        if chance(rng, self.p) {
+            let clockwise_turns = rng.random_range(1..=3);
+            if clockwise_turns != 2 {
+                sample.transpose();
+            }
+            if clockwise_turns != 3 {
+                sample.flip_horizontally();
+            }
+            if clockwise_turns != 1 {
+                sample.flip_vertically();
+            }
         }
         Ok(())
     }

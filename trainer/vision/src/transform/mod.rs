@@ -15,13 +15,14 @@ mod paddle;
 mod policy;
 pub(crate) mod preparation;
 mod resize;
+mod window;
 mod zoom;
 
 pub use affine::{AffineMosaic, RandomAffine};
 pub use arguments::{Extent, Fill, OneOrMany};
 pub use color::{ColorDistort, ColorJitter, RandomPhotometricDistort, Spread};
 pub use crop::{CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop, SanitizeBoundingBoxes};
-pub use flip::{RandomFlipImage, RandomHorizontalFlip, RandomVerticalFlip};
+pub use flip::{RandomFlipImage, RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip};
 pub use format::{ConvertBoxes, ConvertPILImage, Dtype, Normalize};
 pub use mix::{CutmixImage, MixupImage, Mosaic};
 pub use multi_scale::{BatchImageCollateFunction, PadBatch, RandomShape};
@@ -32,6 +33,7 @@ pub use paddle::{
 pub use policy::MosaicPolicy;
 pub use railkit_sampler::BoxError;
 pub use resize::{Letterbox, Resize, ResizeImage};
+pub use window::RandomWindow;
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
 
 use crate::{Preparation, Result, Sample};

@@ -1,35 +1,44 @@
-//! What is left of a prediction at the threshold, and its picture.
+//! What is wanted of a prediction, and its picture.
 
+use anyhow::{Result, bail};
 use railkit_vision::{Category, Detection, Image, draw};
 
-use crate::predictor::{Prediction, most_likely};
+use crate::predictor::{Filter, Prediction};
 
 pub(super) enum Answer {
     Objects(Vec<Detection>),
-    Class(Option<(usize, f32)>),
+    /// With their probabilities, the most likely first; none if that one is below the threshold.
+    Classes(Vec<(usize, f32)>),
 }
 
 impl Answer {
-    pub fn new(prediction: Prediction, threshold: f32) -> anyhow::Result<Self> {
+    pub fn new(prediction: Prediction, filter: &Filter) -> Result<Self> {
         Ok(match prediction {
-            Prediction::Objects(mut found) => {
-                found.retain(|one| one.score >= threshold);
-                Self::Objects(found)
-            }
-            Prediction::Classes(scores) => {
-                Self::Class(most_likely(&scores).filter(|&(_, score)| score >= threshold))
-            }
-            _ => anyhow::bail!("the model predicts neither boxes nor classes"),
+            Prediction::Objects(found) => Self::Objects(filter.objects(found)),
+            Prediction::Classes(scores) => Self::Classes(filter.top_classes(&scores)),
+            _ => bail!("the model predicts neither boxes nor classes"),
         })
     }
 
-    pub fn draw(&self, mut image: Image, categories: &[Category]) -> Image {
+    pub fn objects(&self) -> &[Detection] {
         match self {
-            Self::Objects(found) => draw::detections(&mut image, found, categories),
-            Self::Class(Some((class, score))) => {
-                draw::caption(&mut image, &format!("{} {score:.2}", categories[*class].name))
-            }
-            Self::Class(None) => {}
+            Self::Objects(found) => found,
+            Self::Classes(_) => &[],
+        }
+    }
+
+    /// A classifier's answer.
+    pub fn best_class(&self) -> Option<(usize, f32)> {
+        match self {
+            Self::Objects(_) => None,
+            Self::Classes(ranked) => ranked.first().copied(),
+        }
+    }
+
+    pub fn draw(&self, mut image: Image, categories: &[Category]) -> Image {
+        draw::detections(&mut image, self.objects(), categories);
+        if let Some((class, score)) = self.best_class() {
+            draw::caption(&mut image, &format!("{} {score:.2}", categories[class].name));
         }
         image
     }

@@ -6,30 +6,35 @@ mod job;
 mod labels;
 mod listing;
 mod output;
-mod rows;
-mod signature;
+mod search;
+mod summary;
+mod video;
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use railkit_registry::Registry;
+use railkit_vision::Category;
 use railkit_vision::dataset::Exif;
 
-use self::job::{Ending, Job};
-use self::output::Output;
-use self::rows::Rows;
+use self::job::Job;
+use self::output::{Output, Writer};
+use self::summary::Summary;
+use self::video::Ffmpeg;
 use super::ground_truth::{self, GroundTruth};
-use super::source::ModelFlags;
-use crate::console::{counted, shown, stdout};
-use crate::predictor::{Mode, Predictor, SavedModel, Selection};
+use super::source::{ModelFlags, fraction};
+use crate::console::shown;
+use crate::predictor::{Filter, Mode, Predictor, SavedModel, Selection, Tiles};
 use crate::recipe::{self, Source};
-use crate::training::{DeviceChoice, Interrupted};
+use crate::training::DeviceChoice;
+
+const USUAL_TOP_K: usize = 5;
 
 const EXAMPLES: &str = "\
 Examples:
   railkit predict run photos --output-dir found
+  railkit predict run clip.mp4 'day*/*.jpg' more.txt --output-dir found --save-txt
   railkit predict facebook/detr-resnet-50 photos --output-dir found
   railkit predict run/model_last.safetensors a.jpg b.png --output-dir found --threshold 0.5
   railkit predict best_stg2.pth photos -c dfine_hgnetv2_s_custom.yml --output-dir found
@@ -41,10 +46,10 @@ pub struct Args {
     /// A run folder, a folder of runs named fold0, fold1, ..., a weights file, or a model on the hub
     #[arg(value_name = "MODEL")]
     source: PathBuf,
-    /// Images, or folders that are searched for them
-    #[arg(required = true, value_name = "IMAGE_OR_DIR")]
+    /// Images, videos, folders of images, globs, or .txt files with one path a line
+    #[arg(required = true, value_name = "INPUT")]
     images: Vec<PathBuf>,
-    /// Where detections.json and the pictures go
+    /// Where detections.json, the labels and the pictures go
     #[arg(long, value_name = "DIR")]
     output_dir: PathBuf,
     #[command(flatten)]
@@ -53,8 +58,23 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     image_size: Option<String>,
     /// The least score that is kept [default: the one stored with the weights]
-    #[arg(long, value_name = "SCORE", value_parser = score)]
+    #[arg(long, value_name = "SCORE", value_parser = fraction)]
     threshold: Option<f32>,
+    /// Cut large pictures into overlapping tiles, of N pixels or at the scale that the model knows
+    #[arg(long, value_name = "auto|off|N", default_value = "auto")]
+    tile: Tiles,
+    /// Keep only these classes
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    classes: Vec<String>,
+    /// Drop a box that overlaps a better one of any class by more than this
+    #[arg(long, value_name = "IOU", value_parser = fraction)]
+    nms: Option<f32>,
+    /// The most boxes in one picture
+    #[arg(long, value_name = "N")]
+    max_detections: Option<NonZeroUsize>,
+    /// How many of a classifier's most likely classes are listed [default: 5]
+    #[arg(long, value_name = "K")]
+    top_k: Option<NonZeroUsize>,
     /// Which models of each run: best, final, latest or all [default: the single best]
     #[arg(long)]
     mode: Option<Mode>,
@@ -75,9 +95,18 @@ pub struct Args {
     /// Whether the boxes of --gt are on the images as EXIF turns them [default: auto]
     #[arg(long, value_name = "auto|apply|ignore", requires = "gt")]
     exif: Option<Exif>,
-    /// Write detections.json alone
+    /// Draw no pictures and no videos
     #[arg(long)]
     no_pictures: bool,
+    /// Also write the images with their boxes as a YOLO data set, in DIR/yolo
+    #[arg(long)]
+    save_txt: bool,
+    /// Also write each object, or each classified image, into DIR/crops/CLASS
+    #[arg(long)]
+    save_crops: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
     /// Replace files in the output folder that predict did not write
     #[arg(long)]
     force: bool,
@@ -90,50 +119,43 @@ pub struct Args {
 }
 
 pub fn run(args: Args, registry: &Registry) -> Result<()> {
-    let output =
-        Output { folder: &args.output_dir, pictures: !args.no_pictures, force: args.force };
+    let mut output = Output {
+        folder: &args.output_dir,
+        pictures: !args.no_pictures,
+        coco: false,
+        yolo: args.save_txt,
+        crops: args.save_crops,
+        force: args.force,
+    };
     let files = args.weights_files()?;
-    let mut inputs = listing::list(&args.images, output.folder, output.pictures)?;
+    let mut inputs = listing::list(&args.images, &output)?;
     let truth = args.gt.as_deref().map(|gt| GroundTruth::open(gt, &args.labels)).transpose()?;
     let device = args.device.open(args.threads.map_or(0, usize::from))?;
-    let detections = truth.as_ref().map_or(0, GroundTruth::detection_cap);
+    let labelled = truth.as_ref().map_or(0, GroundTruth::detection_cap);
+    let detections = labelled.max(args.max_detections.map_or(0, usize::from));
     let source = args.model.source(args.image_size.clone());
     let models = files.iter().map(|file| open_model(&source, file, detections, registry));
-    let predictor =
-        Predictor::from_models(registry, &models.collect::<Result<Vec<_>>>()?, &device)?;
+    let models = models.collect::<Result<Vec<_>>>()?;
+    let predictor = Predictor::from_models(registry, &models, &device)?.with_tiles(args.tile);
+    drop(models);
+    let filter = args.filter(&predictor)?;
     let mut categories = predictor.categories().to_vec();
     if let Some(truth) = truth {
         let exif = args.exif.unwrap_or_default();
         categories = labels::keep_labelled(&mut inputs, &truth, exif, &categories)?;
     }
-    output.prepare(&inputs, predictor.categories())?;
+    let video = inputs.iter().find(|input| input.is_video());
+    let ffmpeg = video.map(|input| Ffmpeg::find(&input.path)).transpose()?;
+    output.coco = predictor.is_detector() && inputs.iter().any(|input| !input.is_video());
+    let mut writer = Writer::new(&output, &inputs, &categories)?;
     files.iter().for_each(|file| tracing::info!("using {}", shown(file)));
 
-    let rows = Rows::new(output.results_file(), categories);
-    let mut job = Job::new(predictor, args.threshold, &output, rows);
-    let ending = job.run(&inputs)?;
-    let threshold = job.threshold().map(|least| format!(" at a threshold of {least:.3}"));
-    let printed = writeln!(
-        stdout(),
-        "{} in {}{}: {}",
-        counted(job.rows.count(), "prediction"),
-        counted(job.done, "image"),
-        threshold.unwrap_or_default(),
-        shown(output.results_file())
-    );
-    match ending {
-        Ending::Interrupted => {
-            tracing::warn!("stopped after {} of {}", job.done, counted(inputs.len(), "image"));
-            Err(Interrupted.into())
-        }
-        Ending::ModelFailed(error) => Err(error),
-        Ending::Finished => {
-            let (missing, all) = (inputs.len() - job.done, counted(inputs.len(), "image"));
-            ensure!(missing == 0, "there are no results for {missing} of {all}");
-            ensure!(job.unsaved == 0, "{} could not be saved", counted(job.unsaved, "picture"));
-            Ok(printed?)
-        }
-    }
+    let job = Job { predictor: &predictor, filter: &filter, ffmpeg: ffmpeg.as_ref() };
+    let (ending, tally) = (job.run(&inputs, &mut writer), writer.finish());
+    let (ending, tally) = (ending?, tally?);
+    let has_threshold = predictor.is_detector() || args.threshold.is_some();
+    let threshold = has_threshold.then_some(filter.threshold);
+    Summary { output: &output, inputs: inputs.len(), threshold, tally, ending }.report(args.json)
 }
 
 /// The model, with its cap raised to `detections` an image if it is lower.
@@ -153,6 +175,31 @@ fn open_model(
 }
 
 impl Args {
+    fn filter(&self, predictor: &Predictor) -> Result<Filter> {
+        let is_detector = predictor.is_detector();
+        for (flag, is_given, is_for_detectors) in [
+            ("--tile", matches!(self.tile, Tiles::Side(_)), true),
+            ("--nms", self.nms.is_some(), true),
+            ("--max-detections", self.max_detections.is_some(), true),
+            ("--save-txt", self.save_txt, true),
+            ("--top-k", self.top_k.is_some(), false),
+        ] {
+            let kind = if is_detector { "detector" } else { "classifier" };
+            ensure!(!is_given || is_for_detectors == is_detector, "{flag} is not for a {kind}");
+        }
+        let mut filter = Filter::default();
+        filter.threshold =
+            self.threshold.unwrap_or(if is_detector { predictor.threshold() } else { 0.0 });
+        filter.nms_iou = self.nms;
+        filter.limit = match is_detector {
+            true => self.max_detections.map(usize::from),
+            false => Some(self.top_k.map_or(USUAL_TOP_K, usize::from)),
+        };
+        let classes = self.classes.iter().map(|name| class_index(name, predictor.categories()));
+        filter.classes = classes.collect::<Result<_>>()?;
+        Ok(filter)
+    }
+
     fn weights_files(&self) -> Result<Vec<PathBuf>> {
         let mut selection = Selection::default();
         (selection.mode, selection.folds) = (self.mode, self.fold.clone());
@@ -171,11 +218,13 @@ impl Args {
     }
 }
 
-fn score(text: &str) -> Result<f32, &'static str> {
-    // Between 0 and 1 a comma can only be a decimal one.
-    text.replace(',', ".")
-        .parse()
-        .ok()
-        .filter(|score| (0.0..=1.0).contains(score))
-        .ok_or("a score is a number from 0 to 1")
+/// Names are compared as everywhere else, without regard to letter case and white space.
+fn class_index(name: &str, categories: &[Category]) -> Result<usize> {
+    const SHOWN: usize = 30;
+    let wanted = [Category { id: 0, name: name.to_owned() }];
+    Category::join(&wanted, categories)[0].with_context(|| {
+        let known = Vec::from_iter(categories.iter().take(SHOWN).map(|class| &class.name));
+        let more = if categories.len() > SHOWN { " and more" } else { "" };
+        format!("the model has no class {name:?}; it has {known:?}{more}")
+    })
 }

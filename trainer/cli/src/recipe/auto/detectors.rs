@@ -3,7 +3,8 @@
 use railkit_vision::Size;
 use serde_json::Value;
 
-use super::statistics::DataStatistics;
+use super::image_size::trains_with;
+use super::sizing::Sizing;
 
 /// The first also serves models that are not listed, such as a user's own.
 pub const DETECTORS: &[Detector] = &[
@@ -39,7 +40,7 @@ pub struct Detector {
 pub struct DerivedSetting {
     pub name: &'static str,
     /// Its value for this data at this input size.
-    pub value: fn(&DataStatistics, Size) -> u64,
+    pub value: fn(&Sizing, Size) -> u64,
 }
 
 const CENTERNET: Detector = Detector {
@@ -57,6 +58,10 @@ const CENTERNET: Detector = Detector {
     // Predicted boxes start at this size.
     derived: &[DerivedSetting { name: "box_size", value: median_object_side }],
 };
+
+/// A step on windows costs the same at any input size, so objects can have more pixels.
+const CENTERNET_ON_WINDOWS: Detector =
+    Detector { usual_area: 384.0 * 288.0, large_object: 120.0, min_steps: 1400, ..CENTERNET };
 
 const DETR: Detector = Detector {
     model: "DETR",
@@ -93,8 +98,8 @@ pub fn is_rtdetr(config: &Value) -> bool {
     Detector::of(config).is_some_and(|it| it.fine_tuning_recipe == RTDETR.fine_tuning_recipe)
 }
 
-fn median_object_side(data: &DataStatistics, input: Size) -> u64 {
-    let side = data.usual_object.unwrap_or(0.1) * (input.area() as f64).sqrt();
+fn median_object_side(sizing: &Sizing, input: Size) -> u64 {
+    let side = sizing.object_side(sizing.data().usual_object.unwrap_or(0.1), input);
     (side.round() as u64).max(1)
 }
 
@@ -107,6 +112,9 @@ impl Detector {
         let names = [model, &block["!"], &block["type"], &block["name"]];
         let is_named =
             |name: &str| names.iter().any(|own| *own == name) || model.get(name).is_some();
+        if is_named(CENTERNET.model) && trains_with(config, "RandomWindow") {
+            return Some(&CENTERNET_ON_WINDOWS);
+        }
         DETECTORS.iter().find(|detector| is_named(detector.model))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::sizing::{Sizing, round_side};
 use super::{DERIVED, Facts};
-use crate::recipe::overrides::is_overridden;
+use crate::recipe::overrides::{is_of_recipe, is_overridden};
 use crate::recipe::{AUTO, LOADERS, TRAIN_LOADER, children};
 
 /// The transforms whose `size` is that of their result.
@@ -23,7 +23,7 @@ enum ImageSize {
     HeightWidth([u32; 2]),
 }
 
-/// One of [`RESIZERS`] in a config.
+/// A transform with a `size` in a config.
 struct Resizer<'a> {
     /// The keys that lead to its `size`.
     path: Vec<String>,
@@ -74,7 +74,7 @@ pub(super) fn resolve(
     let tree = config.to_value();
     let mut resizers = Vec::new();
     for (_, loader) in LOADERS {
-        find_resizers(&tree[loader], &mut vec![loader.to_owned()], &mut resizers);
+        find_blocks(&tree[loader], &RESIZERS, &mut vec![loader.to_owned()], &mut resizers);
     }
     let last_of_list =
         |one: &Resizer| resizers.iter().rposition(|other| other.list() == one.list());
@@ -195,14 +195,70 @@ fn within(shape: Size, longer: u32) -> Size {
     Size::new(width, height)
 }
 
-fn find_resizers<'a>(node: &'a Value, path: &mut Vec<String>, found: &mut Vec<Resizer<'a>>) {
-    if RESIZERS.iter().any(|name| node["type"] == *name) {
+/// Whether the training loader has a transform of this type.
+pub(super) fn trains_with(config: &Value, transform: &str) -> bool {
+    !blocks_of(config, TRAIN_LOADER, transform).is_empty()
+}
+
+/// Gives each `RandomWindow` that says `auto` this size, and returns the size of the last one.
+pub(super) fn resolve_windows(
+    config: &mut Config,
+    size: Size,
+    facts: &Facts,
+) -> anyhow::Result<Option<Size>> {
+    let (tree, mut last) = (config.to_value(), None);
+    for window in blocks_of(&tree, TRAIN_LOADER, "RandomWindow") {
+        if window.block["size"] == AUTO {
+            let before = facts.resumed_value(&window.path.join(".")).cloned();
+            config.set(
+                window.key(),
+                before.unwrap_or(json!([size.height, size.width])),
+                DERIVED,
+            )?;
+        }
+        last = config.get::<Extent>(window.key()).ok().map(Extent::size);
+    }
+    Ok(last)
+}
+
+/// A config that has replaced a recipe's training transforms with stretching ones is validated on
+/// stretched images too, rather than on the recipe's letterboxed ones.
+pub(super) fn validate_as_trained(config: &mut Config) -> anyhow::Result<()> {
+    let tree = config.to_value();
+    if !trains_with(&tree, "Resize") || trains_with(&tree, "Letterbox") {
+        return Ok(());
+    }
+    for (_, loader) in &LOADERS[1..] {
+        for Resizer { mut path, .. } in blocks_of(&tree, loader, "Letterbox") {
+            path.pop();
+            let key: KeyPath = path.iter().map(String::as_str).chain(["type"]).collect();
+            if is_of_recipe(config, &key) {
+                config.set(key, "Resize", "the training transforms")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn blocks_of<'a>(config: &'a Value, loader: &str, transform: &str) -> Vec<Resizer<'a>> {
+    let mut found = Vec::new();
+    find_blocks(&config[loader], &[transform], &mut vec![loader.to_owned()], &mut found);
+    found
+}
+
+fn find_blocks<'a>(
+    node: &'a Value,
+    types: &[&str],
+    path: &mut Vec<String>,
+    found: &mut Vec<Resizer<'a>>,
+) {
+    if types.iter().any(|name| node["type"] == *name) {
         return found
             .push(Resizer { path: [&path[..], &["size".to_owned()]].concat(), block: node });
     }
     for (key, inner) in children(node) {
         path.push(key);
-        find_resizers(inner, path, found);
+        find_blocks(inner, types, path, found);
         path.pop();
     }
 }

@@ -10,6 +10,7 @@ use detectors::DETECTORS;
 pub use detectors::{Detector, is_rtdetr};
 pub use image_size::multi_scale_sizes;
 use railkit_config::Config;
+use railkit_predict::Tiling;
 use railkit_vision::Size;
 use railkit_vision::dataset::Exif;
 use serde::Deserialize;
@@ -17,11 +18,15 @@ use serde_json::Value;
 pub use sizing::Sizing;
 pub use statistics::DataStatistics;
 
-use super::overrides::is_overridden;
+use super::overrides::{is_of_recipe, is_overridden};
 use super::{AUTO, LOADERS, TRAIN_LOADER, shortcuts};
 
 const DERIVED: &str = "derived from the data";
 const POLICY_END: &str = "train_dataloader.dataset.transforms.policy.epoch";
+const TILE_SIZE: &str = "train_dataloader.tile_size";
+const FREEZE_AT: &str = "ResNet.freeze_at";
+/// Fewer images than this cannot teach a pretrained backbone better first layers than it has.
+const FEW_IMAGES: usize = 2000;
 /// Evaluations and checkpoints in a run whose epochs are short.
 const MILESTONES: u64 = 12;
 /// The most batches that may pass between them before every epoch gets one.
@@ -41,6 +46,8 @@ pub struct Facts {
     pub overlaps: bool,
     /// The input size at which given weights were trained, which beats a derived one.
     pub trained_at: Option<Size>,
+    /// How given weights cut large images, which beats what the data says.
+    pub trained_tiling: Option<Option<Tiling>>,
     pub resumed: Option<ResumedRun>,
 }
 
@@ -63,6 +70,7 @@ impl Facts {
             exif: None,
             overlaps: false,
             trained_at: None,
+            trained_tiling: None,
             resumed: None,
         }
     }
@@ -80,7 +88,9 @@ impl Facts {
 
 /// Whether a setting of this name may say `auto`.
 pub fn can_derive(name: &str) -> bool {
-    const OF_ANY_MODEL: [&str; 12] = [
+    const OF_ANY_MODEL: [&str; 14] = [
+        "tile_size",
+        "freeze_at",
         "epochs",
         "epoches",
         "num_classes",
@@ -111,10 +121,13 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     if let Some(resumed) = &facts.resumed {
         keep_total_batch_size(config, resumed, facts.ranks)?;
     }
+    image_size::validate_as_trained(config)?;
+    resolve_tile_size(config, facts)?;
+    resolve_frozen_stages(config, facts)?;
     let sizing = Sizing::new(facts.statistics, &config.to_value());
     let input = image_size::resolve(config, &sizing, facts)?;
     let fill = |config: &mut Config, key: &str, value: u64| -> anyhow::Result<Option<u64>> {
-        if config.get::<String>(key).is_ok_and(|text| text == AUTO) {
+        if is_auto(config, key) {
             let before = facts.resumed_value(key).and_then(Value::as_u64);
             config.set(key, before.unwrap_or(value), DERIVED)?;
         }
@@ -129,10 +142,12 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     for detector in DETECTORS {
         for setting in detector.derived {
             let key = format!("{}.{}", detector.model, setting.name);
-            fill(config, &key, (setting.value)(&facts.statistics, size))?;
+            fill(config, &key, (setting.value)(&sizing, size))?;
         }
     }
-    let batch = sizing.batch_size(size, facts.ranks) as u64;
+    let window =
+        image_size::resolve_windows(config, sizing.window_size(size), facts)?.unwrap_or(size);
+    let batch = sizing.batch_size(window, facts.ranks) as u64;
     let batch = match fill(config, &format!("{TRAIN_LOADER}.total_batch_size"), batch)? {
         Some(total) => total,
         None => (config.get::<u64>(format!("{TRAIN_LOADER}.batch_size").as_str()))
@@ -144,10 +159,8 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     }
     let max_iters = config.get::<u64>("max_iters").ok();
     // A recipe's own length gives way to the user's count of batches.
-    let is_recipes =
-        |at: railkit_config::Location| at.file().is_some_and(|file| file.starts_with("builtin:"));
-    let is_open = config.get::<String>("epochs").is_ok_and(|text| text == AUTO);
-    if max_iters.is_some() && (is_open || config.location("epochs").is_some_and(is_recipes)) {
+    let is_open = is_auto(config, "epochs");
+    if max_iters.is_some() && (is_open || is_of_recipe(config, "epochs")) {
         config.remove("epochs");
     }
     let per_epoch = (config.get::<u64>("iters_per_inner_epoch"))
@@ -155,7 +168,7 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
         .max(1);
     let accumulated = config.get::<u64>("accum_grad_iters").unwrap_or(1).max(1);
     let steps_per_epoch = per_epoch.div_ceil(accumulated);
-    let epochs = fill(config, "epochs", sizing.epochs(steps_per_epoch))?;
+    let epochs = fill(config, "epochs", sizing.epochs(steps_per_epoch, size, window))?;
     let batches = max_iters.unwrap_or(epochs.unwrap_or(1).saturating_mul(per_epoch));
     let between = (batches / per_epoch / MILESTONES).min(LONG_EPOCH / per_epoch).max(1);
     fill(config, "eval_freq", between)?;
@@ -167,14 +180,48 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     fill(config, POLICY_END, epochs - epochs.div_ceil(6).min(epochs.saturating_sub(1)))?;
     // The average spans the last tenth, and so forgets the first weights however short the run is.
     fill(config, "ema.warmups", (steps / 15).clamp(1, 2000))?;
-    if config.get::<String>("ema.decay").is_ok_and(|text| text == AUTO) {
+    if is_auto(config, "ema.decay") {
         let decay = 1.0 - 1.0 / (steps / 10).clamp(2, 10_000) as f64;
         let before = facts.resumed_value("ema.decay").and_then(Value::as_f64);
         config.set("ema.decay", before.unwrap_or((decay * 1e5).round() / 1e5), DERIVED)?;
     }
-    queries::fit(config, facts.statistics.most_objects)?;
+    queries::fit(config, sizing.data().most_objects)?;
     facts.detections.map_or(Ok(()), |wanted| raise_cap(config, wanted))?;
     Ok(input)
+}
+
+fn is_auto(config: &Config, key: &str) -> bool {
+    config.get::<String>(key).is_ok_and(|text| text == AUTO)
+}
+
+fn resolve_tile_size(config: &mut Config, facts: &Facts) -> anyhow::Result<()> {
+    if is_auto(config, TILE_SIZE) {
+        let side = match facts.resumed {
+            Some(_) => facts.resumed_value(TILE_SIZE).and_then(Value::as_u64),
+            None => {
+                Sizing::new(facts.statistics, &config.to_value()).needed_tile_size().map(u64::from)
+            }
+        };
+        match side {
+            Some(side) => config.set(TILE_SIZE, side, DERIVED)?,
+            None => drop(config.remove(TILE_SIZE)),
+        }
+    }
+    Ok(())
+}
+
+/// Freezing the stem and the first stage saves a quarter of each step.
+fn resolve_frozen_stages(config: &mut Config, facts: &Facts) -> anyhow::Result<()> {
+    if is_auto(config, FREEZE_AT) {
+        let tree = config.to_value();
+        let is_pretrained = tree["pretrained"] != false || tree["tuning"].is_string();
+        let stage = match facts.resumed {
+            Some(_) => facts.resumed_value(FREEZE_AT).and_then(Value::as_i64),
+            None => (is_pretrained && facts.statistics.images < FEW_IMAGES).then_some(1),
+        };
+        config.set(FREEZE_AT, stage.unwrap_or(-1), DERIVED)?;
+    }
+    Ok(())
 }
 
 fn check_num_classes(config: &Config, classes: usize) -> anyhow::Result<()> {

@@ -13,3 +13,4 @@ pub(super) use file_kind::FileKind;
 pub(super) use index::{FileQuery, Index, Location, NamedBy, is_derived, is_image_folder};
 pub(super) use listing::{Listing, MAX_README_IMAGES, expects_no_labels};
 pub(super) use outputs::data_images;
+pub use outputs::{PREDICTIONS_COCO, PREDICTIONS_LEDGER};

@@ -6,6 +6,11 @@ use crate::Result;
 use crate::dataset::Split;
 use crate::dataset::files::{self, has_extension, name_of, parent_of, stem_of};
 
+/// The hidden file in which `railkit predict` lists the labels that it wrote into a folder.
+pub const PREDICTIONS_LEDGER: &str = ".railkit-predict";
+/// The COCO file among them.
+pub const PREDICTIONS_COCO: &str = "predictions.coco.json";
+
 /// The images in and below `dir`, sorted, but for those that a program wrote.
 pub fn data_images(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(files::images_among(files::files_below(dir, |folder| !is_output(folder))?))
@@ -27,7 +32,8 @@ pub fn is_output(dir: &Path) -> bool {
         let start = files::start_of(&dir.join("detections.json"), 4096);
         let start = String::from_utf8_lossy(&start);
         let is_labels = |file: PathBuf| {
-            has_extension(&file, &["json", "xml", "txt", "csv"]) && stem_of(&file) != "detections"
+            let is_predicted = stem_of(&file) == "detections" || file.ends_with(PREDICTIONS_COCO);
+            has_extension(&file, &["json", "xml", "txt", "csv"]) && !is_predicted
         };
         let is_own = start.contains("\"category_name\"") || start.split_whitespace().eq(["[", "]"]);
         (is_own || start.trim() == "[]") && !names().any(is_labels)

@@ -28,6 +28,8 @@ pub(super) struct Image<I> {
     file_name: Option<String>,
     /// All that LVIS says of the file.
     coco_url: Option<Value>,
+    /// What `railkit predict` ran on, from the folder of the COCO file.
+    pub original_file: Option<String>,
     pub width: Option<Number>,
     pub height: Option<Number>,
 }
@@ -104,9 +106,9 @@ impl<'a> File<'a> {
 type Entries<T> = serde_json::Result<Vec<T>>;
 
 fn keyed_image<'a>(key: Id<'a>, value: &'a str) -> Entries<ImageEntry<'a>> {
-    let Image::<Option<Id>> { id, file_name, coco_url, width, height } =
+    let Image::<Option<Id>> { id, file_name, coco_url, original_file, width, height } =
         serde_json::from_str(value)?;
-    Ok(vec![Image { id: id.unwrap_or(key), file_name, coco_url, width, height }])
+    Ok(vec![Image { id: id.unwrap_or(key), file_name, coco_url, original_file, width, height }])
 }
 
 /// One annotation by its id, or those of one image.

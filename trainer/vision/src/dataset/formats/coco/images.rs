@@ -17,7 +17,10 @@ impl Coco {
         let folder =
             self.img_folder.clone().unwrap_or_else(|| self.find_images(images, &mut finder));
         let record = |entry: &ImageEntry| {
-            let found = find(&mut finder, &folder, entry.name());
+            let original = entry.original_file.as_ref().filter(|_| self.img_folder.is_none());
+            let original = original.map(|path| parent_of(&self.ann_file).join(path));
+            let found = (original.filter(|path| path.is_file()))
+                .or_else(|| find(&mut finder, &folder, entry.name()));
             let path = found.unwrap_or_else(|| folder.join(entry.name().replace('\\', "/")));
             let size =
                 entry.width.zip(entry.height).map(|(w, h)| Size::new(w.0 as u32, h.0 as u32));

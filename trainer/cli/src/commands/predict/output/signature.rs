@@ -23,7 +23,7 @@ pub(super) fn signed(mut file: Vec<u8>) -> Vec<u8> {
 }
 
 /// Whether the file has the comment, changed since or not.
-pub(super) fn is_on(path: &Path) -> bool {
+pub(in super::super) fn is_on(path: &Path) -> bool {
     let mut head = Vec::new();
     path.is_file()
         && File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok()
