@@ -132,7 +132,7 @@ impl Level {
             Self::ALL.into_iter().find(|level| name.eq_ignore_ascii_case(level.to_string()));
         named.ok_or_else(|| Error::Invalid {
             operation: "RAILKIT_CPU_LEVEL",
-            reason: format!("{name:?} is none of portable, avx2 and avx512"),
+            reason: format!("{name:?} is none of portable, avx2, avx512 and neon"),
         })
     }
 }

@@ -44,14 +44,12 @@ mod update;
 pub(crate) use check::Check;
 pub use conv::*;
 pub use elementwise::*;
-#[allow(unused_imports, reason = "the family may be empty")]
 pub use loss::*;
 pub use norm::*;
 pub use operand::*;
 pub use pool::*;
 pub use shape::*;
 pub use tensor::*;
-#[allow(unused_imports, reason = "the family may be empty")]
 pub use update::*;
 
 /// The backend that runs each operation's plain definition.

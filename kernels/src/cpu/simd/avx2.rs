@@ -31,7 +31,7 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
 
-    x86_methods! {
+    intrinsic_methods! {
         "avx2,fma", _mm256_loadu_ps, _mm256_storeu_ps;
 
         splat(value: f32) -> V { _mm256_set1_ps(value) }

@@ -36,7 +36,7 @@ impl Simd for Avx512 {
         crate::Level::Avx512.has_bf16().then_some(Bf16Dots(()))
     }
 
-    x86_methods! {
+    intrinsic_methods! {
         "avx512f,avx512bw,avx512dq,avx512vl", _mm512_loadu_ps, _mm512_storeu_ps;
 
         splat(value: f32) -> V { _mm512_set1_ps(value) }

@@ -1,12 +1,12 @@
-//! One vector interface over AVX-512, AVX2 and plain arrays.
+//! One vector interface over AVX-512, AVX2, NEON and plain arrays.
 //!
 //! A value of a [`Simd`] type proves that the processor has its instructions. Code is compiled for
 //! them only inside [`Simd::enter`], so everything that it calls must be `#[inline(always)]`,
 //! closures included; [`vectorised!`] writes that out.
 
-/// Defines the methods of an x86 level from its target features and intrinsics.
-#[cfg(target_arch = "x86_64")]
-macro_rules! x86_methods {
+/// Defines the methods of a level from its target features and intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsic_methods {
     (
         $features:literal, $read:ident, $write:ident;
         $($name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*
@@ -58,6 +58,12 @@ macro_rules! with_simd {
             $crate::Level::Avx2 => {
                 // SAFETY: `Cpu::new` has checked that the level is available.
                 let $simd = unsafe { $crate::cpu::simd::avx2::Avx2::new() };
+                $body
+            }
+            #[cfg(target_arch = "aarch64")]
+            $crate::Level::Neon => {
+                // SAFETY: `Cpu::new` has checked that the level is available.
+                let $simd = unsafe { $crate::cpu::simd::neon::Neon::new() };
                 $body
             }
             _ => {
@@ -122,6 +128,8 @@ macro_rules! for_vectors {
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
+#[cfg(target_arch = "aarch64")]
+pub(super) mod neon;
 mod pairs;
 pub(super) mod portable;
 

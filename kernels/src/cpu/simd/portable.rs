@@ -1,4 +1,4 @@
-//! Eight lanes as an array: two NEON or SSE registers.
+//! Eight lanes as an array, for any processor.
 
 use std::array::from_fn;
 
@@ -30,7 +30,7 @@ impl Simd for Portable {
     type V = V;
     type Pairs = SoftwareDots;
     const LANES: usize = 8;
-    const TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
+    const TILE_VECTORS: usize = 1;
 
     #[inline(never)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -103,7 +103,7 @@ impl Simd for Portable {
         select(test, a, b) => if test != 0.0 { a } else { b };
         bits_to_exponent(value) => f32::from_bits(value.to_bits() << 23);
         // Without the instruction, `mul_add` is a slow library call.
-        fma(a, b, c) => if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c };
+        fma(a, b, c) => a * b + c;
         clamp(value, low, high) => if value < low { low } else if value > high { high } else { value };
         gate(value, low, high, grad) => if (value <= low) | (value >= high) { 0.0 } else { grad };
     }
