@@ -1,6 +1,7 @@
 //! Loading a checkpoint into a model that names or lays out its tensors differently.
 
 mod advice;
+mod preset;
 mod report;
 mod rules;
 mod subtree;
@@ -8,9 +9,10 @@ mod subtree;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::advice::suggest_rules;
+pub use self::preset::Preset;
 pub use self::report::{Mismatch, Report, is_batch_counter};
 use self::rules::Layout;
-pub use self::rules::{Preset, Rule, Rules};
+pub use self::rules::{Rule, Rules};
 pub use self::subtree::best_subtrees;
 use self::subtree::{usual_subtree, within};
 use crate::entry::Entry;

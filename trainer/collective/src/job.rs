@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use railkit_kernels::{Device, Place};
 
-use crate::launch::Launcher;
+use crate::launchers::Launcher;
 use crate::{Collective, Launch, LaunchError, SingleProcess, cores};
 
 /// This process's membership of a job, which may be of one process.

@@ -1,48 +1,14 @@
-//! What the launcher's environment says about this process's place in a job.
+//! This process's place in a job, as its launcher and its config give it.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{BoxError, Ranks};
+use crate::launchers::{Convention, Launcher, Variables};
+use crate::{LaunchError, Ranks};
 
 /// As in PyTorch on CPUs.
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
-
-/// Why this process cannot take its place in a job.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each message explains its fields")]
-pub enum LaunchError {
-    #[error("the launcher's {name} is {value:?}, which is not {expected}")]
-    Variable { name: &'static str, value: String, expected: &'static str },
-    #[error(
-        "this is one of {ranks} ranks started by {launcher}, but it was built without the cargo \
-         feature `{feature}`; rebuild with `--features {feature}`"
-    )]
-    Feature { launcher: &'static str, ranks: usize, feature: &'static str },
-    #[error(
-        "ranks started by torchrun, or with RANK and WORLD_SIZE, need a GPU each; on CPUs, start \
-         a build with the cargo feature `mpi` through `mpirun`"
-    )]
-    NeedsGpus,
-    #[error(
-        "{launcher} started {started} ranks, but MPI joined {joined}; use the launcher of the MPI \
-         that this was built with, or `srun --mpi=pmix`"
-    )]
-    Unjoined { launcher: &'static str, started: usize, joined: usize },
-    #[error("the config says `distributed: false`, but {started} ranks were started")]
-    NotDistributed { started: usize },
-    #[error(
-        "the config says `world_size: {wanted}`, but {started} were started; start as many with \
-         mpirun, srun or torchrun, or set it to 1 to accept any number"
-    )]
-    WorldSize { wanted: usize, started: usize },
-    #[error("`dist_url` is {0:?}; it must be env://, file://PATH or tcp://HOST:PORT")]
-    Url(String),
-    #[error("the ranks cannot connect: {0}")]
-    Connect(BoxError),
-}
 
 /// A config's keys about the job, most of them LAVIS's. The launcher decides, and a key that disagrees is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,23 +24,6 @@ pub struct Distribution {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Launcher {
-    Mpirun,
-    Srun,
-    Torchrun,
-}
-
-impl Launcher {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Mpirun => "mpirun",
-            Self::Srun => "srun",
-            Self::Torchrun => "torchrun",
-        }
-    }
-}
-
 /// How this process was started: alone, or by `mpirun`, `srun` or `torchrun`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
@@ -87,46 +36,6 @@ pub struct Launch {
     pub(crate) timeout: Duration,
 }
 
-/// The variables of one launcher.
-struct Convention {
-    launcher: Launcher,
-    /// Present only if this launcher started the process.
-    sign: &'static str,
-    /// The rank, the number of ranks, and both for this machine.
-    names: [&'static str; 4],
-}
-
-const TORCH: [&str; 4] = ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"];
-const HYDRA: [&str; 4] = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"];
-const SLURM_LAYOUT: &str = "SLURM_STEP_TASKS_PER_NODE";
-
-/// Launchers nest, as torchrun or mpirun do inside a Slurm job, so the innermost comes first.
-const CONVENTIONS: [Convention; 6] = [
-    Convention { launcher: Launcher::Torchrun, sign: "TORCHELASTIC_RUN_ID", names: TORCH },
-    Convention {
-        launcher: Launcher::Mpirun,
-        sign: "OMPI_COMM_WORLD_SIZE",
-        names: [
-            "OMPI_COMM_WORLD_RANK",
-            "OMPI_COMM_WORLD_SIZE",
-            "OMPI_COMM_WORLD_LOCAL_RANK",
-            "OMPI_COMM_WORLD_LOCAL_SIZE",
-        ],
-    },
-    Convention { launcher: Launcher::Mpirun, sign: "MPI_LOCALNRANKS", names: HYDRA },
-    // Not SLURM_NTASKS: a batch script has that too, and a program that it runs directly is alone.
-    Convention {
-        launcher: Launcher::Srun,
-        sign: "SLURM_STEP_NUM_TASKS",
-        names: ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", SLURM_LAYOUT],
-    },
-    // Not WORLD_SIZE: batch scripts export it for ranks that they have yet to start.
-    Convention { launcher: Launcher::Torchrun, sign: "RANK", names: TORCH },
-    Convention { launcher: Launcher::Mpirun, sign: "PMI_SIZE", names: HYDRA },
-];
-
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
 impl Launch {
     /// Reads the environment. Call it before starting threads: where Open MPI has by default
     /// bound a small job to one core a rank, it gives this thread the launcher's cores back.
@@ -138,17 +47,7 @@ impl Launch {
     }
 
     fn read(variable: Variables<'_>, has_terminal: bool) -> Result<Self, LaunchError> {
-        // `srun --pty bash` is a step too, of which only the shell runs. An `srun` that is typed
-        // there inherits the port, but its tasks have no terminal.
-        let is_slurm_shell = has_terminal
-            && variable("SLURM_PTY_PORT").is_some()
-            && variable("SLURM_PROCID").is_some_and(|rank| rank == "0");
-        let present = |convention: &&Convention| {
-            variable(convention.sign).is_some() && variable(convention.names[1]).is_some()
-        };
-        let is_the_shell =
-            |convention: &&Convention| is_slurm_shell && convention.launcher == Launcher::Srun;
-        let found = CONVENTIONS.iter().find(present).filter(|found| !is_the_shell(found));
+        let found = Convention::find(variable, has_terminal);
         let ranks = found.map_or(Ok(Ranks::ALONE), |convention| convention.ranks(variable))?;
         let launcher = found.filter(|_| ranks.world_size > 1).map(|convention| convention.launcher);
         let announced_by = found.map_or("", |convention| convention.names[1]);
@@ -185,54 +84,6 @@ impl Launch {
         }
         Ok(self)
     }
-}
-
-impl Convention {
-    fn ranks(&self, variable: Variables<'_>) -> Result<Ranks, LaunchError> {
-        let [rank, world_size, local_rank, local_size] = self.names;
-        let number = |name: &'static str, valid: std::ops::Range<usize>, expected| {
-            let value = variable(name).unwrap_or_default();
-            let number = value.trim().parse().ok().filter(|number| valid.contains(number));
-            number.ok_or(LaunchError::Variable { name, value, expected })
-        };
-        let world_size = number(world_size, 1..1 << 20, "a number of ranks")?;
-        let rank = number(rank, 0..world_size, "one of the job's ranks")?;
-        // A script that sets only the first two variables runs on one machine.
-        let local_rank = match variable(local_rank) {
-            Some(_) => number(local_rank, 0..world_size, "one of the job's ranks")?,
-            None => rank,
-        };
-        let local_size = match variable(local_size) {
-            Some(layout) if local_size == SLURM_LAYOUT => {
-                let node = number("SLURM_NODEID", 0..world_size, "one of the job's machines")?;
-                let tasks = tasks_on_node(&layout, node).filter(|&tasks| tasks > local_rank);
-                tasks.ok_or(LaunchError::Variable {
-                    name: local_size,
-                    value: layout,
-                    expected: "this job's layout",
-                })?
-            }
-            Some(_) => number(
-                local_size,
-                local_rank + 1..world_size + 1,
-                "this machine's number of ranks",
-            )?,
-            None => world_size,
-        };
-        Ok(Ranks { rank, world_size, local_rank, local_size })
-    }
-}
-
-/// Slurm writes `8(x3),4` for three machines with eight tasks and one with four.
-fn tasks_on_node(layout: &str, mut node: usize) -> Option<usize> {
-    for run in layout.split(',') {
-        let (tasks, nodes) = run.trim_end_matches(')').split_once("(x").unwrap_or((run, "1"));
-        match node.checked_sub(nodes.parse().ok()?) {
-            Some(later) => node = later,
-            None => return tasks.parse().ok(),
-        }
-    }
-    None
 }
 
 #[cfg(test)]
@@ -298,7 +149,7 @@ mod tests {
         let error = |environment: &str| launch(environment).unwrap_err().to_string();
         assert!(error("RANK=2 WORLD_SIZE=2").contains("RANK is \"2\""));
         assert!(error("RANK=0 WORLD_SIZE=two").contains("WORLD_SIZE is \"two\""));
-        assert!(error(&SRUN.replace(",3", "")).contains(SLURM_LAYOUT));
+        assert!(error(&SRUN.replace(",3", "")).contains("SLURM_STEP_TASKS_PER_NODE"));
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod class_tree;
 pub(crate) mod coco;
 mod coco_files;
 mod cvat;
+mod data_yaml;
 mod labelled;
 mod labelme;
 mod multi_image;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Yolo;
 use super::sidecars::{self, image_query};
 use super::yolo::{Pair, orphan, with_usual_labels};
-use super::yolo_settings::{MAX_CLASSES, Settings, class_names, numbered};
+use super::yolo_settings::{self, MAX_CLASSES, Settings, class_names, numbered};
 use super::{ParsedFolder, Part};
 use crate::dataset::files::{self, has_extension, name_of, parent_of};
 use crate::dataset::scan::split_lists::{self, SplitList};
@@ -64,7 +64,7 @@ impl Reader<'_> {
     /// Settings go first. Lists and then the names of folders give the splits that they leave open.
     fn read_all(&mut self) -> Result<()> {
         let mut absences = Vec::new();
-        for (file, settings) in settings(self.listing)? {
+        for (file, settings) in yolo_settings::find(self.listing)? {
             absences.extend(settings.missing_val_problem(file));
             let Settings { names, kpt_shape, splits, .. } = settings;
             let classes = Yolo { images: Vec::new(), names, kpt_shape };
@@ -275,39 +275,5 @@ impl Reader<'_> {
                     .map(|error| Problem::from_error(file, ProblemKind::Unexplained, error)),
             });
         }
-    }
-}
-
-/// One file of settings for each folder that has any. Those further down may be others' examples.
-fn settings(listing: &Listing) -> Result<Vec<(&PathBuf, Settings)>> {
-    let rank = |file: &PathBuf| {
-        let usual = ["data.yaml", "dataset.yaml"]
-            .iter()
-            .position(|n| name_of(file).eq_ignore_ascii_case(n));
-        (file.components().count(), usual.unwrap_or(2), has_extension(file, &["data"]))
-    };
-    let mut files: Vec<_> = listing.of_kind(FileKind::YoloSettings).collect();
-    files.sort_by_key(|file| rank(file));
-    let (mut chosen, mut failure) = (Vec::<(&PathBuf, Settings)>::new(), None);
-    for file in files {
-        let above = chosen.iter().find(|(other, _)| file.starts_with(parent_of(other)));
-        if above.is_some_and(|(other, _)| rank(other) != rank(file)) {
-            continue;
-        }
-        match (Settings::read(file), above) {
-            (Ok(own), Some((other, its))) if own != *its => {
-                let cause =
-                    format!("differs from {:?}; name the right one with --data", name_of(other));
-                return Err(Error::file(file, cause));
-            }
-            (Ok(own), None) => chosen.push((file, own)),
-            (Err(error), None) if rank(file).1 < 2 => return Err(error),
-            (Err(error), _) => failure = failure.or(Some(error)),
-            (Ok(_), Some(_)) => {}
-        }
-    }
-    match failure {
-        Some(error) if chosen.is_empty() => Err(error),
-        _ => Ok(chosen),
     }
 }

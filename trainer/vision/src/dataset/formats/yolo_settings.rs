@@ -1,16 +1,13 @@
 //! The files that give a YOLO data set its splits and classes: `data.yaml` and Darknet's `obj.data`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_saphyr::DuplicateKeyPolicy;
-
-use crate::dataset::files::{self, Finder, has_extension, parent_of, quoted};
-use crate::dataset::scan::{in_copy, original_folder};
-use crate::dataset::split::words;
+use super::data_yaml::{self, RawSettings};
+use crate::dataset::files::{
+    self, Finder, folder_above, has_extension, name_of, parent_of, quoted,
+};
+use crate::dataset::scan::{FileKind, Listing, in_copy, original_folder};
 use crate::dataset::{Problem, ProblemKind, Split};
 use crate::{Error, Result};
 
@@ -27,21 +24,12 @@ pub struct Settings {
     pub absent: Option<String>,
 }
 
-/// What a settings file says, as it is written.
-#[derive(Default)]
-struct RawSettings {
-    path: Option<String>,
-    places: Vec<(String, Vec<String>)>,
-    names: Option<Vec<String>>,
-    nc: Option<usize>,
-    kpt_shape: Option<[usize; 2]>,
-}
-
 impl Settings {
     pub fn read(file: &Path) -> Result<Self> {
         let fault = |cause: String| Error::file(file, cause);
         let (here, mut finder) = (parent_of(file), Finder::default());
-        let written = if has_extension(file, &["data"]) { darknet(file)? } else { yaml(file)? };
+        let written =
+            if has_extension(file, &["data"]) { darknet(file)? } else { data_yaml::read(file)? };
         let names = match (written.names, written.nc) {
             (Some(names), Some(nc)) if nc != names.len() => {
                 return Err(fault(format!("`nc` is {nc}, but there are {} `names`", names.len())));
@@ -101,10 +89,44 @@ impl Settings {
     }
 }
 
+/// One file of settings for each folder that has any. Those further down may be others' examples.
+pub fn find(listing: &Listing) -> Result<Vec<(&PathBuf, Settings)>> {
+    let rank = |file: &PathBuf| {
+        let usual = ["data.yaml", "dataset.yaml"]
+            .iter()
+            .position(|n| name_of(file).eq_ignore_ascii_case(n));
+        (file.components().count(), usual.unwrap_or(2), has_extension(file, &["data"]))
+    };
+    let mut files: Vec<_> = listing.of_kind(FileKind::YoloSettings).collect();
+    files.sort_by_key(|file| rank(file));
+    let (mut chosen, mut failure) = (Vec::<(&PathBuf, Settings)>::new(), None);
+    for file in files {
+        let above = chosen.iter().find(|(other, _)| file.starts_with(parent_of(other)));
+        if above.is_some_and(|(other, _)| rank(other) != rank(file)) {
+            continue;
+        }
+        match (Settings::read(file), above) {
+            (Ok(own), Some((other, its))) if own != *its => {
+                let cause =
+                    format!("differs from {:?}; name the right one with --data", name_of(other));
+                return Err(Error::file(file, cause));
+            }
+            (Ok(own), None) => chosen.push((file, own)),
+            (Err(error), None) if rank(file).1 < 2 => return Err(error),
+            (Err(error), _) => failure = failure.or(Some(error)),
+            (Ok(_), Some(_)) => {}
+        }
+    }
+    match failure {
+        Some(error) if chosen.is_empty() => Err(error),
+        _ => Ok(chosen),
+    }
+}
+
 /// Finds what `settings` names, perhaps from the folder above: Darknet runs beside `cfg` and `data`.
 fn find_written(finder: &mut Finder, settings: &Path, name: &str) -> Option<PathBuf> {
     let here = parent_of(settings);
-    let above = if here.file_name().is_some() { parent_of(here).into() } else { here.join("..") };
+    let above = folder_above(here);
     let is_darknet = has_extension(settings, &["data"]);
     finder.find_moved(here, name).or_else(|| finder.find(&above, name).filter(|_| is_darknet))
 }
@@ -127,13 +149,6 @@ pub fn numbered(classes: usize) -> Vec<String> {
     (0..classes).map(|class| class.to_string()).collect()
 }
 
-fn yaml(file: &Path) -> Result<RawSettings> {
-    // As PyYAML does.
-    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false };
-    let written = serde_saphyr::from_str_with_options(&files::read_text(file)?, options);
-    written.map_err(|error| Error::file(file, error))
-}
-
 /// Lines of `key = value`.
 fn darknet(file: &Path) -> Result<RawSettings> {
     let mut written = RawSettings::default();
@@ -154,69 +169,4 @@ fn darknet(file: &Path) -> Result<RawSettings> {
         }
     }
     Ok(written)
-}
-
-impl<'de> Deserialize<'de> for RawSettings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Keys;
-        impl<'de> Visitor<'de> for Keys {
-            type Value = RawSettings;
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("a map with `train`, `val` and `names`")
-            }
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawSettings, A::Error> {
-                let mut written = RawSettings::default();
-                while let Some(key) = map.next_key::<String>()? {
-                    match key.as_str() {
-                        "path" => written.path = map.next_value()?,
-                        "nc" => written.nc = map.next_value()?,
-                        "kpt_shape" => written.kpt_shape = map.next_value()?,
-                        "names" => written.names = map.next_value::<Option<Words>>()?.map(|w| w.0),
-                        // Other words beside a split's name make a setting, as in `val_images: 500`.
-                        _ if Split::named_by(&key).is_some() && words(&key).len() == 1 => {
-                            let mut places =
-                                map.next_value::<Option<Words>>()?.map_or(Vec::new(), |w| w.0);
-                            places.retain(|place| !place.trim().is_empty());
-                            written.places.retain(|(earlier, _)| *earlier != key);
-                            written.places.push((key, places));
-                        }
-                        _ => _ = map.next_value::<IgnoredAny>()?,
-                    }
-                }
-                Ok(written)
-            }
-        }
-        deserializer.deserialize_map(Keys)
-    }
-}
-
-/// One word, a list of them, or a map from their places in the list.
-struct Words(Vec<String>);
-
-impl<'de> Deserialize<'de> for Words {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct WordsVisitor;
-        impl<'de> Visitor<'de> for WordsVisitor {
-            type Value = Vec<String>;
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("a text, a list, or a map from indices")
-            }
-            fn visit_str<E>(self, word: &str) -> Result<Self::Value, E> {
-                Ok(vec![word.to_owned()])
-            }
-            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(list))
-            }
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-                let mut words =
-                    BTreeMap::<String, String>::deserialize(MapAccessDeserializer::new(map))?;
-                let count = words.len();
-                let gap = |index| serde::de::Error::custom(format!("index {index} is missing"));
-                let word =
-                    |index: usize| words.remove(&index.to_string()).ok_or_else(|| gap(index));
-                (0..count).map(word).collect()
-            }
-        }
-        deserializer.deserialize_any(WordsVisitor).map(Self)
-    }
 }

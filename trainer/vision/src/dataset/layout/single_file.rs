@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::choice;
-use crate::dataset::files::{has_extension, parent_of};
+use crate::dataset::files::{folder_above, has_extension, parent_of};
 use crate::dataset::formats::ParsedFolder;
 use crate::dataset::scan::{FileKind, Listing};
 use crate::dataset::{LabelFormat, ProblemKind, Split};
@@ -48,13 +48,12 @@ pub fn read(file: &Path, format: Option<LabelFormat>) -> Result<ParsedFolder> {
 
 /// The listing of `here` if it has images, or else of the folder above.
 fn nearest_listing(here: &Path, may_ascend: bool) -> Option<(PathBuf, Listing)> {
-    let above = if here.file_name().is_some() { parent_of(here).into() } else { here.join("..") };
     let listed = |dir: PathBuf| {
         let dir = if dir.as_os_str().is_empty() { ".".into() } else { dir };
         let listing = Listing::of(&dir, DEPTH).ok()?;
         (!listing.images.files().is_empty()).then_some((dir, listing))
     };
-    listed(here.to_owned()).or_else(|| may_ascend.then_some(above).and_then(listed))
+    listed(here.to_owned()).or_else(|| may_ascend.then(|| folder_above(here)).and_then(listed))
 }
 
 /// What a file that the user named is read as. Its format's reader says what is wrong with it.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
@@ -181,7 +181,8 @@ impl Index {
         let mut matches = Vec::new();
         for one in wanted {
             let hint = hints.entry(group(one)).or_insert_with(|| {
-                let written = parent_of(&one.name).iter().filter(|&part| part != "/");
+                let written =
+                    parent_of(&one.name).components().filter(|&part| part != Component::RootDir);
                 Folder::new(&self.root, &written.fold(one.hint.clone(), |hint, p| hint.join(p)))
             });
             let found = self.nearest(one, hint, named_by);

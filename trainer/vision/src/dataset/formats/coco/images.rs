@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use super::Coco;
 use super::entries::ImageEntry;
 use crate::Size;
-use crate::dataset::files::{Finder, name_of, parent_of};
+use crate::dataset::files::{Finder, folder_above, name_of, parent_of};
 use crate::dataset::{Record, Split};
 
 impl Coco {
@@ -37,8 +37,7 @@ impl Coco {
     fn find_images(&self, images: &[ImageEntry], finder: &mut Finder) -> PathBuf {
         const TRIED: usize = 20;
         let here = parent_of(&self.ann_file);
-        let above =
-            if here.file_name().is_some() { parent_of(here).into() } else { here.join("..") };
+        let above = folder_above(here);
         let stem = name_of(&self.ann_file.with_extension(""));
         let mut splits = vec![stem.as_str(), stem.rsplit(['_', '-']).next().unwrap_or_default()];
         splits.extend(Split::named_in(&stem).map_or(&[][..], Split::spellings));
