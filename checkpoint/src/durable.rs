@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use crate::Result;
 use crate::error::AtPath;
@@ -31,11 +33,38 @@ pub(crate) fn replace(
 
     let (mut file, partial) = create_partial(folder, &prefix)?;
     let written = write(&mut file).and_then(|()| file.sync_all());
-    if let Err(error) = written.and_then(|()| fs::rename(&partial, path)) {
+    if let Err(error) = written.and_then(|()| rename(&partial, path)) {
         let _ = fs::remove_file(&partial);
         return Err(error);
     }
     sync_folder(folder)
+}
+
+/// `fs::rename`, with patience on Windows. That refuses while a virus scanner, an indexer or a
+/// reader has the file open, or any file in the folder.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    let is_in_use = |error: &io::Error| {
+        cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION))
+    };
+    // Ten seconds in all.
+    let pauses = (0..10).map(|attempt| Duration::from_millis(10 << attempt));
+    retry(|| fs::rename(from, to), is_in_use, pauses)
+}
+
+fn retry(
+    mut attempt: impl FnMut() -> io::Result<()>,
+    may_pass: impl Fn(&io::Error) -> bool,
+    pauses: impl IntoIterator<Item = Duration>,
+) -> io::Result<()> {
+    for pause in pauses {
+        match attempt() {
+            Err(error) if may_pass(&error) => thread::sleep(pause),
+            outcome => return outcome,
+        }
+    }
+    attempt()
 }
 
 /// A new, locked file. The `tempfile` crate would add seven dependencies for this.
@@ -92,5 +121,25 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
             Ok(())
         }
         result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind::{NotFound, ResourceBusy};
+
+    use super::*;
+
+    #[test]
+    fn only_a_passing_failure_is_tried_again_and_not_for_ever() {
+        let outcome = |failures: &[io::ErrorKind]| {
+            let mut left = failures.iter();
+            let attempt = || left.next().map_or(Ok(()), |&kind| Err(kind.into()));
+            let outcome = retry(attempt, |error| error.kind() == ResourceBusy, [Duration::ZERO; 2]);
+            outcome.map_err(|error| error.kind())
+        };
+        assert_eq!(outcome(&[ResourceBusy; 2]), Ok(()));
+        assert_eq!(outcome(&[ResourceBusy; 3]), Err(ResourceBusy));
+        assert_eq!(outcome(&[NotFound]), Err(NotFound));
     }
 }

@@ -135,7 +135,9 @@ impl Loader {
         paths: &[&Path],
         read: impl Fn(&mut Files, &Path) -> Result<Arc<crate::source::Source>>,
     ) -> Result<Config> {
-        let mut files = Files::new(&self.embedded, self.resolvers.variable("HOME"));
+        // Windows sets only the second.
+        let home = ["HOME", "USERPROFILE"].iter().find_map(|name| self.resolvers.variable(name));
+        let mut files = Files::new(&self.embedded, home);
         let sources: Vec<_> =
             paths.iter().map(|path| read(&mut files, path)).collect::<Result<_>>()?;
         let first =

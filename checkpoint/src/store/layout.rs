@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::durable::sync_folder;
+use crate::durable::{rename, sync_folder};
 
 const PARTIAL: &str = "partial";
 const REPLACED: &str = "replaced";
@@ -56,9 +56,9 @@ pub(super) fn publish(
         write(&partial)?;
         sync_folder(&partial)?;
         if target.exists() {
-            fs::rename(&target, target.with_extension(REPLACED))?;
+            rename(&target, &target.with_extension(REPLACED))?;
         }
-        fs::rename(&partial, &target)?;
+        rename(&partial, &target)?;
         sync_folder(folder)
     })();
     published.and(tidy(folder))
@@ -71,7 +71,7 @@ pub(super) fn path_of(folder: &Path, step: u64) -> PathBuf {
 /// Renames first, so that a kill never leaves half a state under a state's name.
 pub(super) fn remove(state: &Path) -> io::Result<()> {
     let partial = state.with_extension(PARTIAL);
-    fs::rename(state, &partial)?;
+    rename(state, &partial)?;
     fs::remove_dir_all(partial)
 }
 
@@ -83,7 +83,7 @@ pub(super) fn tidy(folder: &Path) -> io::Result<()> {
     }
     for (_, _, path) in entries.iter().filter(|(_, suffix, _)| suffix == REPLACED) {
         let target = path.with_extension("");
-        if target.exists() { remove(path)? } else { fs::rename(path, target)? }
+        if target.exists() { remove(path)? } else { rename(path, &target)? }
     }
     Ok(())
 }

@@ -73,16 +73,22 @@ impl Library {
     }
 
     fn load_whole() -> Result<Self, String> {
-        let (main, path) = libraries::find("libcudnn.so.9")?;
+        let (main, path) = libraries::find(&libraries::file_name("cudnn", 9))?;
+        // A bare name is what cuDNN itself asks the loader for.
+        let open = |part: &str| {
+            libraries::open(&path.with_file_name(libraries::file_name(&format!("cudnn_{part}"), 9)))
+        };
         for part in PARTS {
-            let name = format!("libcudnn_{part}.so.9");
-            // A bare name is what cuDNN itself asks the loader for.
-            std::mem::forget(libraries::open(&path.with_file_name(name))?);
+            std::mem::forget(open(part)?);
+        }
+        // Only later versions have these, and on Windows they are not looked for beside the others.
+        if cfg!(windows) {
+            std::mem::forget(["engines_tensor_ir", "ext"].map(open));
         }
         let library = Self::from(main)?;
         // SAFETY: the call has no preconditions.
         let major = unsafe { (library.runtime_version)() } / 1000;
-        std::mem::forget(libraries::find(&format!("libcublasLt.so.{major}"))?);
+        std::mem::forget(libraries::find(&libraries::file_name("cublasLt", major))?);
         Ok(library)
     }
 }

@@ -31,6 +31,15 @@ macro_rules! functions {
 }
 pub(in crate::cuda) use functions;
 
+/// What NVIDIA calls the file of a library's major version on this system.
+pub(in crate::cuda) fn file_name(library: &str, major: usize) -> String {
+    if cfg!(windows) {
+        format!("{library}64_{major}.dll")
+    } else {
+        format!("lib{library}.so.{major}")
+    }
+}
+
 /// Opens `name` by the loader's path, or else in a Python environment. The path is the one that
 /// worked, so that the library's other parts can be taken from beside it.
 pub(in crate::cuda) fn find(name: &str) -> Result<(Library, PathBuf), String> {
@@ -59,23 +68,33 @@ fn children(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// The library folders of NVIDIA's wheels.
+/// The library folders of NVIDIA's wheels. On Windows, PyTorch's wheel holds the libraries itself.
 fn wheels(site_packages: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    children(&site_packages.join("nvidia")).into_iter().map(|wheel| wheel.join("lib"))
+    let inside = if cfg!(windows) { "bin" } else { "lib" };
+    let of_torch = cfg!(windows).then(|| site_packages.join("torch").join("lib"));
+    let of_nvidia = children(&site_packages.join("nvidia")).into_iter();
+    of_nvidia.map(move |wheel| wheel.join(inside)).chain(of_torch)
+}
+
+/// The virtual environment that pip has installed this program into, activated or not.
+fn own_environment() -> Option<PathBuf> {
+    let root = env::current_exe().ok()?.parent()?.parent()?.to_owned();
+    root.join("pyvenv.cfg").is_file().then_some(root)
 }
 
 fn active_environments() -> Vec<PathBuf> {
     let roots = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    let roots = roots.map(PathBuf::from).filter(|root| root.is_absolute());
+    let roots = roots.map(PathBuf::from).filter(|root| root.is_absolute()).chain(own_environment());
     let folders = |lib: PathBuf| {
-        let pythons = children(&lib).into_iter();
+        // Windows has no folder for Python's version.
+        let pythons = if cfg!(windows) { vec![lib.clone()] } else { children(&lib) }.into_iter();
         pythons.flat_map(|python| wheels(&python.join("site-packages"))).chain([lib])
     };
     roots.flat_map(|root| folders(root.join("lib"))).collect()
 }
 
 fn pythons_packages() -> Vec<PathBuf> {
-    let mut python = Command::new("python3");
+    let mut python = Command::new(if cfg!(windows) { "python" } else { "python3" });
     python.args(["-c", "import sys; print(*sys.path, sep='\\n')"]);
     let listed = python.output().map(|output| output.stdout).unwrap_or_default();
     let listed = String::from_utf8_lossy(&listed);

@@ -148,8 +148,9 @@ impl Entry {
         let path = self.folder.join("snapshots").join(commit).join(file);
         path.parent().map_or(Ok(()), create_folder)?;
         create_folder(&self.folder.join("refs"))?;
-        let up = "../".repeat(1 + file.split('/').count());
-        if link(&Path::new(&up).join("blobs").join(blob), &path).is_err() {
+        // Windows makes a link whose target has forward slashes, but cannot follow it.
+        let up: PathBuf = std::iter::repeat_n("..", 1 + file.split('/').count()).collect();
+        if link(&up.join("blobs").join(blob), &path).is_err() {
             // Where there are no links, or a stale one is in the way, the snapshot holds the file itself.
             fs::rename(self.folder.join("blobs").join(blob), &path)?;
         }
