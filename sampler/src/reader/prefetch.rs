@@ -47,6 +47,12 @@ struct State<B> {
 impl<B: Send + 'static> Batches<B> {
     pub(super) fn start(job: Box<Job<B>>, steps: Range<u64>, settings: &Settings) -> Self {
         let workers = settings.workers.min(WORKER_LIMIT);
+        if workers < settings.workers {
+            tracing::warn!(
+                "reading with {workers} workers, which is the most, not {}",
+                settings.workers
+            );
+        }
         let bufsize = settings.bufsize.unwrap_or(2 * workers).max(1) as u64;
         let state = State {
             unclaimed: steps.clone(),
