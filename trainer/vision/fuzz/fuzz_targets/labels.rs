@@ -1,35 +1,125 @@
-//! Any bytes as each kind of label file.
+//! Any bytes as one label file of an otherwise sound data folder.
+//!
+//! The variable `READER` names a folder of `seeds/`, and with it the file that the bytes become.
 
 #![no_main]
 
+use std::fs;
+use std::path::Path;
 use std::sync::LazyLock;
 
-use railkit_vision::dataset::{Coco, LabelFormat, Layout, Split, Voc, Yolo};
+use railkit_vision::dataset::{Depth, ImageIndex, LabelFormat, Layout, Lookup, Split, Yolo};
 use railkit_vision::eval::Results;
-use railkit_vision::{Image, Size};
+use railkit_vision::{BBox, Dataset, Image, Size};
+use tempfile::TempDir;
 
-static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
+const SIZE: Size = Size::new(64, 48);
+const BOX: &str = "0 0.5 0.5 0.25 0.25\n";
+const YOLO: &[(&str, &str)] = &[("labels/a.txt", BOX), ("labels/b.txt", BOX)];
+const TRUTH: &str = include_str!("../seeds/coco/plain.json");
+
+struct Reader {
+    name: &'static str,
+    format: LabelFormat,
+    /// The file that holds the fuzzer's bytes.
+    file: &'static str,
+    /// The folder's other files, apart from the images.
+    beside: &'static [(&'static str, &'static str)],
+}
+
+const READERS: [Reader; 9] = {
+    use LabelFormat::{Coco, Csv, Cvat, LabelMe, Voc, Yolo};
+    [
+        Reader { name: "coco", format: Coco, file: "train.json", beside: &[] },
+        Reader { name: "voc", format: Voc, file: "images/a.xml", beside: &[] },
+        Reader { name: "yolo", format: Yolo, file: "labels/a.txt", beside: &[] },
+        Reader { name: "data-yaml", format: Yolo, file: "data.yaml", beside: YOLO },
+        Reader { name: "labelme", format: LabelMe, file: "images/a.json", beside: &[] },
+        Reader { name: "cvat", format: Cvat, file: "annotations.xml", beside: &[] },
+        Reader { name: "csv", format: Csv, file: "train.csv", beside: &[] },
+        Reader { name: "split-list", format: Yolo, file: "train.txt", beside: YOLO },
+        Reader { name: "results", format: Coco, file: "out", beside: &[("train.json", TRUTH)] },
+    ]
+};
+
+static SETUP: LazyLock<(&Reader, TempDir)> = LazyLock::new(|| {
+    let name = std::env::var("READER").expect("READER names a folder of seeds");
+    let reader = READERS.iter().find(|reader| reader.name == name).expect("a known READER");
     let folder = tempfile::tempdir().unwrap();
-    Image::filled(Size::new(8, 4), [0; 3]).unwrap().save(folder.path().join("a.png")).unwrap();
-    folder
+    let dir = folder.path().join("data");
+    for below in ["images", "labels"] {
+        fs::create_dir_all(dir.join(below)).unwrap();
+    }
+    for (name, shade) in [("images/a.png", 0), ("images/b.png", 255)] {
+        Image::filled(SIZE, [shade; 3]).unwrap().save(dir.join(name)).unwrap();
+    }
+    for (name, text) in reader.beside {
+        fs::write(dir.join(name), text).unwrap();
+    }
+    // A seed that is refused would leave the reader behind the refusal untried.
+    let seeds = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);
+    for seed in seeds.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        assert!(reader.boxes(&dir, &fs::read(&seed).unwrap()) > 0, "{seed:?} gives no box");
+    }
+    (reader, folder)
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let dir = FOLDER.path();
-    for name in ["a.xml", "a.txt", "a.json", "a.csv", "train.txt", "obj.data"] {
-        std::fs::write(dir.join(name), bytes).unwrap();
-    }
-    let _ = Yolo::from_data_yaml(&dir.join("a.txt"));
-    let _ = Results::read(&dir.join("a.json"));
-    let yolo = Yolo::new(vec![dir.into()], vec!["cat".into(), "dog".into()]);
-    let opened = [Coco::new(dir.join("a.txt")).open(), Voc::new(dir).open(), yolo.open()];
-    let formats = LabelFormat::ALL.into_iter().map(Some).chain([None]);
-    let detected = formats.map(|format| Layout::detect_as(dir, format)?.open(Split::Train));
-    for dataset in opened.into_iter().chain(detected).flatten() {
-        dataset.problems();
-        let objects = dataset.records().iter().flat_map(|r| r.target(Size::new(8, 4)).objects);
-        for object in objects {
-            assert!(object.bbox.area() > 0.0 && object.bbox.area() <= 32.0);
-        }
-    }
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&SETUP), |bytes: &[u8]| {
+    let (reader, folder) = &*SETUP;
+    reader.boxes(&folder.path().join("data"), bytes);
 });
+
+impl Reader {
+    /// Reads the folder with `bytes` in its file, and counts the boxes that come of it.
+    fn boxes(&self, dir: &Path, bytes: &[u8]) -> usize {
+        let file = dir.join(self.file);
+        fs::write(&file, bytes).unwrap();
+        if self.name == "results" {
+            return scored(&file, Layout::detect(dir).unwrap().open(Split::Train).unwrap());
+        }
+        if self.name == "data-yaml" && leaves(dir, &file) {
+            return 0;
+        }
+        // Detection tells a file's kind by its start. Naming the file skips that.
+        let named = (!self.file.ends_with(".txt")).then_some((&*file, Some(self.format)));
+        let layouts = named.into_iter().chain([(dir, None)]);
+        let layouts = layouts.flat_map(|(path, format)| Layout::detect_as(path, format));
+        layouts.flat_map(|layout| Split::ALL.map(|s| layout.open(s))).flatten().map(checked).sum()
+    }
+}
+
+/// Whether the settings name a place outside `dir`, such as `/`, which would be searched for images.
+fn leaves(dir: &Path, settings: &Path) -> bool {
+    let dir = dir.canonicalize().unwrap();
+    let splits = Yolo::from_data_yaml(settings).unwrap_or_default();
+    let places = splits.iter().flat_map(|(_, yolo)| &yolo.images);
+    places.flat_map(|place| place.canonicalize()).any(|place| !place.starts_with(&dir))
+}
+
+/// Counts the boxes that training would get, each of which must lie in its image and have a class.
+fn checked(mut dataset: Dataset) -> usize {
+    dataset.inspect_images(Depth::Headers, 1 << 16);
+    dataset.problems();
+    dataset.file_names();
+    dataset.fingerprint();
+    let objects = dataset.records().iter().flat_map(|record| record.target(SIZE).objects);
+    let sound = objects.inspect(|object| {
+        assert!(object.bbox.area() > 0.0 && object.bbox.clamp_to(BBox::from(SIZE)) == object.bbox);
+        assert!(object.class < dataset.categories().len());
+    });
+    sound.count()
+}
+
+/// Scores a results file, and counts its images if it has a hit.
+fn scored(file: &Path, truth: Dataset) -> usize {
+    let Ok(results) = Results::read(file) else { return 0 };
+    let index = ImageIndex::new(&truth);
+    let record = |image| match index.find(image) {
+        Lookup::Found { record, .. } => Some(record),
+        _ => None,
+    };
+    let records: Vec<_> = results.images().iter().map(record).collect();
+    let Ok(scores) = results.score(truth.clone(), &records, None) else { return 0 };
+    assert!(scores.stats.iter().all(|(_, value)| (-1.0..=1.0).contains(value)));
+    if scores.stats[0].1 > 0.0 { records.len() } else { 0 }
+}
