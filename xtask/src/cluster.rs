@@ -5,8 +5,7 @@
 
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::Result;
 
 use crate::workspace;
 
@@ -54,12 +53,8 @@ fn run(tests: &str, programs: &[&str], rights: &str) -> Result<()> {
         return Ok(());
     }
     let mut cargo = workspace::cargo(&["test", "--workspace", "--features", "railkit/mpi"]);
-    cargo.args(["--test", "distributed", "--no-run", "--message-format=json-render-diagnostics"]);
-    let output = workspace::read(&mut cargo)?;
-    let mut messages = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let built = messages.find(|message| message["target"]["name"] == "distributed");
-    let program = built.as_ref().and_then(|message| message["executable"].as_str());
+    let built = workspace::programs(cargo.args(["--test", "distributed", "--no-run"]))?;
     // The shell stays, as the first process of a namespace must collect the orphans.
     let script = format!("\"$0\" --ignored --test-threads=1 {tests} & wait $!");
-    workspace::run(sandboxed(&script).arg(program.context("cargo built no tests")?))
+    workspace::run(sandboxed(&script).arg(built("distributed")?))
 }

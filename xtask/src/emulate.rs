@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
 
 fn every_kernel_ran(log: &str) -> Result<()> {
     let folders = ptx::TARGETS.map(|(chip, _)| toolkit::sources().join("ptx").join(chip));
-    let modules = folders.iter().map(|folder| toolkit::files(folder, "ptx"));
+    let modules = folders.iter().map(|folder| workspace::files(folder, "ptx"));
     let modules = modules.collect::<Result<Vec<_>>>()?.concat();
     let ptx = modules.iter().map(fs::read_to_string).collect::<Result<String, _>>()?;
     let entries = ptx.lines().filter_map(|line| line.strip_prefix(".visible .entry "));
@@ -86,10 +86,11 @@ fn build() -> Result<PathBuf> {
     let (sources, folder) = (toolkit::sources(), workspace::target().join("cuda-emulation"));
     let (kernels, emulation) = (sources.join("src"), sources.join("emulation"));
     let (module, library) = (emulation.join("module.cpp"), folder.join("libcuda.so"));
-    let mut units = [toolkit::files(&kernels, "cu")?, toolkit::files(&emulation, "cpp")?].concat();
+    let mut units =
+        [workspace::files(&kernels, "cu")?, workspace::files(&emulation, "cpp")?].concat();
     units.retain(|unit| *unit != module);
     let headers = [(&kernels, "cuh"), (&emulation, "cuh"), (&emulation, "h")];
-    let headers = headers.map(|(folder, extension)| toolkit::files(folder, extension));
+    let headers = headers.map(|(folder, extension)| workspace::files(folder, extension));
     let headers = headers.into_iter().collect::<Result<Vec<_>>>()?.concat();
 
     let changed = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();

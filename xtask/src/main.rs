@@ -9,6 +9,7 @@ mod gpu_tests;
 mod independence;
 mod nvrtc;
 mod package;
+mod platforms;
 mod ptx;
 mod python;
 mod semver;
@@ -39,8 +40,11 @@ enum Task {
     Slurm,
     /// Check the crates' dependencies and modules against docs/architecture.md
     Independence(independence::Args),
-    /// Check the metadata of every crate, pack it and build it from its package
-    Package,
+    /// Check the crates for Windows, macOS and Arm
+    #[command(subcommand)]
+    Platforms(platforms::Args),
+    /// Check every crate's package, and train with the Python wheel in a new environment
+    Package(package::Args),
     /// Check the public interfaces against those of an earlier commit
     Semver(semver::Args),
     /// Set up the Python environment of the peers and print its interpreter
@@ -58,7 +62,8 @@ fn main() -> anyhow::Result<()> {
         Task::Hosts => cluster::hosts(),
         Task::Slurm => cluster::slurm(),
         Task::Independence(args) => independence::run(args),
-        Task::Package => package::run(),
+        Task::Platforms(args) => platforms::run(args),
+        Task::Package(args) => package::run(args),
         Task::Semver(args) => semver::run(args),
         Task::Python => python::interpreter().map(|python| println!("{}", python.display())),
     }

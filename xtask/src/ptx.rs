@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::nvrtc::Compiler;
-use crate::toolkit;
+use crate::{toolkit, workspace};
 
 /// What each set of PTX is compiled for, and the chips that it is checked on.
 pub const TARGETS: [(&str, &[&str]); 2] =
@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let (tools, folder) = (toolkit::install()?, toolkit::sources());
     let compiler = Compiler::load(&tools.join("cuda_nvrtc/lib"))?;
-    let sources = toolkit::files(&folder.join("src"), "cu")?;
+    let sources = workspace::files(&folder.join("src"), "cu")?;
     toolkit::for_each_file(&sources, |source| {
         TARGETS.into_iter().try_for_each(|(oldest, chips)| {
             let ptx = for_older_drivers(&compiler.compile(source, &folder, oldest)?);

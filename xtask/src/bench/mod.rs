@@ -172,10 +172,5 @@ fn measure(
 fn build(words: &[&str], name: &str) -> Result<PathBuf> {
     // With the whole workspace chosen, all targets share one build of their dependencies.
     let mut cargo = workspace::cargo(&[&["build", "--release", "--workspace"], words].concat());
-    let messages =
-        workspace::read(cargo.args(["--quiet", "--message-format=json-render-diagnostics"]))?;
-    let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let mut artifacts = artifacts.filter(|artifact| artifact["target"]["name"] == name);
-    let program = artifacts.find_map(|artifact| artifact["executable"].as_str().map(PathBuf::from));
-    program.with_context(|| format!("cargo built no program `{name}`"))
+    workspace::programs(cargo.arg("--quiet"))?(name)
 }
