@@ -61,7 +61,7 @@ pub fn check(
 
 fn batch() -> Batch {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    let bytes = (0..IMAGES * (SIDE * SIDE * 3) as usize).map(|_| rng.random()).collect();
+    let bytes = (0..IMAGES * (SIDE * SIDE * 3) as usize).map(|_| rng.random::<u8>()).collect();
     let targets = (0..IMAGES).map(|image| {
         let corner = 5.0 + 7.0 * image as f32;
         let object = Object::new(BBox::new(corner, 9.0, corner + 30.0, 44.0), 0);
