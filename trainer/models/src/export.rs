@@ -8,6 +8,8 @@ use railkit_vision::{Normalization, Size};
 
 use crate::{Decoded, Result, VisionTask};
 
+const NO_CANDIDATES: &str = "of the detectors, only CenterNet has a form that OpenCV 4 runs";
+
 /// What [`VisionTask::to_onnx`] puts around the network.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -18,6 +20,11 @@ pub struct Export {
     pub normalization: Option<Normalization>,
     /// Whether the outputs are the postprocessor's rather than the network's.
     pub decode: bool,
+    /// Whether a detector's decoding stops at its [candidates](crate::Postprocessor::candidates),
+    /// which OpenCV 4 needs.
+    pub candidates: bool,
+    /// If set, a decoded box that overlaps a better one of any class by more than this scores zero.
+    pub nms_iou: Option<f32>,
     /// Whether decoded boxes are cut to the input. One that lay outside gets a score of zero.
     pub clip: bool,
     /// The number of real classes, if the model has more outputs. The others' boxes score zero.
@@ -39,6 +46,8 @@ impl Export {
             size,
             normalization: None,
             decode: false,
+            candidates: false,
+            nms_iou: None,
             clip: false,
             classes: None,
             takes_original_sizes: false,
@@ -56,6 +65,8 @@ impl VisionTask {
             size,
             normalization,
             decode,
+            candidates,
+            nms_iou,
             clip,
             classes,
             takes_original_sizes,
@@ -65,7 +76,9 @@ impl VisionTask {
     ) -> Result<Vec<u8>> {
         let model = |images: &Tensor, network: &dyn Fn(&Tensor) -> Vec<Tensor>| {
             let normalised = normalization.map(|Normalization { scale, shift }| {
-                images * images.constant(&[3], scale) + images.constant(&[3], shift)
+                // Older OpenCV cannot add axes to a constant.
+                let by_channel = |values| images.constant(&[1, 1, 1, 3], values);
+                images * by_channel(scale) + by_channel(shift)
             });
             let input = normalised.as_ref().unwrap_or(images);
             let outputs =
@@ -75,12 +88,21 @@ impl VisionTask {
             }
             let named = match self.postprocessor.decode(&outputs, size)? {
                 Decoded::Classes(scores) => vec![("scores", scores)],
+                Decoded::Detections { .. } if candidates => {
+                    let [boxes, scores] =
+                        self.postprocessor.candidates(&outputs, size)?.ok_or(NO_CANDIDATES)?;
+                    vec![("boxes", boxes), ("scores", scores)]
+                }
                 Decoded::Detections { mut boxes, mut scores, labels } => {
                     if clip {
                         (boxes, scores) = clipped(&boxes, &scores, size);
                     }
                     if let Some(classes) = classes {
                         scores = labels.lt(classes as f32).where_cond(scores, 0.0);
+                    }
+                    if let Some(max_iou) = nms_iou {
+                        scores =
+                            scores.suppress_overlaps(&boxes, (&(&labels * 0.0), 1), max_iou, 0.0);
                     }
                     let labels = ("labels", labels.cast(Element::Index));
                     match takes_original_sizes {

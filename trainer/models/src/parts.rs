@@ -108,6 +108,13 @@ pub trait Postprocessor: Send {
     /// Decodes the outputs for a batch of images of `size`.
     fn decode(&self, outputs: &[Tensor], size: Size) -> Result<Decoded>;
 
+    /// Every box that [`Self::decode`] chooses from, as `[images, rows, 4]`, with its score in each
+    /// class, as `[images, rows, classes]`. This is for runtimes that can neither sort nor suppress
+    /// overlaps, so it uses only the simplest operations. `None` if there is no such form.
+    fn candidates(&self, _outputs: &[Tensor], _size: Size) -> Result<Option<[Tensor; 2]>> {
+        Ok(None)
+    }
+
     /// Refuses settings that are out of range.
     fn check(&self) -> Result<()> {
         Ok(())

@@ -4,6 +4,7 @@ mod create;
 mod detr;
 mod readers;
 mod rtdetr;
+mod video;
 
 /// A path in the shared folder.
 fn shared(name: &str) -> std::path::PathBuf {

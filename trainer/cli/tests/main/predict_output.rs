@@ -3,12 +3,13 @@
 use std::fs;
 
 use railkit::predictor::Image;
-use railkit_vision::draw;
 
 use crate::binary::{fails, succeeds};
-use crate::predict::{place, predict};
+use crate::predict::place;
 use crate::stored_run::{fixtures, rows};
 
+/// `detections.json`, the COCO file and the list of label files.
+const RESULT_FILES: usize = 3;
 const PREDICT: [&str; 6] =
     ["predict", "run-v1", "photos", "--output-dir", "found", "--threshold=0.1"];
 
@@ -36,20 +37,6 @@ fn only_its_own_files_are_replaced() {
 }
 
 #[test]
-fn an_unsigned_picture_is_its_own_if_the_earlier_results_draw_it() {
-    let folder = fixtures();
-    let folder = folder.path();
-    place(folder, &["photos/a.png"]);
-    predict(folder, &["run-v1", "photos", "--threshold=0.1", "--no-pictures"]);
-    let predictor = railkit::predictor::Predictor::load(folder.join("run-v1")).unwrap();
-    let mut picture = Image::open(folder.join("photos/a.png")).unwrap();
-    let found = predictor.detect(&picture, 0.1).unwrap();
-    draw::detections(&mut picture, &found, predictor.categories());
-    picture.save(folder.join("found/a.png")).unwrap();
-    succeeds(folder, &PREDICT);
-}
-
-#[test]
 fn earlier_pictures_are_no_input_but_photos_beside_them_are() {
     let folder = fixtures();
     let folder = folder.path();
@@ -69,7 +56,7 @@ fn a_picture_that_cannot_be_saved_costs_nothing_else() {
     assert!(fails(folder, &PREDICT).contains("a.png"));
     assert_eq!(rows(&folder.join("found/detections.json"))[0]["file_name"], "a.png");
     assert!(Image::open(folder.join("found/b.png")).is_ok());
-    assert_eq!(fs::read_dir(folder.join("found")).unwrap().count(), 3);
+    assert_eq!(fs::read_dir(folder.join("found")).unwrap().count(), 2 + RESULT_FILES);
 }
 
 #[cfg(target_os = "linux")]
@@ -129,8 +116,11 @@ mod linux {
             assert_eq!(child.wait().unwrap().code(), status);
             let rows = rows(&folder.join("found/detections.json"));
             let images = rows.iter().map(|row| &row["file_name"]).collect::<HashSet<_>>().len();
-            let pictures = fs::read_dir(folder.join("found")).unwrap().count() - 1;
-            assert!(images == pictures || (signal == "KILL" && images > 0), "{signal}: {images}");
+            let files = fs::read_dir(folder.join("found")).unwrap().count();
+            assert!(
+                images + RESULT_FILES == files || (signal == "KILL" && images > 0),
+                "{signal}: {images}"
+            );
             fs::remove_dir_all(folder.join("found")).unwrap();
         }
     }

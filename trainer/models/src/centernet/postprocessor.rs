@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::within;
 use crate::{Decoded, Postprocessor, Result};
 
+/// Makes the least difference between two logits larger than any logit.
+const STEEP: f32 = 1e9;
+
 /// Takes the highest peaks of CenterNet's heat maps as detections.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -52,13 +55,24 @@ fn plain_peaks(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) 
     let cells = (&indices / c as f32).cast(Element::Index);
     let labels = (indices - &cells * c as f32).cast(Element::Index);
 
+    let middles = logits.constant(&[1, h * w, 4], middles(grid));
+    let outwards = logits.constant(&[4], outwards(grid));
+    let boxes = middles.gather(1, &cells) + sides.flatten(1, 2).gather(1, &cells).exp() * outwards;
+    [boxes, scores, labels]
+}
+
+/// The middle of each cell, as a box without an area.
+fn middles(grid: CenterGrid) -> Vec<f32> {
+    let Dims { h, w, .. } = grid.dims;
     let middle = |cell: usize| {
         [cell % w, cell / w, cell % w, cell / w].map(|at| (at as f32 + 0.5) * grid.stride)
     };
-    let middles = logits.constant(&[1, h * w, 4], Vec::from_iter((0..h * w).flat_map(middle)));
-    let outwards = logits.constant(&[4], [-grid.unit, -grid.unit, grid.unit, grid.unit]);
-    let boxes = middles.gather(1, &cells) + sides.flatten(1, 2).gather(1, &cells).exp() * outwards;
-    [boxes, scores, labels]
+    (0..h * w).flat_map(middle).collect()
+}
+
+/// The way from a cell's middle to each edge of its box, for a side of zero.
+fn outwards(grid: CenterGrid) -> [f32; 4] {
+    [-grid.unit, -grid.unit, grid.unit, grid.unit]
 }
 
 impl Postprocessor for CenterNetPostprocessor {
@@ -73,6 +87,16 @@ impl Postprocessor for CenterNetPostprocessor {
             self.score_threshold,
         );
         Ok(Decoded::Detections { boxes, scores, labels })
+    }
+
+    fn candidates(&self, outputs: &[Tensor], size: Size) -> Result<Option<[Tensor; 2]>> {
+        let grid = super::grid("CenterNetPostprocessor", outputs, size)?;
+        let (logits, sides) = (&outputs[0], &outputs[1]);
+        // A cell below its highest neighbour, however slightly, sinks to a score of zero.
+        let sunk = logits + (logits - logits.max_pool(3, 1, 1)) * STEEP;
+        let middles = sides.constant(&[1, grid.dims.h, grid.dims.w, 4], middles(grid));
+        let boxes = sides.exp() * sides.constant(&[1, 1, 1, 4], outwards(grid)) + middles;
+        Ok(Some([boxes, sunk.sigmoid()].map(|maps| maps.flatten(1, 2))))
     }
 
     fn check(&self) -> Result<()> {

@@ -1,6 +1,6 @@
-"""What PyTorch and ONNX Runtime make of the files in FOLDER, as FOLDER/peer.safetensors.
+"""What PyTorch, ONNX Runtime and OpenCV make of the files in FOLDER, as FOLDER/peer.safetensors.
 
-Usage: peer.py pytorch|onnx FOLDER SHARED
+Usage: peer.py pytorch|onnx|opencv FOLDER SHARED
 Tensors of four axes are written channels-last, as railkit holds them.
 """
 
@@ -124,8 +124,22 @@ def onnx_runtime(folder: Path) -> Results:
     return results
 
 
+def opencv(folder: Path) -> Results:
+    import cv2
+
+    results = {}
+    for name, images in load_file(folder / "inputs.safetensors").items():
+        network = cv2.dnn.readNetFromONNX(str(folder / f"{name}.onnx"))
+        network.setInput(images.transpose(0, 3, 1, 2).copy())
+        outputs = network.getUnconnectedOutLayersNames()
+        for output, value in zip(outputs, network.forward(outputs), strict=True):
+            results[f"{name}/{output}"] = channels_last(np.asarray(value))
+    return results
+
+
 def main(case: str, folder: Path, shared: Path) -> None:
-    results, metadata = pytorch(folder, shared) if case == "pytorch" else (onnx_runtime(folder), {})
+    runtime = opencv if case == "opencv" else onnx_runtime
+    results, metadata = pytorch(folder, shared) if case == "pytorch" else (runtime(folder), {})
     save_file(results, folder / "peer.safetensors", metadata)
 
 

@@ -267,9 +267,15 @@ fn a_batch_knows_each_images_size_before_padding() {
 #[test]
 fn turned_pictures_and_mosaics_keep_each_box_around_its_object() {
     let folder = Folder::new();
-    let affine: RandomAffine =
-        from(json!({"degrees": 40, "scale": [0.4, 0.55], "translate": [0.02, 0.02]}));
-    for batch in batches(&marked(&folder), &Pipeline::default().then(affine)) {
+    let affine = |interpolation| {
+        let settings = json!({
+            "degrees": 40, "scale": [0.4, 0.55], "translate": [0.02, 0.02], "interpolation": interpolation,
+        });
+        Pipeline::default().then(from::<RandomAffine>(settings))
+    };
+    let turns = Pipeline::default().then(RandomQuarterTurn::default());
+    let pipelines = [affine("nearest"), affine("bilinear"), turns];
+    for batch in pipelines.iter().flat_map(|pipeline| batches(&marked(&folder), pipeline)) {
         for (class, target) in batch.targets.iter().enumerate() {
             let around = painted(&batch.image(class).unwrap(), class, 128);
             assert!(distance(target.objects[0].bbox, around) <= 1.5, "{target:?}, not {around:?}");
@@ -286,6 +292,37 @@ fn turned_pictures_and_mosaics_keep_each_box_around_its_object() {
                 pixel(&image, x as u32, y as u32)[object.class] == 255
             };
             assert!(target.objects.len() == 4 && target.objects.iter().all(is_on_it), "{target:?}");
+        }
+    }
+}
+
+#[test]
+fn quarter_turns_give_all_four_orientations_and_no_mirror_image() {
+    let grey =
+        |levels: [u8; 4]| levels.into_iter().flat_map(|level| [level; 3]).collect::<Vec<_>>();
+    let image = Image::from_rgb(Size::new(2, 2), grey([1, 2, 4, 3])).unwrap();
+    let turned =
+        Pipeline::default().then(RandomQuarterTurn::default()).apply_to(vec![image; 40]).unwrap();
+    let seen: std::collections::BTreeSet<_> =
+        (0..40).map(|at| turned.image(at).unwrap().pixels().to_vec()).collect();
+    assert_eq!(seen, [[1, 2, 4, 3], [4, 1, 3, 2], [3, 4, 2, 1], [2, 3, 1, 4]].map(grey).into());
+}
+
+#[test]
+fn a_window_shows_its_object_whole_and_none_of_a_letterboxs_border() {
+    let folder = Folder::new();
+    // At the greater zooms, the objects are too large for the window.
+    let window: RandomWindow =
+        from(json!({"size": 40, "scale": [0.8, 3], "stretch": 1.2, "around_object": 1}));
+    let pipeline = Pipeline::default().then(Letterbox::new(Size::new(96, 96))).then(window);
+    for batch in batches(&marked(&folder), &pipeline) {
+        assert_eq!(batch.size, Size::new(40, 40));
+        for (class, target) in batch.targets.iter().enumerate() {
+            let (image, bbox) = (batch.image(class).unwrap(), target.objects[0].bbox);
+            assert!(distance(bbox, painted(&image, class, 128)) <= 1.0, "{target:?}");
+            let labelled = BBox::from_xywh(marked(&folder).records()[class].annotations[0].bbox);
+            assert!(distance(batch.images[class].to_original(bbox), labelled) < 0.01, "{target:?}");
+            assert!(image.pixels().chunks(3).all(|pixel| pixel[(class + 1) % 3] == 0));
         }
     }
 }

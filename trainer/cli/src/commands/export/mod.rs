@@ -16,7 +16,7 @@ use railkit_registry::Registry;
 use railkit_vision::Size;
 
 use self::input::Input;
-use super::source::ModelFlags;
+use super::source::{ModelFlags, fraction};
 use crate::console::{printable, shown, stdout};
 
 /// The metadata key of the input's preparation, as JSON.
@@ -26,6 +26,8 @@ const USAGE: &str = "usage";
 
 const BOXES: &str =
     "any boxes are in input pixels: undo the resizing and padding, and cut them to the picture";
+
+const CANDIDATES: &str = "`boxes` has left, top, right and bottom, and `scores` a column for each class; apply NMS to each class at IoU 0.6";
 
 const SIZES: &str = "pass each picture's width and height as `orig_target_sizes`, int64 [batch, 2]; boxes are in its pixels";
 
@@ -48,6 +50,12 @@ pub struct Args {
     /// As RT-DETR and D-FINE export: `images` and `orig_target_sizes` in; `labels`, `boxes`, `scores` out
     #[arg(long, conflicts_with = "raw")]
     original_sizes: bool,
+    /// For OpenCV 4's dnn: a CenterNet gives every cell's box and class scores, and you apply NMS
+    #[arg(long, conflicts_with_all = ["raw", "original_sizes"])]
+    opencv: bool,
+    /// Zero the score of a box that overlaps a better one of any class by more than this
+    #[arg(long, value_name = "IOU", value_parser = fraction, conflicts_with_all = ["raw", "opencv"])]
+    nms: Option<f32>,
     /// Write deformable attention without ONNX's GridSample, which edge runtimes lack
     #[arg(long)]
     no_grid_sample: bool,
@@ -88,12 +96,19 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
     );
     let mut export = Export::new(input.size);
     (export.normalization, export.decode) = (input.normalization(), !args.raw);
+    let is_detector = task.is_detector()?;
+    ensure!(is_detector || args.nms.is_none(), "--nms is not for a classifier");
+    (export.candidates, export.nms_iou) = (args.opencv, args.nms);
     export.clip = input.holds_whole_picture();
     (export.takes_original_sizes, export.grid_sample) = (args.original_sizes, !args.no_grid_sample);
 
     // The config stays out: that of older weights holds paths of the user's machine.
     let mut usage = input.instructions();
-    usage.extend((!args.raw).then(|| if args.original_sizes { SIZES } else { BOXES }.to_owned()));
+    usage.extend((args.opencv && is_detector).then(|| CANDIDATES.to_owned()));
+    usage.extend(
+        (!args.raw && is_detector)
+            .then(|| if args.original_sizes { SIZES } else { BOXES }.to_owned()),
+    );
     if let Some(categories) = &model.categories {
         export.classes = Some(categories.len());
         export.metadata.insert(CATEGORIES.into(), serde_json::to_string(categories)?);
