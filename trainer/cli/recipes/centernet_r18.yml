@@ -2,8 +2,9 @@
 __include__: [include/detection.yml, include/optimizer.yml]
 
 model: CenterNet
-CenterNet: {backbone: ResNet, box_size: auto}
+CenterNet: {backbone: ResNet, neck: 96, stride: auto, box_size: auto}
 ResNet: {depth: 18, freeze_at: auto}
+CenterNetPostprocessor: {box_voting: true}
 optimizer: {lr: 0.003}
 
 train_dataloader:
@@ -12,7 +13,7 @@ train_dataloader:
       ops:
         # First, so that the cache holds the resized images.
         - {type: Letterbox, size: auto}
-        - {type: RandomWindow, size: auto, scale: [0.7, 1.4], stretch: 1.15, min_visible: 0.3}
+        - {type: RandomWindow, size: auto, scale: [0.75, 1.33], stretch: 1.1, min_visible: 0.3}
         - {type: ColorJitter, brightness: 0.2, contrast: 0.2, saturation: 0.2}
         - {type: ConvertPILImage}
         - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}

@@ -24,7 +24,7 @@ const PREDICT: [&str; 8] = [
 ];
 
 fn read(path: &Path) -> Dataset {
-    DataFolder::new(path).layout().unwrap().open(Split::Train).unwrap()
+    DataFolder::new(path, Split::Train).layout().unwrap().open(Split::Train).unwrap()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod criterion;
 mod postprocessor;
+mod voting;
 
 pub use criterion::CenterNetCriterion;
 pub use postprocessor::CenterNetPostprocessor;

@@ -4,6 +4,7 @@ use railkit_vision::Size;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::voting::vote;
 use crate::error::within;
 use crate::{Decoded, Postprocessor, Result};
 
@@ -22,11 +23,14 @@ pub struct CenterNetPostprocessor {
     /// A box goes if it overlaps a better one of its class by more than this; 1 keeps all. Large
     /// objects have broad hills with several peaks, which this merges.
     pub nms_iou: f32,
+    /// Whether a peak's box is the mean of the nine around it, and loses score where they disagree.
+    /// That ranks well-placed boxes first.
+    pub box_voting: bool,
 }
 
 impl Default for CenterNetPostprocessor {
     fn default() -> Self {
-        Self { num_top_queries: 100, score_threshold: 0.0, nms_iou: 0.6 }
+        Self { num_top_queries: 100, score_threshold: 0.0, nms_iou: 0.6, box_voting: false }
     }
 }
 
@@ -47,39 +51,63 @@ fn peaks(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) -> [Te
     })
 }
 
-/// The same by its plain definition.
-fn plain_peaks(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) -> [Tensor; 3] {
+/// The cells, scores and labels of the same peaks.
+fn peak_cells(grid: CenterGrid, logits: &Tensor, sides: &Tensor, count: usize) -> [Tensor; 3] {
     let Dims { h, w, c, .. } = grid.dims;
-    let heat = logits.eq(logits.max_pool(3, 1, 1)).where_cond(logits.sigmoid(), 0.0);
-    let (scores, indices) = heat.flatten(1, 3).topk(count.min(h * w * c));
-    let cells = (&indices / c as f32).cast(Element::Index);
-    let labels = (indices - &cells * c as f32).cast(Element::Index);
-
-    let middles = logits.constant(&[1, h * w, 4], middles(grid));
-    let outwards = logits.constant(&[4], outwards(grid));
-    let boxes = middles.gather(1, &cells) + sides.flatten(1, 2).gather(1, &cells).exp() * outwards;
-    [boxes, scores, labels]
+    if logits.is_exporting() {
+        let heat = logits.eq(logits.max_pool(3, 1, 1)).where_cond(logits.sigmoid(), 0.0);
+        let (scores, indices) = heat.flatten(1, 3).topk(count.min(h * w * c));
+        let cells = (&indices / c as f32).cast(Element::Index);
+        let labels = (indices - &cells * c as f32).cast(Element::Index);
+        return [cells, scores, labels];
+    }
+    // The kernel names no cells, but with equal sides a box lies evenly around its cell.
+    let [boxes, scores, labels] = peaks(grid, logits, &sides.full(sides.shape(), 0.0), count);
+    let [cells] = boxes.on_host("cells", &[], [(scores.shape(), Element::Index)], move |inputs| {
+        let place = |near: f32, far: f32| ((near + far) / 2.0 / grid.stride).floor();
+        let cell = |&[x0, y0, x1, y1]: &[f32; 4]| place(y0, y1) * w as f32 + place(x0, x1);
+        Ok([inputs[0].as_chunks().0.iter().map(cell).collect()])
+    });
+    [cells, scores, labels]
 }
 
-/// The middle of each cell, as a box without an area.
-fn middles(grid: CenterGrid) -> Vec<f32> {
-    let Dims { h, w, .. } = grid.dims;
-    let middle = |cell: usize| {
-        [cell % w, cell / w, cell % w, cell / w].map(|at| (at as f32 + 0.5) * grid.stride)
-    };
-    (0..h * w).flat_map(middle).collect()
-}
-
-/// The way from a cell's middle to each edge of its box, for a side of zero.
-fn outwards(grid: CenterGrid) -> [f32; 4] {
-    [-grid.unit, -grid.unit, grid.unit, grid.unit]
+impl CenterNetPostprocessor {
+    /// Each cell's box, as `[images, rows, columns, 4]`, and with voting the factor on its scores.
+    fn cell_boxes(
+        &self,
+        grid: CenterGrid,
+        logits: &Tensor,
+        sides: &Tensor,
+    ) -> (Tensor, Option<Tensor>) {
+        let Dims { h, w, .. } = grid.dims;
+        let middle = |cell: usize| {
+            [cell % w, cell / w, cell % w, cell / w].map(|at| (at as f32 + 0.5) * grid.stride)
+        };
+        let middles = sides.constant(&[1, h, w, 4], Vec::from_iter((0..h * w).flat_map(middle)));
+        let outwards =
+            sides.constant(&[1, 1, 1, 4], [-grid.unit, -grid.unit, grid.unit, grid.unit]);
+        let boxes = sides.cast(Element::Float).exp() * outwards + middles;
+        if !self.box_voting {
+            return (boxes, None);
+        }
+        let [boxes, agreement] = vote(&boxes, logits);
+        (boxes, Some(agreement))
+    }
 }
 
 impl Postprocessor for CenterNetPostprocessor {
     fn decode(&self, outputs: &[Tensor], size: Size) -> Result<Decoded> {
         let grid = super::grid("CenterNetPostprocessor", outputs, size)?;
-        let find = if outputs[0].is_exporting() { plain_peaks } else { peaks };
-        let [boxes, scores, labels] = find(grid, &outputs[0], &outputs[1], self.num_top_queries);
+        let (logits, sides, count) = (&outputs[0], &outputs[1], self.num_top_queries);
+        let [boxes, scores, labels] = if self.box_voting || logits.is_exporting() {
+            let [cells, scores, labels] = peak_cells(grid, logits, sides, count);
+            let (boxes, agreement) = self.cell_boxes(grid, logits, sides);
+            let at_peaks = |maps: Tensor| maps.flatten(1, 2).gather(1, &cells);
+            let rated = agreement.map(|factor| &scores * at_peaks(factor).squeeze(-1));
+            [at_peaks(boxes), rated.unwrap_or(scores), labels]
+        } else {
+            peaks(grid, logits, sides, count)
+        };
         let scores = scores.suppress_overlaps(
             &boxes,
             (&labels, grid.dims.c),
@@ -91,12 +119,12 @@ impl Postprocessor for CenterNetPostprocessor {
 
     fn candidates(&self, outputs: &[Tensor], size: Size) -> Result<Option<[Tensor; 2]>> {
         let grid = super::grid("CenterNetPostprocessor", outputs, size)?;
-        let (logits, sides) = (&outputs[0], &outputs[1]);
+        let logits = &outputs[0];
         // A cell below its highest neighbour, however slightly, sinks to a score of zero.
-        let sunk = logits + (logits - logits.max_pool(3, 1, 1)) * STEEP;
-        let middles = sides.constant(&[1, grid.dims.h, grid.dims.w, 4], middles(grid));
-        let boxes = sides.exp() * sides.constant(&[1, 1, 1, 4], outwards(grid)) + middles;
-        Ok(Some([boxes, sunk.sigmoid()].map(|maps| maps.flatten(1, 2))))
+        let scores = (logits + (logits - logits.max_pool(3, 1, 1)) * STEEP).sigmoid();
+        let (boxes, agreement) = self.cell_boxes(grid, logits, &outputs[1]);
+        let rated = agreement.map(|factor| &scores * factor);
+        Ok(Some([boxes, rated.unwrap_or(scores)].map(|maps| maps.flatten(1, 2))))
     }
 
     fn check(&self) -> Result<()> {

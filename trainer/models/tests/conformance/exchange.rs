@@ -58,9 +58,14 @@ pub fn classifier(backbone: impl Backbone + 'static) -> VisionTask {
 }
 
 pub fn detector(backbone: impl Backbone + 'static) -> VisionTask {
+    detector_with(backbone, false)
+}
+
+pub fn detector_with(backbone: impl Backbone + 'static, box_voting: bool) -> VisionTask {
     let model = Box::new(CenterNet::new(Box::new(backbone), CenterNetSettings::new(3)).unwrap());
-    let (criterion, postprocessor) =
+    let (criterion, mut postprocessor) =
         (CenterNetCriterion::default(), CenterNetPostprocessor::default());
+    postprocessor.box_voting = box_voting;
     let runtime = Runtime::new(Device::cpu(0).unwrap());
     VisionTask::new(model, Box::new(criterion), Box::new(postprocessor), &runtime).unwrap()
 }

@@ -5,7 +5,9 @@ use railkit_vision::{BBox, Batch, Detection, Normalization, Pixels, Size, Target
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::exchange::{classifier, detector, distance, floats, outputs, peer, settle};
+use crate::exchange::{
+    classifier, detector, detector_with, distance, floats, outputs, peer, settle,
+};
 
 #[test]
 #[ignore = "needs ONNX Runtime"]
@@ -17,6 +19,7 @@ fn onnx_runtime_gives_our_outputs() {
     let cases = [
         ("resnet", detector(ResNet::new(18)), [96, 64]),
         ("odd", detector(TinyNet::default()), [90, 70]),
+        ("voting", detector_with(TinyNet::default(), true), [96, 64]),
         ("mobilenet", classifier(MobileNetV2::default()), [64, 64]),
     ];
     let mut inputs = Weights::default();
@@ -109,6 +112,7 @@ fn opencv_gives_our_detections_and_classes() {
     let (folder, mut inputs) = (tempfile::tempdir().unwrap(), Weights::default());
     let cases = [
         ("detector", detector(ResNet::new(18))),
+        ("voting", detector_with(TinyNet::default(), true)),
         ("resnet", classifier(ResNet::new(18))),
         ("mobilenet", classifier(MobileNetV2::default())),
     ];

@@ -3,3 +3,4 @@
 mod architectures;
 mod set_criterion;
 mod tasks;
+mod voting;

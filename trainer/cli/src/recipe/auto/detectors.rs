@@ -55,13 +55,21 @@ const CENTERNET: Detector = Detector {
     batch_area: 8.0 * 512.0 * 512.0,
     min_steps: 400,
     min_epochs: 12,
-    // Predicted boxes start at this size.
-    derived: &[DerivedSetting { name: "box_size", value: median_object_side }],
+    derived: &[
+        // Predicted boxes start at this size.
+        DerivedSetting { name: "box_size", value: median_object_side },
+        DerivedSetting { name: "stride", value: centernet_stride },
+    ],
 };
 
 /// A step on windows costs the same at any input size, so objects can have more pixels.
-const CENTERNET_ON_WINDOWS: Detector =
-    Detector { usual_area: 384.0 * 288.0, large_object: 120.0, min_steps: 1400, ..CENTERNET };
+const CENTERNET_ON_WINDOWS: Detector = Detector {
+    usual_area: 416.0 * 320.0,
+    small_object: 24.0,
+    large_object: 120.0,
+    min_steps: 1600,
+    ..CENTERNET
+};
 
 const DETR: Detector = Detector {
     model: "DETR",
@@ -101,6 +109,12 @@ pub fn is_rtdetr(config: &Value) -> bool {
 fn median_object_side(sizing: &Sizing, input: Size) -> u64 {
     let side = sizing.object_side(sizing.data().usual_object.unwrap_or(0.1), input);
     (side.round() as u64).max(1)
+}
+
+/// Coarser cells learn large objects sooner, but place small ones worse.
+fn centernet_stride(sizing: &Sizing, input: Size) -> u64 {
+    let small = sizing.object_side(sizing.data().small_object.unwrap_or(0.0), input);
+    if small >= 48.0 { 8 } else { 4 }
 }
 
 impl Detector {

@@ -21,7 +21,9 @@ const CLASSIFIER_SIDES: [f64; 2] = [64.0, 224.0];
 const MAX_ASPECT_SPREAD: f64 = 2.5;
 /// The least and greatest side of a training window. A smaller one would be mostly padding to the
 /// backbone's last stage.
-const WINDOW_SIDES: [f64; 2] = [256.0, 640.0];
+const WINDOW_SIDES: [f64; 2] = [224.0, 640.0];
+/// No model finds objects of fewer input pixels well.
+const MIN_VISIBLE_OBJECT: f64 = 12.0;
 /// The input's side for which tiles are cut, unless the model's usual one is larger.
 const TILE_INPUT: f64 = 512.0;
 
@@ -58,7 +60,7 @@ impl Sizing {
         let (share, largest_input) = (data.small_object?, MAX_AREA.sqrt());
         let input = TILE_INPUT.max(detector.usual_area.sqrt());
         let scale = (detector.small_object / (share * data.mean_side())).min(MAX_ENLARGEMENT);
-        let is_needed = share * largest_input < 0.75 * detector.small_object
+        let is_needed = share * largest_input < MIN_VISIBLE_OBJECT.max(detector.small_object / 2.0)
             && data.mean_side() * scale.min(1.0) > largest_input;
         is_needed.then(|| round_side(input / scale).min(8192))
     }
@@ -96,7 +98,7 @@ impl Sizing {
     /// A training window with room for the median object at any zoom, but no larger than `input`.
     pub fn window_size(&self, input: Size) -> Size {
         let object = self.object_side(self.data.usual_object.unwrap_or(0.0), input);
-        let side = round_side((2.0 * object).clamp(WINDOW_SIDES[0], WINDOW_SIDES[1]));
+        let side = round_side((1.8 * object).clamp(WINDOW_SIDES[0], WINDOW_SIDES[1]));
         Size::new(side.min(input.width), side.min(input.height))
     }
 
@@ -214,6 +216,39 @@ mod tests {
         assert_eq!(hopeless.batch_size(hopeless.input_size(), 1), 2);
         assert!(hopeless.too_small_at(hopeless.input_size()).is_some());
         assert_eq!(sizing(50, [64, 64], [0.05, 0.1]).input_size(), Size::new(128, 128));
+    }
+
+    fn on_windows(data: DataStatistics, tile_size: Option<u32>) -> Sizing {
+        let ops = serde_json::json!([{"type": "Letterbox"}, {"type": "RandomWindow"}]);
+        let loader = serde_json::json!({"dataset": {"transforms": ops}, "tile_size": tile_size});
+        Sizing::new(data, &serde_json::json!({"model": "CenterNet", TRAIN_LOADER: loader}))
+    }
+
+    #[test]
+    fn a_letterbox_has_room_for_both_shapes_and_a_window_for_the_objects() {
+        let upright = sizing(50, [600, 800], [0.2, 0.3]).data;
+        assert_eq!(on_windows(upright, None).input_size(), Size::new(320, 416));
+        let mixed = on_windows(DataStatistics { aspects: [0.75, 4.0 / 3.0], ..upright }, None);
+        let (input, window) = (Size::new(416, 416), Size::new(224, 224));
+        assert_eq!((mixed.input_size(), mixed.window_size(input)), (input, window));
+        assert_eq!(mixed.window_size(Size::new(128, 96)), Size::new(128, 96));
+        assert_eq!(mixed.tiling(Some(input)).unwrap().tile, [800, 800]);
+        // An image has the area of 2.6 windows.
+        assert_eq!(mixed.epochs(500, input, window), 31);
+    }
+
+    #[test]
+    fn only_objects_that_would_shrink_from_sight_are_tiled() {
+        let tile =
+            |sides, objects| on_windows(sizing(20, sides, objects).data, None).needed_tile_size();
+        assert_eq!(tile([4000, 3000], [0.05, 0.1]), None);
+        assert_eq!(tile([640, 640], [0.005, 0.01]), None, "these are not shrunk");
+        let aerial = sizing(20, [4000, 4000], [0.006, 0.006]).data;
+        let side = on_windows(aerial, None).needed_tile_size().unwrap();
+        let tiled = on_windows(aerial, Some(side));
+        assert!((448..=576).contains(&side), "{side}");
+        assert_eq!(tiled.too_small_at(tiled.input_size()), None);
+        assert!(tiled.tiling(None).unwrap().applies_to(Size::new(4000, 4000)));
     }
 
     #[test]
