@@ -6,17 +6,25 @@ const PLOT: Edges = Edges { left: 52.0, top: 10.0, right: 384.0, bottom: 194.0 }
 const MAX_POINTS: usize = 400;
 /// Short series get a dot, with a tooltip, at each point.
 const MAX_DOTS: usize = 40;
-/// Okabe and Ito's, which readers with any colour vision can tell apart.
-const COLORS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"];
+/// The first six are Okabe and Ito's, which readers with any colour vision can tell apart.
+const COLORS: [&str; 10] = [
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8f63d2", "#9a9a1e",
+    "#a0662f", "#808080",
+];
 
 pub(crate) struct Series<'a> {
     pub name: &'a str,
-    /// Finite `[step, value]`.
+    /// Finite `[x, y]`.
     pub points: Vec<[f64; 2]>,
+    /// The index of the class that it is about, by which a reader can pick it out.
+    pub class: Option<usize>,
 }
 
 pub(crate) struct Chart<'a> {
     pub title: String,
+    pub x_label: &'static str,
+    /// Whether it has a line for each class, and one for all of them.
+    pub is_by_class: bool,
     pub plot: Edges,
     pub x_ticks: Vec<Tick>,
     pub y_ticks: Vec<Tick>,
@@ -37,6 +45,7 @@ pub(crate) struct Tick {
 
 pub(crate) struct Line<'a> {
     pub name: &'a str,
+    pub class: Option<usize>,
     pub color: &'static str,
     pub points: Vec<Point>,
 }
@@ -44,43 +53,76 @@ pub(crate) struct Line<'a> {
 pub(crate) struct Point {
     pub x: f64,
     pub y: f64,
-    pub step: f64,
+    pub at: f32,
     pub value: f32,
 }
 
 impl<'a> Chart<'a> {
-    pub fn new(title: String, series: &[&Series<'a>]) -> Self {
+    /// Values over steps or epochs, as `x_label` says.
+    pub fn over_time(title: String, x_label: &'static str, series: &[&Series<'a>]) -> Self {
         let lines: Vec<_> = series.iter().map(|series| thinned(&series.points)).collect();
         let along = |axis: usize| lines.iter().flatten().map(move |point| point[axis]);
-        let steps = Axis::around(along(0), 1.0);
-        let values = Axis::around(along(1), 1e-30).ending_on_ticks();
-        let x = |step| steps.place(step, PLOT.left, PLOT.right);
-        let y = |value| values.place(value, PLOT.bottom, PLOT.top);
-        let point = |&[step, value]: &[f64; 2]| Point {
-            x: x(step),
+        let axes = [Axis::around(along(0), 1.0), Axis::around(along(1), 1e-30).ending_on_ticks()];
+        Self::new(title, x_label, axes, series.iter().copied().zip(lines))
+    }
+
+    /// Shares from 0 to 1, for each class and for all.
+    pub fn by_class(title: &str, x_label: &'static str, series: &[Series<'a>]) -> Self {
+        let xs = series.iter().flat_map(|series| &series.points).map(|point| point[0]);
+        let axes = [Axis::around(xs, 1e-30), Axis::around([1.0].into_iter(), 1e-30)];
+        let lines = series.iter().map(|series| (series, corners(&series.points)));
+        Self { is_by_class: true, ..Self::new(title.into(), x_label, axes, lines) }
+    }
+
+    fn new<'s>(
+        title: String,
+        x_label: &'static str,
+        [across, up]: [Axis; 2],
+        lines: impl Iterator<Item = (&'s Series<'a>, Vec<[f64; 2]>)>,
+    ) -> Self
+    where
+        'a: 's,
+    {
+        let x = |at| across.place(at, PLOT.left, PLOT.right);
+        let y = |value| up.place(value, PLOT.bottom, PLOT.top);
+        let point = |[at, value]: [f64; 2]| Point {
+            x: x(at),
             y: y(value),
-            step,
+            at: at as f32,
             value: value as f32,
         };
-        let lines = series.iter().zip(&lines).zip(COLORS.into_iter().cycle());
-        let lines = lines.map(|((series, points), color)| Line {
+        let lines = lines.zip(COLORS.into_iter().cycle()).map(|((series, points), color)| Line {
             name: series.name,
+            class: series.class,
             color,
-            points: points.iter().map(point).collect(),
+            points: points.into_iter().map(point).collect(),
         });
         Self {
             title,
+            x_label,
+            is_by_class: false,
             plot: PLOT,
-            x_ticks: steps.ticks().map(|at| Tick { at: x(at), label: steps.label(at) }).collect(),
-            y_ticks: values.ticks().map(|at| Tick { at: y(at), label: values.label(at) }).collect(),
+            x_ticks: across.ticks().map(|at| Tick { at: x(at), label: across.label(at) }).collect(),
+            y_ticks: up.ticks().map(|at| Tick { at: y(at), label: up.label(at) }).collect(),
             lines: lines.collect(),
         }
     }
-}
 
-impl Line<'_> {
-    pub fn has_dots(&self) -> bool {
-        self.points.len() <= MAX_DOTS
+    /// Whether there are too many classes to tell apart by colour.
+    pub fn is_crowded(&self) -> bool {
+        self.lines.iter().filter(|line| line.class.is_some()).count() > COLORS.len()
+    }
+
+    pub fn has_dots(&self, line: &Line) -> bool {
+        !self.is_by_class && line.points.len() <= MAX_DOTS
+    }
+
+    pub fn color(&self, line: &Line) -> &'static str {
+        match line.class {
+            None if self.is_by_class => "CanvasText",
+            Some(_) if self.is_crowded() => COLORS[5],
+            _ => line.color,
+        }
     }
 }
 
@@ -135,6 +177,12 @@ fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
         [0, 1].map(|axis| run.iter().map(|point| point[axis]).sum::<f64>() / run.len() as f64)
     };
     points.chunks(points.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect()
+}
+
+/// `points` without those inside a level stretch, which is most of a class's curve.
+fn corners(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
+    let stretches = points.chunk_by(|a, b| a[1] == b[1]);
+    stretches.flat_map(|level| level.iter().step_by((level.len() - 1).max(1))).copied().collect()
 }
 
 #[cfg(test)]

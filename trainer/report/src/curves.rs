@@ -4,11 +4,14 @@ use crate::Row;
 use crate::chart::{Chart, Series};
 
 /// The figures of an evaluation that get a curve; the others are in the table.
-const MAIN_FIGURES: [&str; 5] = ["AP", "AP50", "AP75", "accuracy", "top5"];
+pub(crate) const MAIN_FIGURES: [&str; 6] =
+    ["AP", "AP50", "AP75", "balanced_accuracy", "accuracy", "macro_f1"];
 
 /// The charts of the scores, and then those of training.
 pub(crate) fn charts(log: &[Row]) -> Vec<Chart<'_>> {
-    let series = series(log);
+    let mut series = series(log);
+    // A single point is no curve, and the scores at the top have its value.
+    series.retain(|(_, series)| series.points.len() > 1);
     let has_main_figures = |split: &str| {
         series.iter().any(|(of, series)| *of == split && MAIN_FIGURES.contains(&series.name))
     };
@@ -32,7 +35,7 @@ pub(crate) fn charts(log: &[Row]) -> Vec<Chart<'_>> {
         }
     }
     charts.sort_by_key(|(title, _)| !title.starts_with("Scores"));
-    charts.into_iter().map(|(title, series)| Chart::new(title, &series)).collect()
+    charts.into_iter().map(|(title, series)| Chart::over_time(title, "step", &series)).collect()
 }
 
 /// Each figure's values over the steps, with its split.
@@ -42,7 +45,7 @@ fn series(log: &[Row]) -> Vec<(&str, Series<'_>)> {
         for (name, value) in &row.values {
             let known = all.iter().position(|(split, one)| *split == row.split && one.name == name);
             let index = known.unwrap_or_else(|| {
-                all.push((&row.split, Series { name, points: Vec::new() }));
+                all.push((&row.split, Series { name, points: Vec::new(), class: None }));
                 all.len() - 1
             });
             all[index].1.points.extend(value.is_finite().then_some([row.step as f64, *value]));

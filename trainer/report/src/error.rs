@@ -16,6 +16,9 @@ pub enum Error {
         /// The number of images in the predictions.
         predicted: usize,
     },
+    /// The predictions were made on as many images, but with other classes or boxes.
+    #[error("the predictions were scored on other labels than those of {}", .0.display())]
+    OtherLabels(PathBuf),
     /// A value could not be written as text.
     #[error("cannot fill in the page's template")]
     Template(#[from] std::fmt::Error),

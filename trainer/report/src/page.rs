@@ -2,13 +2,21 @@
 
 use askama::Template;
 use railkit_vision::Dataset;
-use railkit_vision::eval::BoxScores;
+use railkit_vision::eval::{BoxErrors, BoxScores};
 
 use crate::boxes::BoxSection;
+use crate::browser::Browser;
 use crate::chart::Chart;
 use crate::classes::ClassSection;
 use crate::score::Score;
 use crate::{Error, Row, curves};
+
+const SCRIPT: &str = concat!(
+    include_str!("../scripts/captions.js"),
+    include_str!("../scripts/figures.js"),
+    include_str!("../scripts/browser.js"),
+    include_str!("../scripts/curves.js"),
+);
 
 /// What the page shows. A part that is left empty is left out. All text is plain text.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +24,8 @@ use crate::{Error, Row, curves};
 pub struct Report<'a> {
     /// The run's name.
     pub title: String,
+    /// The program that writes the page, for [`generator_of`](crate::generator_of).
+    pub generator: String,
     /// A few sentences on how it went.
     pub summary: String,
     /// The final figures of each split.
@@ -26,6 +36,8 @@ pub struct Report<'a> {
     pub log: Vec<Row>,
     /// One split, and what the model said of it.
     pub predictions: Option<(&'a Dataset, Predictions<'a>)>,
+    /// The name of that split.
+    pub predicted_split: String,
     /// The run's config, without anything that must not be passed on.
     pub config: String,
 }
@@ -47,6 +59,8 @@ struct Page<'a> {
     charts: Vec<Chart<'a>>,
     boxes: Option<BoxSection<'a>>,
     classes: Option<ClassSection<'a>>,
+    browser: Option<Browser<'a>>,
+    script: &'static str,
 }
 
 impl Report<'_> {
@@ -55,18 +69,24 @@ impl Report<'_> {
         Self { title: title.into(), ..Self::default() }
     }
 
-    /// The whole page. A picture that cannot be read is left out, with a warning.
+    /// The whole page. Pictures that cannot be read are left out, with a warning.
     pub fn to_html(&self) -> Result<String, Error> {
-        let charts = curves::charts(&self.log);
-        let mut page = Page { report: self, charts, boxes: None, classes: None };
+        let (charts, boxes, classes, browser) = (curves::charts(&self.log), None, None, None);
+        let mut page = Page { report: self, charts, boxes, classes, browser, script: SCRIPT };
         match self.predictions {
             Some((dataset, Predictions::Boxes(scores))) => {
                 check_images(dataset, scores.images.len())?;
-                page.boxes = Some(BoxSection::new(dataset, scores));
+                let errors = BoxErrors::new(dataset, scores)
+                    .ok_or_else(|| Error::OtherLabels(dataset.source().into()))?;
+                let section = BoxSection::new(dataset, scores, &errors);
+                page.browser =
+                    Some(Browser::of_boxes(dataset, scores, &errors, section.thresholds));
+                page.boxes = Some(section);
             }
             Some((dataset, Predictions::Classes(answers))) => {
                 check_images(dataset, answers.len())?;
                 page.classes = Some(ClassSection::new(dataset, answers));
+                page.browser = Some(Browser::of_classes(dataset, answers));
             }
             None => {}
         }

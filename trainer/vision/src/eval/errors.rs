@@ -1,19 +1,15 @@
-//! Why detections are wrong, and what each kind of error costs, as TIDE (Bolya et al., 2020) has it.
+//! Why detections are wrong, in the kinds of TIDE (Bolya et al., 2020).
 //!
 //! Nothing is matched here. `hotcoco`'s own TIDE would match anew, without `difficult` boxes, and
 //! does not tell which detection made which error; a test holds our figures to its.
 
-use std::collections::HashMap;
-
 use hotcoco::primitives::sim::bbox_iou_pair;
 use rayon::prelude::*;
 
-use super::boxes::mean;
-use super::curves::Ranked;
 use super::matching::LEAST_IOU;
-use super::{BoxScores, ClassCurves, Confusion, ImageMatches, Match, must_be_found};
+use super::{BoxScores, Confusion, ImageMatches, Match, must_be_found};
 use crate::Dataset;
-use crate::dataset::Annotation;
+use crate::dataset::{Annotation, Record};
 
 /// A detection that overlaps no box by more than this lies on the background.
 const BACKGROUND_IOU: f64 = 0.1;
@@ -78,8 +74,8 @@ pub struct Mistake {
 /// The errors among a data set's matched detections.
 #[derive(Clone, Debug)]
 pub struct BoxErrors<'a> {
-    truth: &'a Dataset,
-    scores: &'a BoxScores,
+    pub(super) truth: &'a Dataset,
+    pub(super) scores: &'a BoxScores,
     /// For each image, in the order of its detections.
     false_positives: Vec<Vec<Option<FalsePositive>>>,
 }
@@ -87,7 +83,7 @@ pub struct BoxErrors<'a> {
 impl<'a> BoxErrors<'a> {
     /// Finds the kind of each false positive. `None` unless `scores` are those of `truth`.
     pub fn new(truth: &'a Dataset, scores: &'a BoxScores) -> Option<Self> {
-        let of_image = |(record, matches): (&crate::dataset::Record, &ImageMatches)| {
+        let of_image = |(record, matches): (&Record, &ImageMatches)| {
             let labels = &record.annotations;
             let mut found = matches.detections.iter().filter_map(|one| one.label);
             found.all(|label| label < labels.len()).then(|| false_positives(labels, matches))
@@ -146,76 +142,21 @@ impl<'a> BoxErrors<'a> {
         confusion
     }
 
-    /// For each of [`ErrorKind::ALL`], how much AP50 would rise if that kind alone were mended.
-    ///
-    /// A mended error of class or place finds its box, unless another detection has. Other false
-    /// positives are dropped, and so are missed boxes. The figures do not add up to `1 - AP50`.
-    pub fn ap50_lost(&self) -> [(ErrorKind, f64); 6] {
-        let classes = ClassCurves::of_classes(self.truth, self.scores);
-        let ap50 = |mended: &[ClassCurves]| {
-            let labelled = mended.iter().zip(&classes).filter(|(_, class)| class.boxes > 0);
-            mean(labelled.map(|(mended, _)| mended.ap50()))
-        };
-        let (before, finders) = (ap50(&classes), self.finders_if_mended());
-        ErrorKind::ALL.map(|kind| (kind, ap50(&self.mended(&classes, kind, &finders)) - before))
-    }
-
-    fn mended(
-        &self,
-        classes: &[ClassCurves],
-        kind: ErrorKind,
-        finders: &Finders,
-    ) -> Vec<ClassCurves> {
-        let mut mended = classes.to_vec();
-        if kind == ErrorKind::Missed {
-            let images = 0..self.truth.len();
-            for mistake in images.flat_map(|image| self.mistakes(image, f64::NEG_INFINITY)) {
-                let boxes = &mut mended[mistake.class].boxes;
-                *boxes = boxes.saturating_sub(usize::from(mistake.kind == kind));
-            }
-            return mended;
-        }
-        let mut moved = Vec::new();
-        for class in &mut mended {
-            class.ranked.retain_mut(|one| {
-                let (image, index) = one.place;
-                if self.false_positives[image][index].is_none_or(|error| error.kind != kind) {
-                    return true;
-                }
-                let Some(&class) = finders.get(&one.place) else { return false };
-                one.is_hit = true;
-                moved.extend((kind == ErrorKind::Class).then_some((class, *one)));
-                kind == ErrorKind::Place
-            });
-        }
-        moved.into_iter().for_each(|(class, one): (usize, Ranked)| mended[class].ranked.push(one));
-        mended.iter_mut().for_each(ClassCurves::rank);
-        mended
-    }
-
-    /// Of the errors that aim at one box that was not found, the most confident would find it.
-    fn finders_if_mended(&self) -> Finders {
-        let mut finders = Finders::new();
+    /// How often a detection that reaches `threshold` fits a box of another class. Unlike
+    /// [`Self::confusion`], this counts a second class on a box that was also found.
+    pub fn wrong_classes(&self, threshold: f64) -> Confusion {
+        let mut confusion = Confusion::default();
         for (image, record) in self.truth.records().iter().enumerate() {
-            let detections = &self.scores.images[image].detections;
-            let mut is_open: Vec<bool> = record.annotations.iter().map(must_be_found).collect();
-            detections.iter().filter_map(|one| one.label).for_each(|label| is_open[label] = false);
-            let errors = self.false_positives(image).iter().enumerate();
-            let mut aimed: Vec<_> =
-                errors.filter_map(|(index, error)| Some((index, (*error)?.target?))).collect();
-            aimed.sort_by(|a, b| detections[b.0].score.total_cmp(&detections[a.0].score));
-            for (index, label) in aimed {
-                if std::mem::take(&mut is_open[label]) {
-                    finders.insert((image, index), record.annotations[label].class);
+            let all = self.scores.images[image].detections.iter().zip(self.false_positives(image));
+            for (one, error) in all.filter(|(one, _)| one.score >= threshold) {
+                if let Some(label) = error.and_then(|error| error.confused_with) {
+                    confusion.add(Some(record.annotations[label].class), Some(one.class));
                 }
             }
         }
-        finders
+        confusion
     }
 }
-
-/// From a detection's image and index to the class of the box that it would find.
-type Finders = HashMap<(usize, usize), usize>;
 
 fn false_positives(labels: &[Annotation], matches: &ImageMatches) -> Vec<Option<FalsePositive>> {
     // From left to right, so that a detection is compared with the boxes of one upright strip only.

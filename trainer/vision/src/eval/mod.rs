@@ -6,6 +6,7 @@ mod boxes;
 mod class_ids;
 mod confusion;
 mod curves;
+mod error_costs;
 mod errors;
 mod matches;
 mod matching;

@@ -50,7 +50,7 @@ fn tide(truth: &Dataset, results: &[ResultRow]) -> hotcoco::TideErrors {
     let labels = COCO::from_dataset(serde_json::from_value(file).unwrap());
     let found = labels.load_res_anns(serde_json::from_value(json!(results)).unwrap()).unwrap();
     let mut evaluation = COCOeval::new(labels, found, IouType::Bbox);
-    evaluation.evaluate();
+    evaluation.evaluate().unwrap();
     evaluation.tide_errors(0.5, 0.1).unwrap()
 }
 
@@ -120,5 +120,6 @@ fn a_box_under_a_wrong_class_is_confused_and_not_missed() {
         Vec::from_iter(errors.confusion(0.3).cells()),
         [(None, Some(2), 1), (Some(0), None, 1), (Some(0), Some(1), 1)]
     );
+    assert_eq!(Vec::from_iter(errors.wrong_classes(0.3).cells()), [(Some(0), Some(1), 1)]);
     assert!(BoxErrors::new(&dataset(Vec::new()), &scores).is_none());
 }
