@@ -5,6 +5,7 @@ mod console;
 pub mod data;
 mod digest;
 mod recipe;
+mod run_summary;
 mod runs;
 mod training;
 

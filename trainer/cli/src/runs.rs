@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 pub const CONFIG: &str = "config.yaml";
 /// Beside the folds of a cross-validation: the config that each of them starts from.
 pub const FOLDS: &str = "folds.yaml";
-const WEIGHTS: [&str; 2] = ["model_best.safetensors", "model_last.safetensors"];
+/// A run's weights, in the order in which they are looked for.
+pub const WEIGHTS: [&str; 2] = ["model_best.safetensors", "model_last.safetensors"];
 
 pub fn fold_folder(fold: usize) -> PathBuf {
     format!("fold{fold}").into()

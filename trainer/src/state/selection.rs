@@ -18,6 +18,13 @@ pub struct Best {
     pub epoch: u64,
 }
 
+impl Best {
+    /// The evaluation at `step`, in which `metric` had `value`.
+    pub fn new(metric: impl Into<String>, value: f64, step: u64, epoch: u64) -> Self {
+        Self { metric: metric.into(), value, step, epoch }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Selection {
     pub best: Option<Best>,

@@ -232,7 +232,10 @@ fn a_resumed_run_keeps_its_metric_when_the_evaluator_puts_another_first() {
             Ok(names.iter().map(|&name| (name.to_owned(), value(name))).collect())
         };
         let opened = RunFolder::open_alone(&folder, Start::Resume).unwrap();
-        let trainer = Trainer::new(Settings::epochs(epochs), opened).valid("val", scripted);
+        let mut settings = Settings::epochs(epochs);
+        // Otherwise a lost `model_best` would be written again from its checkpoint.
+        settings.keep_last = 1;
+        let trainer = Trainer::new(settings, opened).valid("val", scripted);
         let optimizer = OptimizerSettings::new(Algorithm::Sgd, 0.01);
         let best = trainer.fit(&mut Toy::new(), &mut Samples::new(8), &optimizer).unwrap().best;
         best.map(|best| (best.metric, best.epoch)).unwrap()

@@ -2,6 +2,7 @@
 //! pipe; `println!` would panic.
 
 mod ckpt;
+mod compare;
 mod config;
 mod data;
 mod eval;
@@ -9,6 +10,7 @@ mod export;
 mod ground_truth;
 mod groups;
 mod list;
+mod page_file;
 mod predict;
 mod source;
 mod train;
@@ -46,8 +48,10 @@ enum Command {
     Export(export::Args),
     /// Show the built-in recipes or components
     List(list::Args),
-    /// Score COCO detection results
+    /// Score a detector's or a classifier's results
     Eval(eval::Args),
+    /// Show the scores, times and settings of runs side by side
+    Compare(compare::Args),
     /// Show, explain, check or compare configs
     Config(config::Args),
     /// Show which parameter gets which optimiser settings
@@ -80,6 +84,7 @@ impl CommandLine {
             Command::Export(args) => export::run(args, registry),
             Command::List(args) => list::run(args, registry),
             Command::Eval(args) => eval::run(args, registry),
+            Command::Compare(args) => compare::run(args),
             Command::Config(args) => config::run(args, registry),
             Command::Groups(args) => groups::run(args, registry),
             Command::Data(args) => data::run(args, registry),

@@ -83,6 +83,9 @@ pub struct Args {
     /// Show where the time of the first steps goes
     #[arg(long)]
     profile: bool,
+    /// Print each run's summary as one line of JSON, in place of its scores
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
@@ -99,6 +102,7 @@ pub fn run(args: Args, registry: &Registry) -> anyhow::Result<()> {
         force: args.force,
         profile: args.profile,
         time: args.time.map(|length| TimeBudget { started: Instant::now(), length }),
+        json: args.json,
     };
     let request = Request {
         source: (&args.source).into(),

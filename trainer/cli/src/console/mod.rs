@@ -12,6 +12,6 @@ pub use failure::fail_with_all;
 pub use log::{error, install, log_to, start_log};
 pub use output::stdout;
 pub use profile::StepTimes;
-pub use progress::Progress;
-pub use summary::{Summary, print_outcome, say_how_to_continue};
+pub use progress::{Progress, clock};
+pub use summary::{Summary, outcome_text, say_how_to_continue};
 pub use text::{counted, printable, printable_json, printable_lines, shown};

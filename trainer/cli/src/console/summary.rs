@@ -1,6 +1,5 @@
 //! What a run says of itself before the first step and after the last.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,7 +13,6 @@ use railkit_trainer::{
 use railkit_vision::dataset::Split;
 use railkit_vision::{Category, Dataset, Size};
 
-use super::output::stdout;
 use super::progress::{clock, headline};
 use super::text::{counted, printable, printable_lines, shown};
 
@@ -175,13 +173,8 @@ pub fn say_how_to_continue(folder: &Path) {
     tracing::info!("to continue: railkit train --output-dir {word} -r");
 }
 
-/// Prints the result on standard output. `table` has the best weights' figures by class.
-pub fn print_outcome(
-    outcome: &Outcome,
-    table: String,
-    output: &Path,
-    took: Duration,
-) -> anyhow::Result<()> {
+/// The result in words, which also go to the log. `table` has the best weights' figures by class.
+pub fn outcome_text(outcome: &Outcome, table: String, output: &Path, took: Duration) -> String {
     let folder = shown(output);
     let mut lines = Vec::from_iter(Some(table).filter(|table| !table.is_empty()));
     lines.extend(
@@ -204,5 +197,5 @@ pub fn print_outcome(
     lines.extend([format!("took     {}", clock(took)), format!("output   {folder}")]);
     let text = lines.join("\n");
     text.lines().for_each(|line| tracing::debug!("{line}"));
-    Ok(writeln!(stdout(), "{}", printable_lines(&text))?)
+    printable_lines(&text)
 }

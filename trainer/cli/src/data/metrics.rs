@@ -3,7 +3,7 @@
 //! The first name picks the best model. A figure of one class is named `FIGURE/CLASS`, and only a
 //! class that has labels gets one, so every evaluation of a split has the same names.
 
-use railkit_trainer::Metrics;
+use railkit_trainer::{Metrics, Row};
 use railkit_vision::eval::{Accuracy, BoxScores};
 
 pub(crate) fn of_boxes(scores: &BoxScores) -> Metrics {
@@ -25,6 +25,12 @@ pub(crate) fn of_classes(accuracy: &Accuracy) -> Metrics {
 
 pub(crate) fn is_of_one_class(name: &str) -> bool {
     name.contains('/')
+}
+
+/// `row` for a page, which has tables of its own for the figures of each class.
+pub(crate) fn report_row(row: &Row) -> railkit_report::Row {
+    let values = row.values.iter().filter(|(name, _)| !is_of_one_class(name));
+    railkit_report::Row::new(&row.split, row.step, values.map(|(name, &value)| (name, value)))
 }
 
 fn named(stats: &[(&str, f64)]) -> impl Iterator<Item = (String, f64)> {

@@ -84,6 +84,16 @@ impl SplitRecord {
         self.images.iter().find(|entry| entry.split == Split::Val).map(|entry| &*entry.file)
     }
 
+    /// The number of images in `split`.
+    pub fn count(&self, split: Split) -> usize {
+        self.images.iter().filter(|entry| entry.split == split).count()
+    }
+
+    /// The hashes of the images in `split`.
+    pub fn hashes(&self, split: Split) -> HashSet<&str> {
+        self.images.iter().filter(|entry| entry.split == split).map(|entry| &*entry.hash).collect()
+    }
+
     fn trained(&self) -> impl Iterator<Item = &str> {
         let own = self.images.iter().filter(|entry| entry.split == Split::Train);
         let own = own.filter_map(|entry| entry.hash.get(..SHORT));

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 pub use device::DeviceChoice;
 use output_dir::OutputDir;
 pub use output_dir::TEST_RESULTS;
-pub use previous_split::split_behind;
+pub use previous_split::{recorded, split_behind};
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};
 use railkit_trainer::{Collective, Ending, Signals};
@@ -46,6 +46,8 @@ pub struct Options {
     pub force: bool,
     pub profile: bool,
     pub time: Option<TimeBudget>,
+    /// Whether the result is printed as JSON.
+    pub json: bool,
 }
 
 /// The error of a run that a signal stopped after it had saved.

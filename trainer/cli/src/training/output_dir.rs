@@ -9,6 +9,7 @@ use super::report::REPORT;
 use crate::console::shown;
 use crate::data::{SPLIT_RECORD, identity};
 use crate::recipe::{self, Plan, Resume, Settings, TRAIN_LOADER, fold_count};
+use crate::run_summary::{RunSummary, SUMMARY};
 use crate::runs::{CONFIG, FOLDS, folds_in, has_events, is_run, run_folder_of};
 
 pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];
@@ -104,8 +105,11 @@ pub fn other_use(folder: &Path, plan: &Plan, config: &Config, force: bool) -> Op
 /// A message if `folder` has files that are no run's, under names that a run writes.
 pub fn foreign_files(folder: &Path) -> Option<String> {
     let mut names = WRITTEN.to_vec();
+    names.retain(|_| !has_events(folder) && !is_run(folder));
+    // Earlier releases wrote none, so one in their folders may well be the user's.
+    names.extend(matches!(RunSummary::read(folder), Ok(None)).then_some(SUMMARY));
     names.retain(|name| folder.join(name).symlink_metadata().is_ok());
-    (!names.is_empty() && !has_events(folder) && !is_run(folder)).then(|| {
+    (!names.is_empty()).then(|| {
         format!(
             "the run would replace {} in {}, which no run has written: choose another --output-dir, or give --force",
             names.join(" and "),

@@ -17,7 +17,7 @@ use crate::recipe::{Resume, TRAIN_LOADER};
 use crate::runs::{folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote};
 
 /// The record that a run folder holds, if it has one.
-fn recorded(run: &Path) -> anyhow::Result<Option<SplitRecord>> {
+pub fn recorded(run: &Path) -> anyhow::Result<Option<SplitRecord>> {
     let file = run.join(SPLIT_RECORD);
     let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&file)?)?);
     file.is_file().then(read).transpose().with_context(|| format!("cannot read {}", shown(&file)))

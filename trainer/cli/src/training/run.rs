@@ -90,11 +90,10 @@ impl Session<'_> {
             trainer = trainer.hook(budget.stop(self.ran_out_of_time));
         }
         if ranks.writes_run() {
-            let scored = splits.first().map(|split| &**split.loader.dataset()).zip(kept.first());
-            let shown = recipe::from_value(&shared, "the run")?;
-            trainer = trainer
-                .hook(self.saving(&config, &inputs.record, output)?)
-                .hook(report::hook(scored, shown.to_yaml()));
+            let shown = recipe::from_value(&shared, "the run")?.to_yaml();
+            let reporter =
+                report::Reporter::new(output, &splits, kept.first(), shown, self.ran_out_of_time);
+            trainer = trainer.hook(self.saving(&config, &inputs.record, output)?).hook(reporter);
         }
         for (loaded, kept) in splits.iter().zip(&kept) {
             let evaluator = self.evaluator(&scope, &shared, loaded, kept)?;
@@ -116,10 +115,9 @@ impl Session<'_> {
         };
         task.finish();
         self.hardware.report_replays();
-        if ranks.writes_run() && outcome.ending != Ending::Interrupted {
+        if ranks.writes_run() {
             let scores = kept.first().and_then(RefCell::take);
-            let table = scores.map(|scores| scores.table).unwrap_or_default();
-            console::print_outcome(&outcome, table, output, started.elapsed())?;
+            report::print(&outcome, scores, output, started.elapsed(), self.options.json)?;
         }
         Ok(outcome.ending)
     }

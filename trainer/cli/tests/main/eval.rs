@@ -165,3 +165,35 @@ fn the_split_is_the_one_that_the_results_belong_to() {
     let bare = changed(&val[1..], |row| row["file_name"] = json!("b.png"));
     assert_refused(folder, &bare, &["set"], "--split");
 }
+
+#[test]
+fn the_report_holds_no_path_and_replaces_only_its_own_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, mut rows) = (folder.path(), six_images(folder.path()));
+    rows[0]["bbox"][1] = json!(80);
+    let labels = folder.join(FILE);
+    let words = [labels.to_str().unwrap(), "--report", "pages/errors.html"];
+    for _ in 0..2 {
+        let scores = succeeds(folder, &command(folder, &rows, &words));
+        let lost = &serde_json::from_str::<Value>(&scores).unwrap()["AP50_lost"];
+        assert!(lost["background"].as_f64() > Some(0.0) && lost["class"] == 0.0, "{lost}");
+    }
+    let file = folder.join("pages/errors.html");
+    let page = fs::read_to_string(&file).unwrap();
+    assert!(page.contains(">a.png</button><td class=words><i>no label</i>"));
+    assert!(!page.contains(folder.file_name().unwrap().to_str().unwrap()));
+
+    fs::write(&file, "mine").unwrap();
+    assert_refused(folder, &rows, &words, "--force");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "mine");
+    score(folder, &rows, &[&words[..], &["--force"]].concat());
+    assert_eq!(fs::read_to_string(&file).unwrap(), page);
+}
+
+#[test]
+fn a_row_without_a_box_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, mut rows) = (folder.path(), six_images(folder.path()));
+    rows[4].as_object_mut().unwrap().remove("bbox");
+    assert_refused(folder, &rows, &[FILE], "result [4] has no `bbox`");
+}

@@ -2,10 +2,12 @@
 
 mod binary;
 mod ckpt;
+mod compare;
 mod config;
 mod console;
 mod data;
 mod eval;
+mod eval_classes;
 mod export;
 mod groups;
 mod hub;
@@ -25,6 +27,7 @@ mod rtdetr_dialects;
 mod shell;
 mod splits;
 mod stored_run;
+mod summary;
 mod tiles;
 mod time_budget;
 mod train;

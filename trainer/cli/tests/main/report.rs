@@ -5,6 +5,7 @@ use std::path::Path;
 
 use railkit_vision::dataset::Shapes;
 use railkit_vision::{Image, Size};
+use serde_json::{Value, json};
 
 use crate::binary::succeeds;
 use crate::stored_run::rows;
@@ -29,7 +30,7 @@ fn report(folder: &Path, words: &[&str]) -> String {
     let page = fs::read_to_string(folder.join("run/report.html")).unwrap();
     assert!(page.contains("&#60;img src=x&#62; &#38; ") && !page.contains("<img src=x"));
     assert!(page.contains("<polyline") && page.contains("data:image/jpeg;base64,"));
-    assert!(!page.contains("<script") && !page.contains("http"));
+    assert!(page.contains("<table id=confusion>") && !page.contains("://"));
     page
 }
 
@@ -49,10 +50,19 @@ fn a_detectors_report_is_self_contained_and_keeps_class_names_as_text() {
         folder.path(),
         &["--epochs", "1", "-u", "CenterNet.backbone=TinyNet", "pretrained=false"],
     );
+    let logged = fs::read_to_string(folder.path().join("run/metrics.jsonl")).unwrap();
+    assert!(logged.contains("\"AP/triangle\":") && !page.contains("AP/triangle"));
+
+    succeeds(folder.path(), &["train", "--test-only", "-t", "run", "--output-dir", "scored"]);
+    let scored = fs::read_to_string(folder.path().join("scored/report.html")).unwrap();
+    let errors = |page: &str| {
+        page[page.find("<h2>AP per").unwrap()..page.find("<h2>Config").unwrap()].to_owned()
+    };
+    assert!(scored.contains("An evaluation on 8 images") && errors(&scored) == errors(&page));
     assert!(
-        page.contains("AP per class")
+        page.contains("AP per class on val")
             && page.contains("<td>triangle<td>")
-            && page.contains("<rect ")
+            && page.contains("AP lost to each kind of error")
     );
 }
 
@@ -81,4 +91,16 @@ fn a_classifier_reports_and_predicts_its_classes() {
     assert!(rows.iter().all(|row| {
         row["file_name"].as_str().unwrap().starts_with(row["category_name"].as_str().unwrap())
     }));
+    for results in ["found/detections.json", "run/predictions.json"] {
+        let scores = succeeds(folder, &["eval", "--gt", "data", "--results", results, "--json"]);
+        let scores: Value = serde_json::from_str(&scores).unwrap();
+        assert_eq!(
+            (&scores["stats"]["balanced_accuracy"], &scores["images"]),
+            (&json!(1.0), &json!(16))
+        );
+    }
+    let summary: Value =
+        serde_json::from_slice(&fs::read(folder.join("run/summary.json")).unwrap()).unwrap();
+    assert_eq!(summary["best"]["metric"], "balanced_accuracy");
+    assert_eq!(summary["splits"]["val"]["scores"]["recall/blue"], 1.0);
 }

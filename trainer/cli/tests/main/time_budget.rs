@@ -27,6 +27,7 @@ fn a_typed_length_is_cut_short_and_goes_on_exactly() {
     project.write("set", "train", 1..9);
     let told = project.train("-c tiny.yml --data set --epochs 3 --time 1e-9 --output-dir run");
     assert!(told.contains("time is up") && told.contains(" -r"), "{told}");
+    assert_eq!(project.json("run/summary.json")["ending"], "out_of_time");
     project.train("--output-dir run -r --time 60");
     project.train("-c tiny.yml --data set --epochs 3 --output-dir unbroken");
     assert_eq!(tensors(&project, "run"), tensors(&project, "unbroken"));
