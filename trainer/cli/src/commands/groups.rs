@@ -22,7 +22,7 @@ use crate::{components, hub};
 
 const EXAMPLES: &str = "\
 Examples:
-  railkit groups -c centernet_r18 -u 'optimizer.freeze=[layer1]'
+  railkit groups -c centernet_r18 -u 'optimizer.freeze=[layer2]'
   railkit groups -c rtdetr_r18vd_6x_coco.yml --weights rtdetr_r18vd.pth --names";
 
 /// Where training states keep the model whose names an optimiser sees.

@@ -83,6 +83,10 @@ impl Source {
             return self.reuse(super::from_value(carried, &origin)?, Reuse::Weights, registry);
         };
         let mut config = builtin::loader().load(builtin::path(detector.fine_tuning_recipe))?;
+        // These decide the tensors' shapes, so the weights' own values or the defaults hold.
+        for key in ["CenterNet.neck", "CenterNet.stride"] {
+            config.remove(key);
+        }
         let normalize = normalize_in(&carried[LOADERS[1].1]).filter(|_| trains);
         let recipe = config.to_value();
         for (key, value) in super::children(carried) {

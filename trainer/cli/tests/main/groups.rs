@@ -67,6 +67,7 @@ fn a_recipes_model_is_grouped_and_frozen() {
         "centernet_r18",
         "--json",
         "-u",
+        "ResNet.freeze_at=-1",
         "optimizer.freeze=[layer1]",
         "optimizer.lr=0.5",
         "optimizer.layer_decay={factor: 0.5, layers: ['layer(\\d)']}",

@@ -183,5 +183,5 @@ fn a_coco_file_lends_its_ids() {
         serde_json::from_str::<Value>(&scores).unwrap()["stats"]["AP"].as_f64().unwrap() > 0.99,
         "{scores}"
     );
-    assert_eq!(fs::read_dir(folder.join("found")).unwrap().count(), 1);
+    assert_eq!(railkit_vision::dataset::image_files(&folder.join("found")).unwrap().len(), 0);
 }

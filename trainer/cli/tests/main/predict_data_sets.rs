@@ -32,7 +32,7 @@ fn coco_yolo_and_crops_hold_the_detections_on_the_original_images() {
     let folder = fixtures();
     let folder = folder.path();
     place(folder, &["photos/a.png", "photos/images/a.png", "photos/a.bmp"]);
-    Image::filled(Size::new(64, 64), [128; 3])
+    Image::filled(Size::new(64, 64), [30; 3])
         .unwrap()
         .save(folder.join("photos/blank.png"))
         .unwrap();

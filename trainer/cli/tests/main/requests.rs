@@ -23,7 +23,7 @@ fn rates(project: &Project, run: &str) -> Vec<f64> {
 #[test]
 fn tuning_keeps_the_runs_network_size_and_transforms() {
     let project = with_data();
-    project.train("-c tiny.yml --data d --image-size 64x32 --output-dir run -u train_dataloader.dataset.transforms.ops.1.p=0.25");
+    project.train("-c tiny.yml --data d --image-size 64x32 --output-dir run -u train_dataloader.dataset.transforms.ops.1.around_object=0.25");
     project.write("more", "train", 17..25);
     project.train("-t run --data more --epochs 2 --output-dir tuned");
     let [run, tuned] = ["run", "tuned"].map(|run| project.config(run));
@@ -93,7 +93,7 @@ fn the_warm_up_counts_optimiser_steps_and_fits_the_run() {
     for (folder, more) in [("a", ""), ("b", " lr_warmup_scheduler.warmup_duration=2000")] {
         project.train(&format!("--output-dir {folder} {run}{more}"));
         let rates = rates(&project, folder);
-        assert_eq!((rates.len(), &rates[..2]), (24, &[0.001, 0.002][..]));
+        assert_eq!((rates.len(), &rates[..2]), (24, &[0.0015, 0.003][..]));
     }
 }
 
@@ -200,4 +200,18 @@ fn the_results_and_the_threshold_are_those_of_the_best_weights() {
         log.contains(&format!("threshold {:.3}", last.parse::<f64>().unwrap())),
         "{last}: {log}"
     );
+}
+
+#[test]
+fn a_resumed_run_keeps_what_its_recipe_said_when_it_began() {
+    let project = with_data();
+    let earlier = "optimizer.lr=0.002 CenterNet.stride=2 CenterNetPostprocessor.box_voting=false \
+        ~train_dataloader.class_balance ~train_dataloader.dataset.transforms.ops.1";
+    project.train(&format!("-c tiny.yml --data d --output-dir run -u {earlier}"));
+    let mut expected = project.config("run");
+    project.train("-c tiny.yml --data d --output-dir run -r --epochs 2");
+    expected["epochs"] = 2.into();
+    assert_eq!(project.config("run"), expected);
+    project.train("-c tiny.yml --data d --output-dir run -r --epochs 3 -u optimizer.lr=0.001");
+    assert_eq!(project.config("run")["optimizer"]["lr"], 0.001);
 }

@@ -3,6 +3,7 @@
 mod detectors;
 mod image_size;
 mod queries;
+mod resumed;
 mod sizing;
 mod statistics;
 
@@ -119,6 +120,7 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
         check_num_classes(config, classes)?;
     }
     if let Some(resumed) = &facts.resumed {
+        resumed::keep_recipe_of(&resumed.config, config)?;
         keep_total_batch_size(config, resumed, facts.ranks)?;
     }
     image_size::validate_as_trained(config)?;

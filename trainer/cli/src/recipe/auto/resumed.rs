@@ -1,0 +1,46 @@
+//! A resumed run keeps what its recipe said when the run began.
+
+use railkit_config::{Config, KeyPath};
+use serde_json::Value;
+
+use crate::recipe::children;
+use crate::recipe::overrides::is_of_recipe;
+
+/// The settings that a built-in recipe has had with another value, or not at all.
+const REVISED: [&str; 9] = [
+    "CenterNet.neck",
+    "CenterNet.stride",
+    "CenterNetPostprocessor",
+    "ResNet.freeze_at",
+    "optimizer.lr",
+    "train_dataloader.class_balance",
+    "train_dataloader.tile_size",
+    "train_dataloader.dataset.transforms.ops",
+    "val_dataloader.dataset.transforms.ops",
+];
+
+/// Gives those of them that nobody has written or typed the values of the checkpoint's config, so that
+/// a command line which names a recipe goes on with the same run under any version.
+pub(super) fn keep_recipe_of(stored: &Value, config: &mut Config) -> anyhow::Result<()> {
+    // A checkpoint of another framework has no config.
+    if config.get::<Value>("model").ok().as_ref() != stored.get("model") {
+        return Ok(());
+    }
+    for key in REVISED {
+        let keys = Vec::from_iter(key.split('.').map(str::to_owned));
+        if is_wholly_of_recipe(config, &keys) {
+            match stored.pointer(&format!("/{}", keys.join("/"))) {
+                Some(value) => config.set(key, value.clone(), "the resumed run")?,
+                None => drop(config.remove(key)),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_wholly_of_recipe(config: &Config, keys: &[String]) -> bool {
+    let path = KeyPath::from_iter(keys);
+    let node = config.get(&path).unwrap_or(Value::Null);
+    is_of_recipe(config, path)
+        && children(&node).all(|(key, _)| is_wholly_of_recipe(config, &[keys, &[key]].concat()))
+}
