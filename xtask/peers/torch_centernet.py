@@ -41,11 +41,12 @@ def block(inputs: int, outputs: int, kernel: int) -> nn.Module:
 class CenterNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
+        stages = [stage for stage in (1, 2, 3, 4) if 2 << stage >= STRIDE]
         self.backbone = timm.create_model(
-            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=(1, 2, 3, 4)
+            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=stages
         )
-        self.lateral = nn.ModuleList(block(c, NECK, 1) for c in (64, 128, 256, 512))
-        self.smooth = nn.ModuleList(block(NECK, NECK, 3) for _ in range(3))
+        self.lateral = nn.ModuleList(block(32 << stage, NECK, 1) for stage in stages)
+        self.smooth = nn.ModuleList(block(NECK, NECK, 3) for _ in stages[1:])
         self.tower = block(NECK, NECK, 3)
         self.heat = nn.Conv2d(NECK, CLASSES, 1)
         self.sides = nn.Conv2d(NECK, 4, 1)
@@ -58,7 +59,7 @@ class CenterNet(nn.Module):
         for smooth in self.smooth:
             x = smooth(levels.pop() + F.interpolate(x, scale_factor=2.0))
         x = self.tower(x)
-        left, top, right, bottom = (16 * self.sides(x).float().exp()).unbind(1)
+        left, top, right, bottom = (4 * STRIDE * self.sides(x).float().exp()).unbind(1)
         boxes = torch.stack([GRID_X - left, GRID_Y - top, GRID_X + right, GRID_Y + bottom], -1)
         return self.heat(x).float(), boxes
 
