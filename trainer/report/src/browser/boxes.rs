@@ -15,7 +15,7 @@ use super::{Browser, Suspect, Suspects, Thresholds, confident_from, file_names, 
 /// For a model that has found nothing right yet, and so suggests no threshold.
 const FALLBACK_THRESHOLD: f64 = 0.3;
 /// A picture's longest side is the least in this range that gives a typical box [`BOX_SIDE`] pixels.
-const SIDES: [f64; 2] = [512.0, 1536.0];
+const SIDES: [u32; 2] = [512, 1536];
 const BOX_SIDE: f64 = 20.0;
 
 /// What a kind of error is called in the page, and what it means.
@@ -154,6 +154,5 @@ fn picture_side(record: &Record) -> u32 {
     let longest = record.size.map_or(0, |size| size.width.max(size.height));
     let wanted =
         sides.get(sides.len() / 2).map_or(0.0, |side| f64::from(longest) * BOX_SIDE / side);
-    // Unlike `clamp`, these pass over the NaN of a box without an area.
-    wanted.max(SIDES[0]).min(SIDES[1]) as u32
+    (wanted as u32).clamp(SIDES[0], SIDES[1])
 }

@@ -13,6 +13,9 @@ use crate::data::tables::figure;
 /// COCO's other figures are in the JSON.
 const LEFT_OUT: [&str; 5] = ["AR1", "AR10", "AR_small", "AR_medium", "AR_large"];
 
+/// A run's cell in a row, if it has one.
+type Cell<'a> = &'a dyn Fn(&StoredRun) -> Option<String>;
+
 /// The scores over all classes, and then how each run went.
 pub(super) fn overall(runs: &[StoredRun]) -> Rows {
     let mut rows = Rows::new();
@@ -26,7 +29,7 @@ pub(super) fn overall(runs: &[StoredRun]) -> Rows {
         }));
     }
     let trained = |count: u64, run: &StoredRun| run.config.as_ref().map(|_| count.to_string());
-    let cells: [(&str, &dyn Fn(&StoredRun) -> Option<String>); 7] = [
+    let cells: [(&str, Cell); 7] = [
         ("best by", &|run| Some(run.summary.best.as_ref()?.metric.clone())),
         ("best epoch", &|run| Some(run.summary.best.as_ref()?.epoch.saturating_add(1).to_string())),
         ("threshold", &|run| Some(figure(run.summary.threshold?.into()))),
