@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 pub const CONFIG: &str = "config.yaml";
 /// Beside the folds of a cross-validation: the config that each of them starts from.
 pub const FOLDS: &str = "folds.yaml";
+pub const REPORT: &str = "report.html";
+/// A detector's and a classifier's results on the test split.
+pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];
 /// A run's weights, in the order in which they are looked for.
 pub const WEIGHTS: [&str; 2] = ["model_best.safetensors", "model_last.safetensors"];
 

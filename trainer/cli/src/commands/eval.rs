@@ -15,7 +15,7 @@ use super::ground_truth::{self, Choice, GroundTruth, Place};
 use super::page_file::PageFile;
 use crate::console::{self, counted, printable_json, shown};
 use crate::data::tables;
-use crate::training;
+use crate::{runs, training};
 
 const BY_ID: &str = "pass --by-image-id if the ids are those of the labels";
 
@@ -101,7 +101,7 @@ fn choose_images(
     for image in images.iter_mut().filter(|image| args.by_image_id && image.id.is_some()) {
         image.name = None;
     }
-    let is_of_test = training::TEST_RESULTS.iter().any(|name| args.results.ends_with(name));
+    let is_of_test = runs::TEST_RESULTS.iter().any(|name| args.results.ends_with(name));
     let hint = is_of_test.then_some(Split::Test);
     let record = training::split_behind(&args.results, &args.gt, registry)?;
     let recorded = truth.recorded(&record, hint.unwrap_or(Split::Val))?;

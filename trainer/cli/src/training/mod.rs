@@ -24,7 +24,6 @@ use std::path::{Path, PathBuf};
 
 pub use device::DeviceChoice;
 use output_dir::OutputDir;
-pub use output_dir::TEST_RESULTS;
 pub use previous_split::{recorded, split_behind};
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use railkit_config::Config;
 use railkit_trainer::Collective;
 
-use super::report::REPORT;
 use crate::console::shown;
 use crate::data::{SPLIT_RECORD, identity};
 use crate::recipe::{self, Plan, Resume, Settings, TRAIN_LOADER, fold_count};
 use crate::run_summary::{RunSummary, SUMMARY};
-use crate::runs::{CONFIG, FOLDS, folds_in, has_events, is_run, run_folder_of};
+use crate::runs::{
+    CONFIG, FOLDS, REPORT, TEST_RESULTS, folds_in, has_events, is_run, run_folder_of,
+};
 
-pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];
-/// The other files that a run writes.
+/// The files that a run writes beside its weights and its summary.
 const WRITTEN: [&str; 9] = [
     CONFIG,
     SPLIT_RECORD,

@@ -9,12 +9,13 @@ use railkit_registry::{Arguments, Registry};
 use railkit_vision::dataset::{DataFolder, Split};
 
 use super::format_1_split::{Format1Split, rebuild_split};
-use super::output_dir::TEST_RESULTS;
 use super::session::Session;
 use crate::console::shown;
 use crate::data::{EarlierSplit, SPLIT_RECORD, Source, SplitRecord, identity};
 use crate::recipe::{Resume, TRAIN_LOADER};
-use crate::runs::{folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote};
+use crate::runs::{
+    TEST_RESULTS, folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote,
+};
 
 /// The record that a run folder holds, if it has one.
 pub fn recorded(run: &Path) -> anyhow::Result<Option<SplitRecord>> {

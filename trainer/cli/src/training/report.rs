@@ -15,9 +15,7 @@ use crate::console::{self, clock, counted};
 use crate::data::metrics::report_row;
 use crate::data::{ImageScores, Scores};
 use crate::run_summary::{RunSummary, SUMMARY, logged_rows};
-
-/// The report's name in a run folder.
-pub const REPORT: &str = "report.html";
+use crate::runs::REPORT;
 
 /// The hook that writes both files.
 pub struct Reporter<'a> {

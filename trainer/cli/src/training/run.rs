@@ -22,7 +22,7 @@ use super::evaluator::SplitEvaluator;
 use super::inputs::{Inputs, SplitData, SplitLoader, Weights};
 use super::profile::Profiled;
 use super::session::Session;
-use super::{facts, gpu_check, memory, optimizer, output_dir, report, sanity};
+use super::{facts, gpu_check, memory, optimizer, report, sanity};
 use crate::console::{self, Summary};
 use crate::data::{Loader, LoaderOptions, LoaderSpec, SPLIT_RECORD, Scorer, Scores, SplitRecord};
 use crate::recipe::{self, Draft, FinalConfig, Resume, TRAIN_LOADER};
@@ -174,7 +174,7 @@ impl Session<'_> {
         if !self.settings.test_only {
             files.push((output.join(runs::CONFIG), config.to_yaml()));
         }
-        let tested = output_dir::TEST_RESULTS.map(|name| output.join(name));
+        let tested = runs::TEST_RESULTS.map(|name| output.join(name));
         Ok(move |event: &Event<'_>| {
             if matches!(event, Event::Started { timeline, step, .. } if *step < timeline.steps()) {
                 // They are of weights that further training may replace.

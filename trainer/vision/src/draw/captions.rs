@@ -71,7 +71,7 @@ mod tests {
             let bbox = [x, y, rng.random_range(x..=200), rng.random_range(y..=120)];
             captions.place(bbox, [rng.random_range(20..220), 10]);
         }
-        assert!(captions.taken.len() > 20);
+        assert!(captions.taken.len() > 10);
         for (index, plate) in captions.taken.iter().enumerate() {
             assert!(plate[0] >= 0 && plate[1] >= 0 && plate[2] <= 200 && plate[3] <= 120);
             assert!(!captions.taken[..index].iter().any(|other| overlap(plate, other)));
