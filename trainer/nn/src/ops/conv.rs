@@ -141,6 +141,14 @@ mod export {
             };
             let (weight, bias) = (own(self.weight)?, self.bias.map(own).transpose()?);
             if to.declaration(self.weight).shape.len() == 2 {
+                // A classifier's head takes the form that PyTorch writes, since OpenCV knows no other.
+                if to.is_channels_first(0) && matches!(to.input_shape(0), [_, 1, 1, _]) {
+                    let rows = to.op("Flatten", &[&to.input_maps(0)], &[]);
+                    let inputs =
+                        Vec::from_iter([&*rows, &*weight].into_iter().chain(bias.as_deref()));
+                    let product = to.op("Gemm", &inputs, &[("transB", Int(1))]);
+                    return Ok(Exported::floats(to.reshape(&product)));
+                }
                 let weight = to.op("Transpose", &[&weight], &[]);
                 let product = to.op("MatMul", &[&to.input_floats(0), &weight], &[]);
                 let sum = bias.map(|bias| to.op("Add", &[&product, &bias], &[]));

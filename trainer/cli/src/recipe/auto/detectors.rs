@@ -67,7 +67,7 @@ const CENTERNET_ON_WINDOWS: Detector = Detector {
     usual_area: 416.0 * 320.0,
     small_object: 24.0,
     large_object: 120.0,
-    min_steps: 1600,
+    min_steps: 800,
     ..CENTERNET
 };
 

@@ -147,9 +147,8 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
             fill(config, &key, (setting.value)(&sizing, size))?;
         }
     }
-    let window =
-        image_size::resolve_windows(config, sizing.window_size(size), facts)?.unwrap_or(size);
-    let batch = sizing.batch_size(window, facts.ranks) as u64;
+    let window = image_size::resolve_windows(config, sizing.window_size(size), facts)?;
+    let batch = sizing.batch_size(window.unwrap_or(size), facts.ranks) as u64;
     let batch = match fill(config, &format!("{TRAIN_LOADER}.total_batch_size"), batch)? {
         Some(total) => total,
         None => (config.get::<u64>(format!("{TRAIN_LOADER}.batch_size").as_str()))

@@ -22,6 +22,8 @@ const MAX_ASPECT_SPREAD: f64 = 2.5;
 /// The least and greatest side of a training window. A smaller one would be mostly padding to the
 /// backbone's last stage.
 const WINDOW_SIDES: [f64; 2] = [224.0, 640.0];
+/// The least and greatest factor by which windows change the least number of steps.
+const WINDOW_STEPS: [f64; 2] = [0.5, 2.0];
 /// No model finds objects of fewer input pixels well.
 const MIN_VISIBLE_OBJECT: f64 = 12.0;
 /// The input's side for which tiles are cut, unless the model's usual one is larger.
@@ -164,12 +166,15 @@ impl Sizing {
         (self.data.images / batch_size.max(1)).max(1) as u64
     }
 
-    /// An epoch shows each image once, but only a `window` of it, or of one of its tiles.
-    pub fn epochs(&self, steps_per_epoch: u64, input: Size, window: Size) -> u64 {
+    /// An epoch shows each image once, but perhaps only a `window` of it, or of one of its tiles. The
+    /// length grows with the windows that cover an image.
+    pub fn epochs(&self, steps_per_epoch: u64, input: Size, window: Option<Size>) -> u64 {
         let picture = (self.data.mean_side() * self.scale_at(input)).powi(2);
-        let windows = if window == input { 1.0 } else { picture / window.area() as f64 };
+        let windows = window.map_or(1.0, |window| picture / window.area().max(1) as f64);
+        let steps =
+            self.detector.min_steps as f64 * windows.clamp(WINDOW_STEPS[0], WINDOW_STEPS[1]);
         let passes = self.detector.min_epochs as f64 * windows.max(1.0) * self.data.tiles;
-        self.detector.min_steps.div_ceil(steps_per_epoch).max(passes.round() as u64)
+        (steps as u64).div_ceil(steps_per_epoch).max(passes.round() as u64)
     }
 }
 
@@ -234,7 +239,8 @@ mod tests {
         assert_eq!(mixed.window_size(Size::new(128, 96)), Size::new(128, 96));
         assert_eq!(mixed.tiling(Some(input)).unwrap().tile, [800, 800]);
         // An image has the area of 2.6 windows.
-        assert_eq!(mixed.epochs(500, input, window), 31);
+        assert_eq!(mixed.epochs(500, input, Some(window)), 31);
+        assert_eq!(mixed.epochs(10, input, Some(window)), 160);
     }
 
     #[test]
@@ -256,11 +262,11 @@ mod tests {
         let [few, many] = [5, 4000].map(|images| sizing(images, [320, 256], [0.2, 0.4]));
         let input = few.input_size();
         assert_eq!(
-            (few.batch_size(input, 1), few.epochs(few.batches_per_epoch(4), input, input)),
+            (few.batch_size(input, 1), few.epochs(few.batches_per_epoch(4), input, None)),
             (4, 400)
         );
         assert_eq!(
-            (many.batch_size(input, 1), many.epochs(many.batches_per_epoch(8), input, input)),
+            (many.batch_size(input, 1), many.epochs(many.batches_per_epoch(8), input, None)),
             (8, 12)
         );
         assert_eq!(many.batch_size(input, 3), 9);
