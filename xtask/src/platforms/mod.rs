@@ -18,6 +18,12 @@ const SMALL_CRATES: [&str; 6] =
     ["config", "registry", "sampler", "optim-groups", "checkpoint", "kernels"];
 /// These start their own program again, which the host's kernel cannot run.
 const NOT_EMULATED: [&str; 2] = ["crashes::a_writer_killed", "crashes::a_full_disk"];
+/// Each takes half a minute there, and none depends on the processor.
+const SLOW: [&str; 3] = [
+    "properties::a_mutated_file",
+    "mistakes::limits_stop_deep_and_wide_configs",
+    "plans::global_batches_ignore_the_ranks",
+];
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -64,7 +70,8 @@ fn test(filters: &[String]) -> Result<()> {
     tests.args(SMALL_CRATES.map(|name| format!("--package=railkit-{name}")));
     tests.arg(format!("--config=target.{LINUX_ON_ARM}.linker='{ARM_LINKER}'"));
     tests.arg(format!("--config=target.{LINUX_ON_ARM}.runner='{ARM_EMULATOR}'"));
-    tests.arg("--").args(NOT_EMULATED.iter().flat_map(|name| ["--skip", name])).args(filters);
+    let skipped = NOT_EMULATED.iter().chain(SLOW.iter().filter(|_| filters.is_empty()));
+    tests.arg("--").args(skipped.flat_map(|name| ["--skip", name])).args(filters);
     workspace::run(&mut tests)
         .context("this needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross")
 }
