@@ -69,7 +69,7 @@ def check(wheel: Path, folder: Path) -> None:
     truth = paint(folder / "unseen.bmp", rng)
 
     train = ["train", "-c", "shapes", "--data", "my data", "--output-dir", "run"]
-    run("railkit", *train, "--image-size", str(SIDE), "--epochs", "20")
+    run("railkit", *train, "--image-size", str(SIDE), "--epochs", "12")
     run("railkit", "predict", "run", "unseen.bmp", "--output-dir", "found")
     run("railkit", "export", "run", "model.onnx")
 

@@ -1,6 +1,6 @@
 //! Choosing the runs and checkpoints of an ensemble, in nnDetection's folders and in ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -138,15 +138,8 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
     if paths.is_empty() {
         return Err(Error::NoModel { path: run.to_owned(), wanted });
     }
-    let mut seen = Vec::new();
-    let is_new = |path: &PathBuf| {
-        fingerprint(path).is_none_or(|print| {
-            !seen.contains(&print) && {
-                seen.push(print);
-                true
-            }
-        })
-    };
+    let mut seen = HashSet::new();
+    let is_new = |path: &PathBuf| fingerprint(path).is_none_or(|print| seen.insert(print));
     let distinct = paths.into_iter().filter(is_new).take(limit.unwrap_or(usize::MAX));
     Ok(distinct.enumerate().map(|(rank, path)| Found { path, rank, model: () }).collect())
 }
