@@ -110,7 +110,7 @@ fn checked(mut dataset: Dataset) -> usize {
     sound.count()
 }
 
-/// Scores a results file, and counts its images if it has a hit.
+/// Scores the results of a detector or a classifier, and counts its images if it has a hit.
 fn scored(file: &Path, truth: Dataset) -> usize {
     let Ok(results) = Results::read(file) else { return 0 };
     let index = ImageIndex::new(&truth);
@@ -119,7 +119,18 @@ fn scored(file: &Path, truth: Dataset) -> usize {
         _ => None,
     };
     let records: Vec<_> = results.images().iter().map(record).collect();
-    let Ok(scores) = results.score(truth.clone(), &records, None) else { return 0 };
-    assert!(scores.stats.iter().all(|(_, value)| (-1.0..=1.0).contains(value)));
-    if scores.stats[0].1 > 0.0 { records.len() } else { 0 }
+    let mut whole_images = truth.records().to_vec();
+    for (class, record) in whole_images.iter_mut().enumerate() {
+        (record.class, record.annotations) = (Some(class), Vec::new());
+    }
+    let mut classes = Dataset::new("classes", truth.categories().to_vec(), whole_images).unwrap();
+    let figures = match results.score_classes(&mut classes, &records, None) {
+        Ok(answers) => vec![answers.accuracy.top1, answers.accuracy.top5],
+        Err(_) => match results.score(&mut truth.clone(), &records, None) {
+            Ok(scores) => scores.stats.map(|(_, value)| value).to_vec(),
+            Err(_) => return 0,
+        },
+    };
+    assert!(figures.iter().all(|figure| (-1.0..=1.0).contains(figure)));
+    if figures[0] > 0.0 { records.len() } else { 0 }
 }
