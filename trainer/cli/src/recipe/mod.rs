@@ -18,6 +18,7 @@ mod dialect;
 mod draft;
 mod final_config;
 mod inference;
+mod length;
 mod overrides;
 mod request;
 mod schema;

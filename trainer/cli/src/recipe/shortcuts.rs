@@ -3,8 +3,8 @@
 use railkit_config::Config;
 use serde_json::Value;
 
+use super::TRAIN_LOADER;
 use super::overrides::is_overridden;
-use super::{Draft, TRAIN_LOADER};
 
 /// The settings that name epochs of a run.
 const EPOCH_KEYS: [&str; 7] = [
@@ -61,29 +61,4 @@ pub fn stretch_stages(config: &mut Config, epochs: u64, flag: &str) -> anyhow::R
 pub fn set_batch_size(config: &mut Config, size: usize) -> anyhow::Result<()> {
     config.remove(format!("{TRAIN_LOADER}.batch_size").as_str());
     Ok(config.set(format!("{TRAIN_LOADER}.total_batch_size").as_str(), size, "--batch-size")?)
-}
-
-/// What `--time` does to a run's config.
-impl Draft {
-    /// Whether the command line says how long the run is.
-    pub fn has_typed_length(&self) -> bool {
-        let is_typed = |key: &str| self.location(key).is_some_and(|at| at.file().is_none());
-        (is_typed("epochs") || is_typed("max_iters")) && self.get::<String>("epochs").is_err()
-    }
-
-    /// The same with its stages where they lie in a run of `epochs`.
-    pub fn with_stages_for(&self, epochs: u64) -> anyhow::Result<Self> {
-        let mut config = self.config.clone();
-        stretch_stages(&mut config, epochs, "--time")?;
-        Ok(Self { config })
-    }
-
-    /// The same for `max_iters` batches, or else for `epochs`.
-    pub fn with_length(&self, epochs: u64, max_iters: Option<u64>) -> anyhow::Result<Self> {
-        let mut config = self.config.clone();
-        config.remove(if max_iters.is_some() { "epochs" } else { "max_iters" });
-        let (key, length) = max_iters.map_or(("epochs", epochs), |count| ("max_iters", count));
-        config.set(key, length, "--time")?;
-        Ok(Self { config })
-    }
 }

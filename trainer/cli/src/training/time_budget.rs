@@ -190,7 +190,9 @@ impl Session<'_> {
         };
         let scratch = tempfile::tempdir_in(folder.path()).or_else(|_| tempfile::tempdir())?;
         let trainer = Trainer::new(trial, RunFolder::open_alone(scratch.path(), Start::Fresh)?);
-        trainer.hook(timer).fit(&mut task, &mut data, &optimizer)?;
+        let fit = || trainer.hook(timer).fit(&mut task, &mut data, &optimizer);
+        // What it logs would be taken for the run's own.
+        tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), fit)?;
         let (ended, steps) = last.get();
         let batches = (steps.max(1) * settings.accum_grad_iters) as f64;
         let batch = (ended - first.get()).as_secs_f64() / batches;

@@ -1,10 +1,8 @@
 //! What each family of detectors needs. Nothing else in this folder knows a model by name.
 
-use railkit_vision::Size;
 use serde_json::Value;
 
-use super::image_size::trains_with;
-use super::sizing::Sizing;
+use super::blocks::trains_with;
 
 /// The first also serves models that are not listed, such as a user's own.
 pub const DETECTORS: &[Detector] = &[
@@ -39,8 +37,14 @@ pub struct Detector {
 
 pub struct DerivedSetting {
     pub name: &'static str,
-    /// Its value for this data at this input size.
-    pub value: fn(&Sizing, Size) -> u64,
+    pub value: fn(ObjectSides) -> u64,
+}
+
+/// How many input pixels the data's objects span.
+#[derive(Clone, Copy)]
+pub struct ObjectSides {
+    pub small: f64,
+    pub median: f64,
 }
 
 const CENTERNET: Detector = Detector {
@@ -106,15 +110,13 @@ pub fn is_rtdetr(config: &Value) -> bool {
     Detector::of(config).is_some_and(|it| it.fine_tuning_recipe == RTDETR.fine_tuning_recipe)
 }
 
-fn median_object_side(sizing: &Sizing, input: Size) -> u64 {
-    let side = sizing.object_side(sizing.data().usual_object.unwrap_or(0.1), input);
-    (side.round() as u64).max(1)
+fn median_object_side(objects: ObjectSides) -> u64 {
+    (objects.median.round() as u64).max(1)
 }
 
 /// Coarser cells learn large objects sooner, but place small ones worse.
-fn centernet_stride(sizing: &Sizing, input: Size) -> u64 {
-    let small = sizing.object_side(sizing.data().small_object.unwrap_or(0.0), input);
-    if small >= 48.0 { 8 } else { 4 }
+fn centernet_stride(objects: ObjectSides) -> u64 {
+    if objects.small >= 48.0 { 8 } else { 4 }
 }
 
 impl Detector {

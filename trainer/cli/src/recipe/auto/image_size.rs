@@ -1,11 +1,12 @@
 //! Choosing the input size: `image_size`, and every transform's `size` that says `auto`.
 
-use railkit_config::{Config, KeyPath};
+use railkit_config::Config;
 use railkit_vision::transform::{BatchImageCollateFunction, Extent};
 use railkit_vision::{Size, Transform};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::blocks::{Block, blocks_of, trains_with};
 use super::sizing::{Sizing, round_side};
 use super::{DERIVED, Facts};
 use crate::recipe::overrides::{is_of_recipe, is_overridden};
@@ -23,14 +24,8 @@ enum ImageSize {
     HeightWidth([u32; 2]),
 }
 
-/// A transform with a `size` in a config.
-struct Resizer<'a> {
-    /// The keys that lead to its `size`.
-    path: Vec<String>,
-    block: &'a Value,
-}
-
-impl Resizer<'_> {
+/// For one of [`RESIZERS`].
+impl Block<'_> {
     /// The size that it is written to give. A `Resize` with one length keeps each image's shape.
     fn written(&self) -> Option<Size> {
         match ImageSize::deserialize(&self.block["size"]).ok()? {
@@ -41,13 +36,9 @@ impl Resizer<'_> {
         }
     }
 
-    fn key(&self) -> KeyPath {
-        KeyPath::from_iter(&self.path)
-    }
-
     /// The keys of the list of transforms that it is in.
     fn list(&self) -> &[String] {
-        &self.path[..self.path.len().saturating_sub(2)]
+        &self.path[..self.path.len().saturating_sub(1)]
     }
 
     /// Its size when the last resizer of its list, which gave `old`, gives `new`. A crop that
@@ -72,19 +63,16 @@ pub(super) fn resolve(
     facts: &Facts,
 ) -> anyhow::Result<Option<Size>> {
     let tree = config.to_value();
-    let mut resizers = Vec::new();
-    for (_, loader) in LOADERS {
-        find_blocks(&tree[loader], &RESIZERS, &mut vec![loader.to_owned()], &mut resizers);
-    }
-    let last_of_list =
-        |one: &Resizer| resizers.iter().rposition(|other| other.list() == one.list());
-    let last: Vec<&Resizer> =
+    let of_loader = |(_, loader): &(&str, &str)| blocks_of(&tree, loader, &RESIZERS);
+    let resizers: Vec<Block> = LOADERS.iter().flat_map(of_loader).collect();
+    let last_of_list = |one: &Block| resizers.iter().rposition(|other| other.list() == one.list());
+    let last: Vec<&Block> =
         resizers.iter().map(|one| &resizers[last_of_list(one).unwrap_or_default()]).collect();
     let written = last.iter().rev().find_map(|resizer| resizer.written());
 
     // A size that was typed anywhere beats the `image_size` of a file.
     let is_given = config.location("image_size").is_some_and(|at| at.file().is_none());
-    let is_own = |resizer: &Resizer| !is_given && is_overridden(config, resizer.key());
+    let is_own = |resizer: &Block| !is_given && is_overridden(config, resizer.key("size"));
     let own: Vec<bool> = resizers.iter().map(is_own).collect();
     let typed = last.iter().rev().filter(|resizer| is_own(resizer)).find_map(|r| r.written());
     let key = match !is_given && is_overridden(config, "eval_spatial_size") {
@@ -133,7 +121,7 @@ pub(super) fn resolve(
         if resizer.block["size"] == AUTO || (asked.is_some() && !is_own) {
             let old = last.written().filter(|_| last.path != resizer.path);
             let size = old.and_then(|old| resizer.scaled(old, input));
-            config.set(resizer.key(), size.unwrap_or_else(|| value.clone()), &from)?;
+            config.set(resizer.key("size"), size.unwrap_or_else(|| value.clone()), &from)?;
         }
     }
     if asked.is_some() || has_auto || typed.is_some() {
@@ -195,11 +183,6 @@ fn within(shape: Size, longer: u32) -> Size {
     Size::new(width, height)
 }
 
-/// Whether the training loader has a transform of this type.
-pub(super) fn trains_with(config: &Value, transform: &str) -> bool {
-    !blocks_of(config, TRAIN_LOADER, transform).is_empty()
-}
-
 /// Gives each `RandomWindow` that says `auto` this size, and returns the size of the last one.
 pub(super) fn resolve_windows(
     config: &mut Config,
@@ -207,16 +190,16 @@ pub(super) fn resolve_windows(
     facts: &Facts,
 ) -> anyhow::Result<Option<Size>> {
     let (tree, mut last) = (config.to_value(), None);
-    for window in blocks_of(&tree, TRAIN_LOADER, "RandomWindow") {
+    for window in blocks_of(&tree, TRAIN_LOADER, &["RandomWindow"]) {
         if window.block["size"] == AUTO {
-            let before = facts.resumed_value(&window.path.join(".")).cloned();
+            let before = facts.resumed_value(&format!("{}.size", window.path.join("."))).cloned();
             config.set(
-                window.key(),
+                window.key("size"),
                 before.unwrap_or(json!([size.height, size.width])),
                 DERIVED,
             )?;
         }
-        last = config.get::<Extent>(window.key()).ok().map(Extent::size);
+        last = config.get::<Extent>(window.key("size")).ok().map(Extent::size);
     }
     Ok(last)
 }
@@ -229,36 +212,12 @@ pub(super) fn validate_as_trained(config: &mut Config) -> anyhow::Result<()> {
         return Ok(());
     }
     for (_, loader) in &LOADERS[1..] {
-        for Resizer { mut path, .. } in blocks_of(&tree, loader, "Letterbox") {
-            path.pop();
-            let key: KeyPath = path.iter().map(String::as_str).chain(["type"]).collect();
+        for letterbox in blocks_of(&tree, loader, &["Letterbox"]) {
+            let key = letterbox.key("type");
             if is_of_recipe(config, &key) {
                 config.set(key, "Resize", "the training transforms")?;
             }
         }
     }
     Ok(())
-}
-
-fn blocks_of<'a>(config: &'a Value, loader: &str, transform: &str) -> Vec<Resizer<'a>> {
-    let mut found = Vec::new();
-    find_blocks(&config[loader], &[transform], &mut vec![loader.to_owned()], &mut found);
-    found
-}
-
-fn find_blocks<'a>(
-    node: &'a Value,
-    types: &[&str],
-    path: &mut Vec<String>,
-    found: &mut Vec<Resizer<'a>>,
-) {
-    if types.iter().any(|name| node["type"] == *name) {
-        return found
-            .push(Resizer { path: [&path[..], &["size".to_owned()]].concat(), block: node });
-    }
-    for (key, inner) in children(node) {
-        path.push(key);
-        find_blocks(inner, types, path, found);
-        path.pop();
-    }
 }

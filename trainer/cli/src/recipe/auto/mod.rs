@@ -1,5 +1,6 @@
 //! Replacing what a config leaves to the data: every `auto`, and the cap on detections.
 
+mod blocks;
 mod detectors;
 mod image_size;
 mod queries;
@@ -144,7 +145,7 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     for detector in DETECTORS {
         for setting in detector.derived {
             let key = format!("{}.{}", detector.model, setting.name);
-            fill(config, &key, (setting.value)(&sizing, size))?;
+            fill(config, &key, (setting.value)(sizing.object_sides(size)))?;
         }
     }
     let window = image_size::resolve_windows(config, sizing.window_size(size), facts)?;
