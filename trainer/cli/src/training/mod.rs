@@ -9,6 +9,8 @@ mod inputs;
 mod memory;
 mod optimizer;
 mod output_dir;
+mod pace;
+mod parts;
 mod previous_split;
 mod profile;
 mod report;

@@ -14,7 +14,7 @@ fn the_fitted_length_is_stored_and_the_trial_leaves_no_trace() {
     project.write("set", "train", 1..9);
     project.train("-c tiny.yml --data set --time 0.04 --output-dir run");
     // On a busy machine, the time may have run out.
-    project.train("--output-dir run -r");
+    project.train("-c tiny.yml --data set --time 60 --output-dir run -r");
     let config = project.config("run");
     assert!(config["epochs"].as_u64() >= Some(12) || config["max_iters"].is_u64(), "{config}");
     project.train("-c run/config.yaml --output-dir again");

@@ -1,5 +1,6 @@
 //! Data sets, transforms and loaders. Building one of them reads no data.
 
+mod data_loader;
 mod datasets;
 mod loaders;
 mod paddle;
@@ -14,6 +15,6 @@ pub use transforms::add_transform;
 pub(crate) fn register(registry: &mut Registry) -> Result<(), Error> {
     transforms::register(registry)?;
     datasets::register(registry)?;
-    loaders::register(registry)?;
+    data_loader::register(registry)?;
     paddle::register(registry)
 }
