@@ -14,6 +14,9 @@ train_dataloader:
         # First, so that the cache holds the resized images.
         - {type: Letterbox, size: auto}
         - {type: RandomWindow, size: auto, scale: [0.75, 1.33], stretch: 1.1, min_visible: 0.3}
+        # Each is used only if the objects show that it leaves their classes as they are.
+        - {type: RandomHorizontalFlip, p: auto}
+        - {type: RandomQuarterTurn, p: auto}
         - {type: ColorJitter, brightness: 0.2, contrast: 0.2, saturation: 0.2}
         - {type: ConvertPILImage}
         - {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}

@@ -30,7 +30,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use auto::{DataStatistics, Facts, ResumedRun, multi_scale_sizes, raise_cap};
+pub use auto::{DataStatistics, Facts, ResumedRun, multi_scale_sizes, raise_cap, symmetry_for};
 pub use builtin::{loader, locate, recipes};
 pub use check::{Purpose, show};
 pub use class_rows::{rows_of_config, rows_of_weights};

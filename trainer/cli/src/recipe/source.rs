@@ -131,7 +131,7 @@ impl Source {
                 config.remove(key);
             }
             if let Some(data) = &self.data {
-                auto::reopen_schedule(&mut config)?;
+                auto::reopen(&mut config)?;
                 for (_, loader) in LOADERS {
                     let own = config.get::<PathBuf>(&format!("{loader}.dataset.dir"));
                     if !own.is_ok_and(|own| identity(&own) == identity(data)) {

@@ -36,8 +36,10 @@ fn every_recipe_is_sound_and_builds_its_model() {
         assert_eq!([findings.errors, findings.warnings].concat(), [""; 0], "{name}");
         let config = source.resolve(&registry).unwrap().tree().clone();
         assert!(!config.to_string().contains("\"auto\""), "{name}: {config}");
-        // A mirror image may be another class. The baseline repeats its peer's transforms.
-        assert_eq!(config.to_string().contains("Flip"), name == "centernet_baseline", "{name}");
+        // A mirror image may be another class, unless data shows otherwise. The baseline repeats its peer.
+        let ops = config[TRAIN_LOADER]["dataset"]["transforms"]["ops"].as_array().unwrap();
+        let mirrors = ops.iter().any(|op| op.to_string().contains("Flip") && op["p"] != 0.0);
+        assert_eq!(mirrors, name == "centernet_baseline", "{name}");
         if !name.contains("_r") {
             components::task(&registry, &config, &Runtime::new(Device::reference())).unwrap();
         }

@@ -9,7 +9,9 @@ use railkit_vision::eval::detection_cap;
 
 use super::inputs::{Inputs, Weights};
 use crate::console::{printable, shown};
-use crate::recipe::{DataStatistics, Draft, Facts, ResumedRun, rows_of_config, rows_of_weights};
+use crate::recipe::{
+    DataStatistics, Draft, Facts, ResumedRun, rows_of_config, rows_of_weights, symmetry_for,
+};
 
 /// The model's classes. Those of a resumed run keep their places, under the ids that the data has now.
 pub fn classes(
@@ -44,7 +46,7 @@ fn stored<'a>(folder: &'a RunFolder, key: &str) -> Option<&'a str> {
     folder.resumption()?.metadata.get(key).map(String::as_str)
 }
 
-pub fn gather(inputs: &Inputs, classes: usize, folder: &RunFolder) -> Facts {
+pub fn gather(inputs: &Inputs, draft: &Draft, classes: usize, folder: &RunFolder) -> Facts {
     let config = stored(folder, weights::CONFIG).and_then(|text| serde_json::from_str(text).ok());
     Facts {
         statistics: DataStatistics::of(inputs.splits[0].data.dataset()),
@@ -60,6 +62,10 @@ pub fn gather(inputs: &Inputs, classes: usize, folder: &RunFolder) -> Facts {
         trained_tiling: match &inputs.weights {
             Weights::ToEvaluate(model) => Some(Tiling::of_weights(&model.weights)),
             _ => None,
+        },
+        symmetry: match &inputs.weights {
+            Weights::ToEvaluate(_) => Default::default(),
+            _ => symmetry_for(draft, inputs.splits[0].data.dataset()),
         },
         resumed: folder.resumption().map(|resumption| ResumedRun {
             config: config.unwrap_or_default(),

@@ -123,7 +123,7 @@ impl Session<'_> {
         classes: usize,
         folder: &mut RunFolder,
     ) -> anyhow::Result<FinalConfig> {
-        let facts = facts::gather(inputs, classes, folder);
+        let facts = facts::gather(inputs, draft, classes, folder);
         let config = FinalConfig::new(draft, &facts, self.registry)?;
         if let Some(side) = config.too_small_objects(&facts) {
             tracing::warn!(

@@ -40,10 +40,10 @@ fn tuning_keeps_the_runs_network_size_and_transforms() {
 fn a_repeated_command_line_adds_to_a_list_once() {
     let project = with_data();
     project.train("-c tiny.yml --data d --output-dir first");
-    let words = "-t first --data d --epochs 1 --output-dir run -r -u train_dataloader.dataset.transforms.ops+=RandomHorizontalFlip";
+    let words = "-t first --data d --epochs 1 --output-dir run -r -u train_dataloader.dataset.transforms.ops+=RandomVerticalFlip";
     for _ in 0..2 {
         project.train(words);
-        assert_eq!(project.config("run").to_string().matches("Flip").count(), 1);
+        assert_eq!(project.config("run").to_string().matches("VerticalFlip").count(), 1);
     }
 }
 
@@ -214,4 +214,19 @@ fn a_resumed_run_keeps_what_its_recipe_said_when_it_began() {
     assert_eq!(project.config("run"), expected);
     project.train("-c tiny.yml --data d --output-dir run -r --epochs 3 -u optimizer.lr=0.001");
     assert_eq!(project.config("run")["optimizer"]["lr"], 0.001);
+}
+
+#[test]
+fn tuning_asks_the_new_data_whether_it_may_be_mirrored() {
+    let project = with_data();
+    let mirror = |run| {
+        project.config(run)["train_dataloader"]["dataset"]["transforms"]["ops"][2]["p"].clone()
+    };
+    project.train(
+        "-c tiny.yml --data d --output-dir run -u train_dataloader.dataset.transforms.ops.2.p=0.5",
+    );
+    // So few objects prove nothing.
+    project.write("more", "train", 17..25);
+    project.train("-t run --data more --epochs 1 --output-dir tuned");
+    assert_eq!([mirror("run"), mirror("tuned")], [0.5, 0.0]);
 }

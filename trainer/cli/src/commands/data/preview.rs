@@ -121,8 +121,9 @@ fn open(args: &Args, registry: &Registry) -> anyhow::Result<Loader> {
         }
     };
     let data = crate::data::read(&spec(draft.placeholder_scope(registry)?)?)?;
-    let config =
-        FinalConfig::new(&draft, &Facts::new(DataStatistics::of(data.dataset())), registry)?;
+    let mut facts = Facts::new(DataStatistics::of(data.dataset()));
+    facts.symmetry = recipe::symmetry_for(&draft, data.dataset());
+    let config = FinalConfig::new(&draft, &facts, registry)?;
     let options = LoaderOptions { seed: args.seed, ..LoaderOptions::new(args.split == "train") };
     Loader::new(&spec(config.scope(registry)?)?, data, &options)
 }

@@ -3,14 +3,17 @@
 mod blocks;
 mod detectors;
 mod image_size;
+mod moves;
 mod queries;
 mod resumed;
 mod sizing;
 mod statistics;
+mod symmetry;
 
 use detectors::DETECTORS;
 pub use detectors::{Detector, is_rtdetr};
 pub use image_size::multi_scale_sizes;
+pub use moves::symmetry_for;
 use railkit_config::Config;
 use railkit_predict::Tiling;
 use railkit_vision::Size;
@@ -19,6 +22,7 @@ use serde::Deserialize;
 use serde_json::Value;
 pub use sizing::Sizing;
 pub use statistics::DataStatistics;
+use symmetry::Symmetry;
 
 use super::overrides::{is_of_recipe, is_overridden};
 use super::{AUTO, LOADERS, TRAIN_LOADER, shortcuts};
@@ -50,6 +54,8 @@ pub struct Facts {
     pub trained_at: Option<Size>,
     /// How given weights cut large images, which beats what the data says.
     pub trained_tiling: Option<Option<Tiling>>,
+    /// The moves that leave the labels right, if the config asks.
+    pub symmetry: Symmetry,
     pub resumed: Option<ResumedRun>,
 }
 
@@ -73,6 +79,7 @@ impl Facts {
             overlaps: false,
             trained_at: None,
             trained_tiling: None,
+            symmetry: Symmetry::default(),
             resumed: None,
         }
     }
@@ -90,7 +97,8 @@ impl Facts {
 
 /// Whether a setting of this name may say `auto`.
 pub fn can_derive(name: &str) -> bool {
-    const OF_ANY_MODEL: [&str; 14] = [
+    const OF_ANY_MODEL: [&str; 15] = [
+        "p",
         "tile_size",
         "freeze_at",
         "epochs",
@@ -149,6 +157,7 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
         }
     }
     let window = image_size::resolve_windows(config, sizing.window_size(size), facts)?;
+    moves::resolve(config, facts.symmetry, window.unwrap_or(size))?;
     let batch = sizing.batch_size(window.unwrap_or(size), facts.ranks) as u64;
     let batch = match fill(config, &format!("{TRAIN_LOADER}.total_batch_size"), batch)? {
         Some(total) => total,
@@ -262,9 +271,10 @@ pub fn raise_cap(config: &mut Config, wanted: usize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Leaves the length, the batch and the warm-up of an earlier run's config to new data again, if its
-/// schedule is one that stretches to any length.
-pub(super) fn reopen_schedule(config: &mut Config) -> anyhow::Result<()> {
+/// Leaves an earlier run's mirror and turns to new data again. So too its length, batch and warm-up,
+/// if its schedule is one that stretches to any length.
+pub(super) fn reopen(config: &mut Config) -> anyhow::Result<()> {
+    moves::reopen(config)?;
     let tree = config.to_value();
     let schedule = &tree["lr_scheduler"];
     if schedule["type"] != "CosineDecay" || !schedule["max_epochs"].is_null() {
