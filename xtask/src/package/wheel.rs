@@ -17,10 +17,7 @@ pub fn run(profile: &str) -> Result<()> {
     }
     let mut build = workspace::command(python::tools("maturin", &[MATURIN])?.join("bin/maturin"));
     build.args(["build", "--manifest-path=trainer/cli/Cargo.toml", "--profile", profile, "--out"]);
-    build.arg(&folder);
-    // The tests' build has these with other features, so they are compiled again; this is quickest.
-    let unoptimised = |name| format!("--config=profile.dev.package.railkit-{name}.opt-level=0");
-    workspace::run(build.args(["vision", "nn"].map(unoptimised)))?;
+    workspace::run(build.arg(&folder))?;
 
     let [wheel] = &workspace::files(&folder, "whl")?[..] else {
         bail!("maturin did not leave exactly one wheel in {}", folder.display());
