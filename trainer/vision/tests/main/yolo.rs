@@ -49,6 +49,17 @@ fn boxes_polygons_and_background() {
 }
 
 #[test]
+fn a_stray_number_does_not_make_a_million_classes() {
+    let folder = Folder::new();
+    folder.images(&["images/a.jpg", "images/b.jpg"]);
+    folder.write("labels/a.txt", "2 0.5 0.5 0.2 0.2");
+    folder.write("labels/b.txt", "938515 0.5 0.5 0.2 0.2");
+    let dataset = Layout::detect(&folder.path("")).unwrap().open(Split::Train).unwrap();
+    assert_eq!(dataset.categories().len(), 3);
+    assert_eq!(problems(&dataset), [("b.txt".into(), BadLabels)]);
+}
+
+#[test]
 fn bad_lines_and_settings_are_named() {
     let folder = Folder::new();
     folder.images(&["images/a.jpg"]);

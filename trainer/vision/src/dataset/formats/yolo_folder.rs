@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Yolo;
 use super::sidecars::{self, image_query};
 use super::yolo::{Pair, orphan, with_usual_labels};
-use super::yolo_settings::{self, MAX_CLASSES, Settings, class_names, numbered};
+use super::yolo_settings::{self, Settings, class_names, numbered};
 use super::{ParsedFolder, Part};
 use crate::dataset::files::{self, has_extension, name_of, parent_of};
 use crate::dataset::scan::split_lists::{self, SplitList};
@@ -18,6 +18,9 @@ use crate::{Error, Result};
 /// Words in the names of folders whose images have no objects, and so need no label file.
 const BACKGROUNDS: [&str; 6] =
     ["background", "backgrounds", "bg", "negative", "negatives", "empty"];
+
+/// Without names, every number up to the largest is a class. One above this is taken for a slip.
+const MAX_UNNAMED_CLASSES: usize = 10_000;
 
 /// Gathers the parts of a folder, and remembers which files they use.
 struct Reader<'a> {
@@ -228,8 +231,10 @@ impl Reader<'_> {
                 self.nearest.values().flat_map(|file| files::read_lines(file).unwrap_or_default());
             let classes =
                 lines.filter_map(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-            let last =
-                classes.map(|class| class as usize).filter(|&class| class < MAX_CLASSES).max();
+            let last = classes
+                .map(|class| class as usize)
+                .filter(|&class| class < MAX_UNNAMED_CLASSES)
+                .max();
             let names = numbered(last.map_or(0, |last| last + 1));
             self.classes.insert(self.listing.root.clone(), Yolo::new(Vec::new(), names));
         }
