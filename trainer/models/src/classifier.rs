@@ -64,11 +64,24 @@ fn logits(part: &str, outputs: &[Tensor]) -> Result<Tensor> {
 pub struct CrossEntropyCriterion {
     /// The share of each label that is spread evenly over all classes.
     pub label_smoothing: f32,
+    /// Added to each class's logit in the loss alone; empty for none. A negative one makes the network
+    /// raise that class, which a rare one needs (logit adjustment).
+    pub logit_offsets: Vec<f32>,
 }
 
 impl Criterion for CrossEntropyCriterion {
     fn loss(&self, outputs: &[Tensor], batch: &Batch) -> Result<LossTerms> {
-        let logits = logits("CrossEntropyCriterion", outputs)?;
+        let mut logits = logits("CrossEntropyCriterion", outputs)?;
+        match (self.logit_offsets.len(), logits.size(-1)) {
+            (0, _) => {}
+            (given, classes) if given == classes => {
+                logits = &logits + logits.constant(&[classes], self.logit_offsets.clone());
+            }
+            (given, classes) => {
+                let message = format!("there are {given} `logit_offsets` for {classes} classes");
+                return Err(Error::Mismatch(message));
+            }
+        }
         let (dims, smoothing) = (logits.dims(), self.label_smoothing);
         let mut rows = vec![0.0; dims.elements()];
         for (row, target) in rows.chunks_mut(dims.c.max(1)).zip(&batch.targets) {
@@ -107,6 +120,9 @@ impl Criterion for CrossEntropyCriterion {
     }
 
     fn check(&self) -> Result<()> {
+        self.logit_offsets
+            .iter()
+            .try_for_each(|&it| within("logit_offsets", it, -100.0..=100.0))?;
         within("label_smoothing", self.label_smoothing, 0.0..=1.0)
     }
 }

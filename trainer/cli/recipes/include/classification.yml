@@ -1,6 +1,6 @@
 # What every classifier shares. `auto` is derived from the training data.
 task: classification
-criterion: {type: CrossEntropyCriterion, label_smoothing: 0.1}
+criterion: {type: CrossEntropyCriterion, label_smoothing: 0.1, logit_offsets: auto}
 postprocessor: SoftmaxPostprocessor
 evaluator: {type: Accuracy}
 num_classes: auto

@@ -15,6 +15,7 @@ mod scorer;
 mod split_record;
 pub(crate) mod tables;
 
+pub(crate) use class_balance::logit_offsets;
 pub(crate) use division::Division;
 pub use division::read;
 pub(crate) use earlier_split::EarlierSplit;

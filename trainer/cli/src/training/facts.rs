@@ -46,12 +46,13 @@ fn stored<'a>(folder: &'a RunFolder, key: &str) -> Option<&'a str> {
     folder.resumption()?.metadata.get(key).map(String::as_str)
 }
 
-pub fn gather(inputs: &Inputs, draft: &Draft, classes: usize, folder: &RunFolder) -> Facts {
+pub fn gather(inputs: &Inputs, draft: &Draft, classes: &[Category], folder: &RunFolder) -> Facts {
     let config = stored(folder, weights::CONFIG).and_then(|text| serde_json::from_str(text).ok());
     Facts {
         statistics: DataStatistics::of(inputs.splits[0].data.dataset()),
         ranks: folder.ranks().world_size,
-        classes: Some(classes),
+        classes: Some(classes.len()),
+        logit_offsets: crate::data::logit_offsets(inputs.splits[0].data.dataset(), classes),
         detections: inputs.splits.iter().map(|split| detection_cap(split.data.dataset())).max(),
         exif: inputs.exif,
         overlaps: inputs.overlaps,

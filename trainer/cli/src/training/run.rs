@@ -9,6 +9,7 @@ use railkit_components::weights;
 use railkit_trainer::{
     Ending, Event, Flow, Hook, RunFolder, Signals, Start, Timeline, TrainData, Trainer,
 };
+use railkit_vision::Category;
 use railkit_vision::dataset::Split;
 
 use super::device::Hardware;
@@ -31,7 +32,7 @@ impl Session<'_> {
         let categories = facts::classes(&inputs, self.draft, &folder)?;
         let fitted = self.fit_to_budget(&inputs, &categories, &folder)?;
         let draft = fitted.as_ref().unwrap_or(self.draft);
-        let config = self.final_config(draft, &inputs, categories.len(), &mut folder)?;
+        let config = self.final_config(draft, &inputs, &categories, &mut folder)?;
         let (tree, input) = (config.tree(), config.input_size());
         let (scope, shared) = (config.scope(self.registry)?, config.shareable());
 
@@ -120,7 +121,7 @@ impl Session<'_> {
         &self,
         draft: &Draft,
         inputs: &Inputs,
-        classes: usize,
+        classes: &[Category],
         folder: &mut RunFolder,
     ) -> anyhow::Result<FinalConfig> {
         let facts = facts::gather(inputs, draft, classes, folder);

@@ -64,7 +64,7 @@ impl Session<'_> {
         let is_open =
             !self.settings.test_only && !folder.imports_state() && !self.draft.has_typed_length();
         let Some(budget) = self.options.time.filter(|_| is_open) else { return Ok(None) };
-        let facts = facts::gather(inputs, self.draft, classes.len(), folder);
+        let facts = facts::gather(inputs, self.draft, classes, folder);
         if let Some(resumed) = &facts.resumed {
             // The command line may name a config again, which has another length.
             let per_epoch =

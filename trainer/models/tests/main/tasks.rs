@@ -133,3 +133,23 @@ fn mismatched_parts_and_labels_are_explained() {
     refuses(classifier(classes(2)), with_boxes(), "needs classes");
     refuses(classifier(classes(1)), with_classes(), "class 1, but `num_classes` is 1");
 }
+
+#[test]
+fn a_class_with_a_negative_offset_is_raised_by_training() {
+    let share_of_first = |logit_offsets: Vec<f32>| {
+        let mut criterion = CrossEntropyCriterion::default();
+        criterion.logit_offsets = logit_offsets;
+        let model = Box::new(Classifier::new(backbone(), 2).unwrap());
+        let (softmax, runtime) =
+            (SoftmaxPostprocessor::default(), Runtime::new(Device::cpu(1).unwrap()));
+        let mut task =
+            VisionTask::new(model, Box::new(criterion), Box::new(softmax), &runtime).unwrap();
+        // Each image is half of either class, so only the offsets tell them apart.
+        let batch = batch(|_| Target::new(Vec::new(), vec![(0, 0.5), (1, 0.5)]));
+        descend(&mut task, &batch, 100);
+        let Predictions::Classes(scores) = task.predict(&batch).unwrap() else { panic!("boxes") };
+        scores[0][0]
+    };
+    assert!((share_of_first(Vec::new()) - 0.5).abs() < 0.05);
+    assert!((share_of_first(vec![-3f32.ln(), 0.0]) - 0.75).abs() < 0.05);
+}

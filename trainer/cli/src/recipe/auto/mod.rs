@@ -30,6 +30,7 @@ use super::{AUTO, LOADERS, TRAIN_LOADER, shortcuts};
 const DERIVED: &str = "derived from the data";
 const POLICY_END: &str = "train_dataloader.dataset.transforms.policy.epoch";
 const TILE_SIZE: &str = "train_dataloader.tile_size";
+const LOGIT_OFFSETS: &str = "criterion.logit_offsets";
 const FREEZE_AT: &str = "ResNet.freeze_at";
 /// Fewer images than this cannot teach a pretrained backbone better first layers than it has.
 const FEW_IMAGES: usize = 2000;
@@ -44,6 +45,8 @@ pub struct Facts {
     pub ranks: usize,
     /// The number of classes, which beats the config's.
     pub classes: Option<usize>,
+    /// What a classifier's loss adds to each logit, for the sake of rare classes.
+    pub logit_offsets: Vec<f64>,
     /// How many detections cover the most crowded image.
     pub detections: Option<usize>,
     /// How the labels showed that EXIF tags are to be treated.
@@ -74,6 +77,7 @@ impl Facts {
             statistics,
             ranks: 1,
             classes: None,
+            logit_offsets: Vec::new(),
             detections: None,
             exif: None,
             overlaps: false,
@@ -97,7 +101,8 @@ impl Facts {
 
 /// Whether a setting of this name may say `auto`.
 pub fn can_derive(name: &str) -> bool {
-    const OF_ANY_MODEL: [&str; 15] = [
+    const OF_ANY_MODEL: [&str; 16] = [
+        "logit_offsets",
         "p",
         "tile_size",
         "freeze_at",
@@ -135,6 +140,9 @@ pub fn resolve(config: &mut Config, facts: &Facts) -> anyhow::Result<Option<Size
     image_size::validate_as_trained(config)?;
     resolve_tile_size(config, facts)?;
     resolve_frozen_stages(config, facts)?;
+    if is_auto(config, LOGIT_OFFSETS) {
+        config.set(LOGIT_OFFSETS, facts.logit_offsets.clone(), DERIVED)?;
+    }
     let sizing = Sizing::new(facts.statistics, &config.to_value());
     let input = image_size::resolve(config, &sizing, facts)?;
     let fill = |config: &mut Config, key: &str, value: u64| -> anyhow::Result<Option<u64>> {
@@ -271,10 +279,13 @@ pub fn raise_cap(config: &mut Config, wanted: usize) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Leaves an earlier run's mirror and turns to new data again. So too its length, batch and warm-up,
+/// Leaves an earlier run's mirror, turns and logit offsets to new data again. So too its length, batch and warm-up,
 /// if its schedule is one that stretches to any length.
 pub(super) fn reopen(config: &mut Config) -> anyhow::Result<()> {
     moves::reopen(config)?;
+    if config.contains(LOGIT_OFFSETS) {
+        config.set(LOGIT_OFFSETS, AUTO, DERIVED)?;
+    }
     let tree = config.to_value();
     let schedule = &tree["lr_scheduler"];
     if schedule["type"] != "CosineDecay" || !schedule["max_epochs"].is_null() {

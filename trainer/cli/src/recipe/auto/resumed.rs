@@ -7,11 +7,12 @@ use crate::recipe::children;
 use crate::recipe::overrides::is_of_recipe;
 
 /// The settings that a built-in recipe has had with another value, or not at all.
-const REVISED: [&str; 9] = [
+const REVISED: [&str; 10] = [
     "CenterNet.neck",
     "CenterNet.stride",
     "CenterNetPostprocessor",
     "ResNet.freeze_at",
+    "criterion.logit_offsets",
     "optimizer.lr",
     "train_dataloader.class_balance",
     "train_dataloader.tile_size",
