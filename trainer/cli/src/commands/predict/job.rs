@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::answer::Answer;
 use super::input::{Input, Picture};
+use super::message::Message;
 use super::output::Writer;
 use super::video::Ffmpeg;
 use crate::console::{counted, shown};
@@ -24,14 +25,6 @@ pub(super) enum Ending {
     Finished,
     Interrupted,
     ModelFailed(Error),
-}
-
-/// What passes from one stage to the next, in the order of the inputs.
-pub(super) enum Message<'a, T> {
-    Picture(Picture<'a>, T),
-    /// A video has no more frames.
-    VideoEnded,
-    Failed(&'a Input, Error),
 }
 
 pub(super) struct Job<'a> {

@@ -5,6 +5,7 @@ mod input;
 mod job;
 mod labels;
 mod listing;
+mod message;
 mod output;
 mod search;
 mod summary;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::super::input::Picture;
 use super::PartialFile;
-use super::writer::Failure;
+use super::tally::Failure;
 
 pub(super) struct CocoFile<'a> {
     folder: &'a Path,

@@ -5,6 +5,7 @@ mod data_sets;
 mod ledger;
 mod rows;
 pub(super) mod signature;
+mod tally;
 mod writer;
 
 use std::fs::{self, File};
@@ -18,7 +19,8 @@ use tempfile::NamedTempFile;
 
 pub(super) use self::data_sets::portable_name;
 pub(super) use self::ledger::Ledger;
-pub(super) use self::writer::{Tally, Writer};
+pub(super) use self::tally::Tally;
+pub(super) use self::writer::Writer;
 use super::input::Input;
 use crate::console::{counted, shown};
 

@@ -4,38 +4,17 @@ use anyhow::{Context, Error, Result};
 use indicatif::ProgressBar;
 use railkit_vision::Category;
 use rayon::prelude::*;
-use serde::Serialize;
 
 use super::super::answer::Answer;
 use super::super::input::{Input, Picture};
-use super::super::job::Message;
+use super::super::message::Message;
 use super::super::video::{Encoder, Frame};
 use super::coco::CocoFile;
 use super::data_sets::{CropFolders, YoloFolder};
 use super::rows::Rows;
+use super::tally::{Failure, Tally};
 use super::{Ledger, Output, PartialFile, save, signature};
 use crate::console::{printable, shown};
-
-/// What has been done.
-#[derive(Default, Serialize)]
-pub(in super::super) struct Tally {
-    /// The images that have their results.
-    pub images: usize,
-    /// The same for the frames of videos.
-    pub frames: usize,
-    /// The rows of the results.
-    pub predictions: usize,
-    /// The inputs that have no results, or not all.
-    pub failed: Vec<Failure>,
-    /// The pictures, videos and labels that could not be written.
-    pub unsaved: usize,
-}
-
-#[derive(Serialize)]
-pub(in super::super) struct Failure {
-    file_name: String,
-    error: String,
-}
 
 pub(in super::super) struct Writer<'a> {
     output: &'a Output<'a>,
