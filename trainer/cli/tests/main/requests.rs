@@ -230,3 +230,14 @@ fn tuning_asks_the_new_data_whether_it_may_be_mirrored() {
     project.train("-t run --data more --epochs 1 --output-dir tuned");
     assert_eq!([mirror("run"), mirror("tuned")], [0.5, 0.0]);
 }
+
+#[test]
+fn a_resumed_run_keeps_its_derived_input_size() {
+    let project = with_data();
+    let words = "-c tiny.yml --data d --output-dir run -r -u image_size=auto";
+    project.train(words);
+    let first = project.config("run");
+    assert!(first["eval_spatial_size"].is_array());
+    assert!(!project.train(words).contains("changed config"));
+    assert_eq!(project.config("run"), first);
+}

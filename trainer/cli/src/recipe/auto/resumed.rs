@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::recipe::children;
 use crate::recipe::overrides::is_of_recipe;
 
+const INPUT_SIZE: &str = "eval_spatial_size";
 /// The settings that a built-in recipe has had with another value, or not at all.
 const REVISED: [&str; 10] = [
     "CenterNet.neck",
@@ -35,6 +36,10 @@ pub(super) fn keep_recipe_of(stored: &Value, config: &mut Config) -> anyhow::Res
                 None => drop(config.remove(key)),
             }
         }
+    }
+    // The stored transforms have no `auto` left, from which this would be derived again.
+    if let Some(size) = stored.get(INPUT_SIZE).filter(|_| !config.contains(INPUT_SIZE)) {
+        config.set(INPUT_SIZE, size.clone(), "the resumed run")?;
     }
     Ok(())
 }
