@@ -120,6 +120,7 @@ impl Config {
         if path.keys().is_empty() && node.as_map().is_none() {
             return Err(Error::Override(node.report("the top of a config must be a map")));
         }
+        interpolation::open_references_above(&mut self.root, path.keys());
         overrides::put(&mut self.root, path.keys(), node)
     }
 

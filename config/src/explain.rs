@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::environment::concealed;
 use crate::key_path::KeyPath;
 use crate::source::Location;
 use crate::tree::Node;
@@ -53,7 +54,7 @@ pub(crate) fn explain(root: &Node, path: KeyPath, into: &mut Vec<Explanation>) {
     }
     let mut chain = Vec::new();
     collect(root, path.keys(), &mut chain);
-    let earlier = chain.into_iter().skip(1).map(Assignment::of).collect();
+    let earlier = chain.into_iter().skip(1).map(|was| Assignment::of(&concealed(was))).collect();
     into.push(Explanation { key: path, current: Assignment::of(node), earlier });
 }
 

@@ -8,12 +8,11 @@ use indexmap::IndexMap;
 use super::Composition;
 use super::hydra_entry::{Entry, Position, entries, header_package, is_own_group, parts};
 use crate::error::{Error, Report, Result};
-use crate::interpolation::grammar;
 use crate::interpolation::hydra::BLOCK;
-use crate::limits;
 use crate::overrides::Action;
 use crate::source::{Source, Span};
 use crate::tree::{Node, Role, Value};
+use crate::{limits, merge};
 
 /// The options that overrides chose, by `group` or `group@package`, and whether each was used.
 type Choices = IndexMap<String, (Node, bool)>;
@@ -27,12 +26,20 @@ struct Plan<'p> {
     groups: IndexMap<String, Vec<String>>,
     /// Lists are read from their end, since an `override` acts on the lines before it.
     layers_last_first: Vec<Node>,
+    /// Each group's option, at its key in `hydra.runtime.choices`.
+    options_last_first: Vec<Node>,
 }
 
 impl Composition<'_> {
     pub(super) fn add_hydra(&mut self, path: &Path, source: &Arc<Source>) -> Result<()> {
-        let (choices, deleted_options, groups, layers_last_first) = Default::default();
-        let mut plan = Plan { entry: path, choices, deleted_options, groups, layers_last_first };
+        let mut plan = Plan {
+            entry: path,
+            choices: Choices::new(),
+            deleted_options: IndexMap::new(),
+            groups: IndexMap::new(),
+            layers_last_first: Vec::new(),
+            options_last_first: Vec::new(),
+        };
         let added = self.take_group_overrides(&mut plan)?;
         let position =
             Position { group: Vec::new(), package: header_package(source).unwrap_or_default() };
@@ -53,7 +60,14 @@ impl Composition<'_> {
                 self.parser.warnings.push(warning.hint(hint));
             }
         }
-        plan.layers_last_first.into_iter().rev().try_for_each(|layer| self.merge(layer))
+        for layer in plan.layers_last_first.into_iter().rev() {
+            self.merge(layer)?;
+        }
+        // `self.merge` would make the file that chose an option count as later than that option's.
+        for option in plan.options_last_first.into_iter().rev() {
+            merge::layer(&mut self.root, option, self.parser.reader)?;
+        }
+        Ok(())
     }
 
     /// Hydra's own list, which comes before the entry's, holds all groups such as `hydra/output`.
@@ -81,12 +95,9 @@ impl Composition<'_> {
                 self.overrides.push(change);
                 continue;
             }
-            let fault = |why: String| Error::Override(Report::at(&change.value, why));
             let options = match change.value.text() {
                 _ if change.action == Action::Delete => Node::new(Value::Null, change.key.clone()),
-                list if list.starts_with('[') => {
-                    grammar::elements(list, &change.value).map_err(fault)?.remove(0)
-                }
+                list if list.starts_with('[') => change.hydra_value()?,
                 "null" => Node::new(Value::Null, change.value.clone()),
                 name => Node::new(Value::text(name), change.value.clone()),
             };
@@ -169,7 +180,7 @@ impl Composition<'_> {
                 }
                 let options = chosen.unwrap_or_else(|| written.clone());
                 let keys = [BLOCK, "runtime", "choices", &key].map(str::to_owned);
-                plan.layers_last_first.push(options.clone().nested_under(&keys));
+                plan.options_last_first.push(options.clone().nested_under(&keys));
                 options
             }
         };

@@ -1,6 +1,6 @@
 //! A line of a Hydra `defaults` list, and the group and package that it stands for.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Report, Result};
 use crate::interpolation::hydra::BLOCK;
 use crate::source::{Source, Span};
 use crate::tree::Node;
@@ -55,7 +55,12 @@ pub(super) fn entries(list: &Node) -> Result<Vec<Entry>> {
             }
             _ => Err(fault(item)),
         };
-    list.as_list().ok_or_else(|| fault(list))?.iter().map(entry).collect()
+    let items = list.as_list().ok_or_else(|| fault(list))?;
+    let entries = items.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    if let Some(second) = entries.iter().filter(|entry| entry.is_self()).nth(1) {
+        return Err(Error::Include(Report::at(&second.span, "`_self_` is listed twice")));
+    }
+    Ok(entries)
 }
 
 impl Position {

@@ -175,12 +175,17 @@ fn primitive(text: &str) -> Value {
     let is_grouped_well = (body.match_indices('_'))
         .all(|(at, _)| body[..at].ends_with(is_digit) && body[at + 1..].starts_with(is_digit));
     let digits = lower.replace('_', "");
+    let number = if is_padded || !is_grouped_well || body == "infinity" {
+        None
+    } else if body.chars().all(|c| is_digit(c) || c == '_') {
+        // Beyond 64 bits the digits stay text, since a float would round them.
+        digits.parse().ok().and_then(Value::int)
+    } else {
+        digits.parse().ok().map(Value::Float)
+    };
     match lower.as_str() {
         "null" => Value::Null,
         "true" | "false" => Value::Bool(lower == "true"),
-        _ if is_padded || !is_grouped_well || body == "infinity" => Value::interpolating_text(text),
-        _ => (digits.parse().ok().and_then(Value::int))
-            .or_else(|| digits.parse().ok().map(Value::Float))
-            .unwrap_or_else(|| Value::interpolating_text(text)),
+        _ => number.unwrap_or_else(|| Value::interpolating_text(text)),
     }
 }

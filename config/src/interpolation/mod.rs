@@ -54,6 +54,13 @@ pub(crate) fn open_reference(root: &mut Node, keys: &[String]) {
     }
 }
 
+/// Opens each reference that lies above `keys`.
+pub(crate) fn open_references_above(root: &mut Node, keys: &[String]) {
+    for length in 1..keys.len() {
+        open_reference(root, &keys[..length]);
+    }
+}
+
 /// The template that is being resolved.
 #[derive(Clone, Copy)]
 struct ExpressionSite<'a> {

@@ -27,8 +27,9 @@ impl Override {
     pub fn apply(&self, root: &mut Node, dialect: Dialect, parser: &mut Parser) -> Result<()> {
         let keys = self.path.keys();
         self.key.source.mark_as_newest_layer();
-        for length in 1..keys.len() + usize::from(self.action == Action::Append) {
-            interpolation::open_reference(root, &keys[..length]);
+        interpolation::open_references_above(root, keys);
+        if self.action == Action::Append {
+            interpolation::open_reference(root, keys);
         }
         let present = root.find(keys);
         let is_block = |node: &Node| node.is_collection() || node.has_role(Role::Template);
@@ -135,7 +136,8 @@ impl Override {
         }
     }
 
-    fn hydra_value(&self) -> Result<Node> {
+    /// The value in Hydra's grammar.
+    pub fn hydra_value(&self) -> Result<Node> {
         let span = &self.value;
         let values = grammar::elements(span.text(), span);
         let mut values = values.map_err(|why| Error::Syntax(Report::at(span, why)))?;

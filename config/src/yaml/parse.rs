@@ -236,14 +236,13 @@ impl<'a> Document<'a> {
                 return Ok(());
             }
         };
+        let earlier = entry.get();
+        let line = earlier.key.as_ref().unwrap_or(&earlier.span).line().number;
+        let report = child.report(format!("the key `{}` is written twice", entry.key())).at_key();
+        if self.parser.reader == Reader::OmegaConf {
+            return Err(Error::DuplicateKey(report.hint(format!("it is also on line {line}"))));
+        }
         if self.parser.warnings.len() < MOST_WARNINGS {
-            let earlier = entry.get();
-            let line = earlier.key.as_ref().unwrap_or(&earlier.span).line().number;
-            let report =
-                child.report(format!("the key `{}` is written twice", entry.key())).at_key();
-            if self.parser.reader == Reader::OmegaConf {
-                return Err(Error::DuplicateKey(report.hint(format!("it is also on line {line}"))));
-            }
             self.parser.warnings.push(report.hint(format!("this replaces the one on line {line}")));
         }
         entry.get_mut().replace(child);

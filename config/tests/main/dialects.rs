@@ -168,3 +168,28 @@ fn hydra_refuses_overrides_that_do_not_fit() {
         assert_mentions(hydra(&[word]).unwrap_err(), &[part]);
     }
 }
+
+#[test]
+fn a_sweep_over_lists_of_options_is_not_cut_to_its_first() {
+    assert_mentions(hydra(&["db=[a],[b]"]).unwrap_err(), &["sweep"]);
+}
+
+#[test]
+fn a_whole_number_beyond_64_bits_is_not_rounded() {
+    let digits = "123456789012345678901234";
+    assert_eq!(hydra(&[&format!("name={digits}")]).unwrap()["name"], digits);
+}
+
+#[test]
+fn a_second_self_is_refused() {
+    let error = Loader::new().load_str("defaults:\n- _self_\n- _self_").unwrap_err();
+    assert_mentions(error, &["`_self_` is listed twice", "<text>:3"]);
+}
+
+#[test]
+fn many_warnings_do_not_let_a_repeated_key_pass() {
+    let dropped_keys = String::from_iter((0..200).map(|n| format!("k{n}: 1\n")));
+    let entry = dropped_keys + "model: {arch: net, model_type: small}\ndatasets: {}\nrun: {}";
+    let loader = lavis().embed("small.yaml", "model: {width: 1, width: 2}");
+    assert!(matches!(loader.load_str(&entry), Err(Error::DuplicateKey(_))));
+}

@@ -61,3 +61,13 @@ fn they_are_shown_only_when_asked_for() {
     assert_eq!(config.concealed().resolved().unwrap(), config);
     assert_mentions(&config.explain("keys.api").unwrap()[0], &["made-up", "${oc.env:KEY}"]);
 }
+
+#[test]
+fn a_replaced_one_stays_out_of_the_explanation() {
+    let mut config = load(Dialect::Hydra, "made-up");
+    for key in ["early", "inside"] {
+        config.set(key, "public", "code").unwrap();
+        let story = config.explain(key).unwrap()[0].to_string();
+        assert!(story.contains("${keys.api}") && !story.contains("made-up"), "{story}");
+    }
+}

@@ -71,6 +71,13 @@ fn an_override_inside_a_reference_keeps_the_rest() {
 }
 
 #[test]
+fn setting_a_key_inside_a_reference_does_not_lose_the_rest() {
+    let mut config = load(Dialect::OmegaConf, "a: {x: 1, y: 1}\nb: ${a}", &[]).unwrap();
+    config.set("b.y", 2, "code").unwrap();
+    assert_eq!(config.to_value(), json!({"a": {"x": 1, "y": 1}, "b": {"x": 1, "y": 2}}));
+}
+
+#[test]
 fn an_override_without_effect_is_an_error_unless_the_config_is_only_looked_at() {
     for (dialect, words, part) in [
         (Dialect::RtDetr, &["opt.kind=~", "opt.kind.eps=2"][..], "cancels"),

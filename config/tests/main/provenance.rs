@@ -83,3 +83,12 @@ fn the_later_of_two_keys_follows_the_layers() {
         assert!(config.resolved().unwrap().is_later("b", "a"));
     }
 }
+
+#[test]
+fn a_group_after_self_is_later_than_the_entry() {
+    let loader = with_files(&[
+        ("entry.yaml", "defaults: [_self_, {trial: long}]\na: 1"),
+        ("trial/long.yaml", "# @package _global_\nb: 2"),
+    ]);
+    assert!(loader.load("builtin:entry.yaml").unwrap().is_later("b", "a"));
+}
