@@ -87,8 +87,7 @@ impl Registry {
     }
 
     pub(crate) fn kind_label<'a>(&'a self, kind: &'a str) -> &'a str {
-        let unqualified = || kind.rsplit("::").next().unwrap_or(kind).trim_end_matches('>');
-        self.labels.get(kind).map_or_else(unqualified, String::as_str)
+        self.labels.get(kind).map_or_else(|| short_name(kind), String::as_str)
     }
 
     /// The component of this name.
@@ -110,6 +109,12 @@ impl Constructors for Registry {
     fn constructor(&self, component: &str) -> Option<&Constructor> {
         self.component(component).map(|component| &component.build)
     }
+}
+
+/// `Backbone` for `alloc::boxed::Box<dyn my::Backbone + core::marker::Send>`.
+fn short_name(type_name: &str) -> &str {
+    let path = type_name.split_once(" + ").map_or(type_name, |(path, _)| path);
+    path.rsplit_once("::").map_or(path, |(_, name)| name).trim_end_matches('>')
 }
 
 /// An `f32` default of 0.1 reaches the schema as 0.10000000149011612.

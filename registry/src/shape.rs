@@ -62,6 +62,29 @@ impl<'a> Shape<'a> {
         self.keyword("default").next()
     }
 
+    /// Whether `default` holds an [`Inject::named`](crate::Inject::named), at any depth.
+    pub fn names_component(&self, default: &Value) -> bool {
+        match default {
+            Value::String(_) => self.kind().is_some(),
+            Value::Array(list) => {
+                list.iter().enumerate().any(|(index, item)| self.item(index).names_component(item))
+            }
+            Value::Object(map) => map.iter().any(|(key, inner)| {
+                self.field(key).is_some_and(|field| field.names_component(inner))
+            }),
+            _ => false,
+        }
+    }
+
+    /// Each key that has a default, with its shape and that default.
+    pub fn defaults(&self) -> impl Iterator<Item = (&'a str, Self, &'a Value)> {
+        self.keys().into_iter().filter_map(|key| {
+            let field = self.field(key)?;
+            let default = field.default()?;
+            Some((key, field, default))
+        })
+    }
+
     pub fn description(&self) -> Option<&'a str> {
         self.keyword("description").find_map(Value::as_str)
     }

@@ -69,7 +69,7 @@ impl Resolver<'_> {
         self.apply_preset(component, &shape, &mut block, path);
         self.apply_shared(component, &mut block);
         block.lay(given, path);
-        let defaults = fill_defaults(&shape, &mut block.values);
+        let defaults = self.fill_defaults(&shape, &mut block.values);
 
         let mut walk = Walk { owner: &component.name, children: Vec::new(), unknown: Vec::new() };
         let (settings, broken) =
@@ -142,7 +142,7 @@ impl Resolver<'_> {
         let name = key.map_or(Value::from("default"), |key| block.values[key].clone());
         let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
         if let Some(preset) = of.presets.get(&name) {
-            fill(&mut block.values, preset);
+            self.fill(&mut block.values, preset);
         } else if let Some(key) = key {
             let message = format!("{} has no preset `{name}`", of.name);
             let problem = Problem::new(&block.origin(key, path), message);
@@ -161,6 +161,51 @@ impl Resolver<'_> {
                 block.lay([(key, value)], &[]);
             }
         }
+    }
+
+    /// Adds the defaults that serde cannot: injected ones, and the rest of a partly written map.
+    /// Returns the others.
+    fn fill_defaults(&self, shape: &Shape, values: &mut Map<String, Value>) -> Map<String, Value> {
+        let mut rest = Map::new();
+        for (key, field, default) in shape.defaults() {
+            let injects =
+                field.kind().or(field.item(0).kind()).is_some() || field.names_component(default);
+            match (values.get_mut(key), default) {
+                (Some(Value::Object(own)), Value::Object(map)) if field.is_one_map() => {
+                    self.fill(own, map);
+                }
+                (Some(_), _) => {}
+                (None, _) if injects => drop(values.insert(key.to_owned(), default.clone())),
+                (None, _) => drop(rest.insert(key.to_owned(), default.clone())),
+            }
+        }
+        rest
+    }
+
+    /// Adds what `own` lacks, at any depth. A block of another type takes nothing.
+    fn fill(&self, own: &mut Map<String, Value>, defaults: &Map<String, Value>) {
+        for (key, default) in defaults {
+            match (own.get_mut(key), default) {
+                (Some(Value::Object(own)), Value::Object(defaults)) => {
+                    if !self.is_of_another_type(own, defaults) {
+                        self.fill(own, defaults);
+                    }
+                }
+                (Some(_), _) => {}
+                (None, _) => drop(own.insert(key.clone(), default.clone())),
+            }
+        }
+    }
+
+    /// `type` always counts, as it also tags enums. A key such as `name` may be a plain setting, so
+    /// it counts only where both blocks name a component.
+    fn is_of_another_type(&self, own: &Map<String, Value>, defaults: &Map<String, Value>) -> bool {
+        let components = [own, defaults].map(|block| {
+            let (_, name) = self.dispatch(block)?;
+            self.registry.component(name).map(Component::name)
+        });
+        own.get("type").is_some_and(|name| defaults.get("type") != Some(name))
+            || matches!(components, [Some(own), Some(default)] if own != default)
     }
 
     /// The block's sound settings, and whether any was left out for a mistake inside it.
@@ -218,22 +263,34 @@ impl Resolver<'_> {
                 let items: Vec<_> = list.iter().enumerate().map(walk).collect();
                 items.into_iter().collect()
             }
-            Value::Object(map) if shape.admits("object") => {
-                let mut entries = Vec::new();
-                for (key, inner) in map {
-                    let path = child(at, key);
-                    match shape.field(key) {
-                        Some(field) => {
-                            entries.push(self.walk(inner, &field, &path, w).map(|v| (key, v)));
-                        }
-                        None if key.starts_with('_') => {}
-                        None => w.refuse(key, &path, shape),
-                    }
-                }
-                entries.into_iter().map(|entry| entry.map(|(k, v)| (k.clone(), v))).collect()
-            }
+            Value::Object(map) if shape.admits("object") => self.entries(map, shape, at, w),
             _ => Some(shape.number(value).unwrap_or_else(|| value.clone())),
         }
+    }
+
+    fn entries(
+        &mut self,
+        map: &Map<String, Value>,
+        shape: &Shape,
+        at: &[String],
+        w: &mut Walk,
+    ) -> Option<Value> {
+        // serde would fill these in too, but with components that no dry run has resolved.
+        let injected_defaults = shape.defaults().filter(|(key, field, default)| {
+            !map.contains_key(*key) && field.names_component(default) && shape.is_one_map()
+        });
+        let written = map.iter().map(|(key, inner)| (key.as_str(), inner));
+        let mut entries = Vec::new();
+        for (key, inner) in written.chain(injected_defaults.map(|(key, _, default)| (key, default)))
+        {
+            let path = child(at, key);
+            match shape.field(key) {
+                Some(field) => entries.push(self.walk(inner, &field, &path, w).map(|v| (key, v))),
+                None if key.starts_with('_') => {}
+                None => w.refuse(key, &path, shape),
+            }
+        }
+        entries.into_iter().collect()
     }
 }
 
@@ -245,38 +302,5 @@ fn json_type(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Array(_) => "array",
         Value::Object(_) => "object",
-    }
-}
-
-/// Adds the defaults that serde cannot: injected ones, and the rest of a partly written map.
-/// Returns the others.
-fn fill_defaults(shape: &Shape, values: &mut Map<String, Value>) -> Map<String, Value> {
-    let mut rest = Map::new();
-    for key in shape.keys() {
-        let Some(field) = shape.field(key) else { continue };
-        let Some(default) = field.default() else { continue };
-        let injects = field.kind().or(field.item(0).kind()).is_some();
-        match (values.get_mut(key), default) {
-            (Some(Value::Object(own)), Value::Object(map)) if field.is_one_map() => fill(own, map),
-            (Some(_), _) => {}
-            (None, _) if injects => drop(values.insert(key.to_owned(), default.clone())),
-            (None, _) => drop(rest.insert(key.to_owned(), default.clone())),
-        }
-    }
-    rest
-}
-
-/// Adds what `own` lacks, at any depth. A block of another `type` takes nothing.
-fn fill(own: &mut Map<String, Value>, defaults: &Map<String, Value>) {
-    for (key, default) in defaults {
-        match (own.get_mut(key), default) {
-            (Some(Value::Object(own)), Value::Object(defaults)) => {
-                if own.get("type").is_none_or(|name| defaults.get("type") == Some(name)) {
-                    fill(own, defaults);
-                }
-            }
-            (Some(_), _) => {}
-            (None, _) => drop(own.insert(key.clone(), default.clone())),
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Which values reach a constructor.
 
 use std::{
+    collections::BTreeMap,
     rc::Rc,
     sync::{
         Arc,
@@ -8,7 +9,9 @@ use std::{
     },
 };
 
-use railkit_registry::{Arguments, Error, Precedence};
+use railkit_registry::{Arguments, Error, Inject, Precedence, Registry};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::zoo::{Layer, Optimizer, model, model_under, registry, targets};
@@ -57,6 +60,63 @@ fn a_preset_lies_beneath_the_block() {
     assert_eq!(model(json!({"model": {"type": "Stack", "preset": "two"}})), "Some(80)/0.1 id");
     let config = json!({"model": {"type": "Stack", "model_type": "two", "layers": ["Identity"]}});
     assert_eq!(model(config), "id");
+}
+
+fn built(registry: &Registry, model: Value) -> String {
+    let scope = registry.scope(&json!({"model": model})).unwrap();
+    scope.build::<Layer>("model", &Arguments::new()).unwrap().0
+}
+
+#[test]
+fn a_default_component_inside_a_map_or_a_nested_struct_is_built() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Branches {
+        #[serde(default = "heads")]
+        heads: BTreeMap<String, Inject<Layer>>,
+        neck: Option<Neck>,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    struct Neck {
+        #[serde(default = "identity")]
+        layer: Inject<Layer>,
+    }
+    fn identity() -> Inject<Layer> {
+        Inject::named("Identity")
+    }
+    fn heads() -> BTreeMap<String, Inject<Layer>> {
+        [("box".to_owned(), identity())].into()
+    }
+
+    let mut registry = registry();
+    let branches = registry.add("Branches", |s: Branches, cx| {
+        let layers = s.heads.values().chain(s.neck.iter().map(|neck| &neck.layer));
+        let names: Result<Vec<_>, Error> = layers.map(|layer| Ok(cx.build(layer)?.0)).collect();
+        Ok(Layer(names?.join(" ")))
+    });
+    branches.unwrap();
+    assert_eq!(built(&registry, json!("Branches")), "id");
+    assert_eq!(built(&registry, json!({"type": "Branches", "heads": {}, "neck": {}})), "id id");
+}
+
+#[test]
+fn a_preset_does_not_leak_into_a_block_that_names_another_component() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Holder {
+        inner: Inject<Layer>,
+    }
+    let mut registry = registry();
+    let holder = registry.add("Holder", |s: Holder, cx| Ok(cx.build(&s.inner)?));
+    holder.unwrap().preset("default", [("inner", json!({"type": "Linear", "dropout": 0.5}))]);
+    for (inner, expected) in [
+        (json!({"num_classes": 2}), "Some(2)/0.5"),
+        (json!({"type": "Linear"}), "Some(80)/0.5"),
+        (json!({"type": "Identity"}), "id"),
+        (json!({"name": "Identity"}), "id"),
+        (json!({"!": "Identity"}), "id"),
+        (json!({"Identity": {}}), "id"),
+    ] {
+        assert_eq!(built(&registry, json!({"type": "Holder", "inner": inner})), expected);
+    }
 }
 
 #[test]

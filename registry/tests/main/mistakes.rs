@@ -98,6 +98,15 @@ fn plain_settings_return_their_unknown_keys() {
 }
 
 #[test]
+fn a_kind_is_not_named_after_its_marker_traits() {
+    trait Backbone {}
+    impl Backbone for i32 {}
+    let mut registry = registry();
+    registry.add("Net", |_: Value, _| Ok(Box::new(0) as Box<dyn Backbone + Send + Sync>)).unwrap();
+    assert_eq!(registry.kind_of(registry.component("Net").unwrap()), "Backbone");
+}
+
+#[test]
 fn a_name_is_registered_once() {
     let again = registry().add_value("Linear", Layer(String::new()));
     assert!(matches!(again, Err(Error::Duplicate(name)) if name == "Linear"));
