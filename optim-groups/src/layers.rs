@@ -34,15 +34,17 @@ impl LayerDecay {
         let mut layer_of = vec![None; parameters.len()];
         for (place, text) in self.layers.iter().enumerate() {
             let pattern = Pattern::new(text)?;
-            let mut used = false;
+            let (mut matches_any, mut took_any) = (false, false);
             for (layer, parameter) in layer_of.iter_mut().zip(parameters) {
-                if layer.is_none() {
-                    *layer = pattern.numbers(parameter.name)?.map(|numbers| (place, numbers));
-                    used |= layer.is_some();
-                }
+                let Some(numbers) = pattern.numbers(parameter.name)? else { continue };
+                matches_any = true;
+                took_any |= layer.is_none();
+                layer.get_or_insert((place, numbers));
             }
-            if !used {
+            if !matches_any {
                 warnings.push(Warning::NoMatch { pattern: text.clone(), meant: None });
+            } else if !took_any {
+                warnings.push(Warning::NothingLeft { pattern: text.clone() });
             }
         }
         let layers: BTreeSet<_> = layer_of.iter().flatten().collect();

@@ -115,6 +115,15 @@ fn layers_are_counted_by_number_and_freezing_does_not_shift_them() {
 }
 
 #[test]
+fn a_layer_that_an_earlier_one_covers_is_not_said_to_match_nothing() {
+    let mut grouping = Grouping::default();
+    let layers = vec!["backbone".into(), "blocks".into()];
+    grouping.layer_decay = Some(LayerDecay { factor: 0.5, layers });
+    let found = grouping.assign(&model()).unwrap();
+    assert_eq!(warnings(&found), ["all that `blocks` matches is frozen or in an earlier group"]);
+}
+
+#[test]
 fn bad_patterns_and_settings_are_errors() {
     let error = grouping(&["(?=.*norm"]).assign(&model()).unwrap_err().to_string();
     assert!(error.starts_with("cannot use the pattern `(?=.*norm`"), "{error}");
