@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use crate::dialect::Dialect;
 use crate::diff::{self, Change};
 use crate::error::{Error, Report, Result};
-use crate::explain::{self, Assignment, Explanation};
+use crate::explain::{self, Explanation};
 use crate::interpolation::{self, Resolvers};
 use crate::json::{self, Form};
 use crate::key_path::KeyPath;
@@ -105,7 +105,7 @@ impl Config {
     ) -> Result<()> {
         let source = source.into();
         let (source, _) = from.root.nearest(source.keys());
-        let mut node = json::from_json(&value.into(), &Assignment::location_of(source).0);
+        let mut node = json::from_json(&value.into(), &source.location().0);
         node.key.clone_from(&source.key);
         if environment::holds_any(source) {
             environment::mark(&mut node);
@@ -134,10 +134,13 @@ impl Config {
     pub fn apply(&mut self, words: impl IntoIterator<Item: Into<String>>) -> Result<()> {
         let words: Vec<String> = words.into_iter().map(Into::into).collect();
         let (mut root, mut parser) = (self.root.clone(), self.dialect.parser(&self.tags));
+        let mut ineffective = Vec::new();
         for change in overrides::read(&words, self.dialect)? {
-            change.apply(&mut root, self.dialect, &mut parser)?;
+            if let Some(report) = change.apply(&mut root, self.dialect, &mut parser)? {
+                ineffective.push(report);
+            }
         }
-        parser.refuse_dropped()?;
+        overrides::refuse_ineffective(&ineffective)?;
         self.root = root;
         self.warnings.append(&mut parser.warnings);
         Ok(())
@@ -145,7 +148,7 @@ impl Config {
 
     /// Where the value of a key was written.
     pub fn location(&self, key: impl Into<KeyPath>) -> Option<Location> {
-        self.root.find(key.into().keys()).map(Assignment::location_of)
+        self.root.find(key.into().keys()).map(Node::location)
     }
 
     /// Whether `key` was set after `other`: by a later layer or override, or further down in the
@@ -237,23 +240,21 @@ impl Config {
     pub fn to_sections(&self) -> Result<String> {
         let root = self.resolved()?.concealed().root;
         let mut loose = root.clone();
-        loose
-            .as_map_mut()
-            .into_iter()
-            .for_each(|map| map.retain(|_, node| node.as_map().is_none()));
-        let mut sections = Vec::from_iter(loose.keys().take(1).map(|_| yaml::block(&loose)));
-        let mut add = |path: &[&str], node| {
-            sections.push(format!(
-                "===== {} =====\n{}",
-                KeyPath::from_iter(path),
-                yaml::block(node)
-            ));
+        if let Some(entries) = loose.as_map_mut() {
+            entries.retain(|_, node| node.as_map().is_none());
+        }
+        let mut sections = Vec::new();
+        if loose.keys().next().is_some() {
+            sections.push(yaml::block(&loose));
+        }
+        let section = |keys: &[&str], node: &Node| {
+            format!("===== {} =====\n{}", KeyPath::from_iter(keys), yaml::block(node))
         };
-        for (key, node) in root.keys().zip(root.children()).filter(|(_, n)| n.as_map().is_some()) {
+        for (key, node) in root.entries().filter(|(_, node)| node.as_map().is_some()) {
             if key == "datasets" && node.keys().next().is_some() {
-                node.keys().zip(node.children()).for_each(|(name, set)| add(&[key, name], set));
+                sections.extend(node.entries().map(|(name, set)| section(&[key, name], set)));
             } else {
-                add(&[key], node);
+                sections.push(section(&[key], node));
             }
         }
         Ok(sections.join("\n"))

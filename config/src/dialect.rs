@@ -115,7 +115,6 @@ impl Dialect {
             tags: Some(tags.collect()),
             budget: Budget::default(),
             warnings: Vec::new(),
-            dropped: Vec::new(),
         }
     }
 }

@@ -6,9 +6,7 @@ use crate::tree::{Node, Role, Value};
 /// Marks a node, and all that it holds, as having come from the environment.
 pub(crate) fn mark(node: &mut Node) {
     node.is_from_environment = true;
-    for position in 0..node.children().count() {
-        node.child_at_mut(position).into_iter().for_each(mark);
-    }
+    node.children_mut().for_each(mark);
 }
 
 pub(crate) fn holds_any(node: &Node) -> bool {
@@ -20,12 +18,8 @@ pub(crate) fn keys(node: &Node, path: KeyPath, into: &mut Vec<KeyPath>) {
     if node.is_from_environment {
         return into.push(path);
     }
-    let mut names = node.keys();
-    for (position, child) in node.children().enumerate() {
-        let name = names.next();
-        if holds_any(child) {
-            keys(child, name.map_or_else(|| path.child(position), |name| path.child(name)), into);
-        }
+    for (position, child) in node.children().enumerate().filter(|(_, child)| holds_any(child)) {
+        keys(child, path.child(node.key_at(position)), into);
     }
 }
 
@@ -38,10 +32,8 @@ pub(crate) fn concealed(node: &Node) -> Node {
             None => Node { value: Value::text("<from the environment>"), ..result },
         };
     }
-    for (position, child) in node.children().enumerate().filter(|(_, child)| holds_any(child)) {
-        if let Some(slot) = result.child_at_mut(position) {
-            *slot = concealed(child);
-        }
+    if holds_any(node) {
+        result.children_mut().for_each(|child| *child = concealed(child));
     }
     result
 }

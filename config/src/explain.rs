@@ -21,16 +21,11 @@ pub struct Assignment {
 
 impl Assignment {
     pub(crate) fn of(node: &Node) -> Self {
-        Self { value: yaml::inline(node), location: Self::location_of(node) }
-    }
-
-    pub(crate) fn location_of(node: &Node) -> Location {
-        let starts_at_key = node.is_collection() || node.span.text().is_empty();
-        node.key.as_ref().filter(|_| starts_at_key).unwrap_or(&node.span).location()
+        Self { value: yaml::inline(node), location: node.location() }
     }
 }
 
-/// The story of one key. It prints as the chain, newest first.
+/// A key's value and those that it replaced. It prints them newest first.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Explanation {

@@ -12,6 +12,7 @@ use crate::error::{Error, Report, Result};
 use crate::files::{self, Embedded, Files};
 use crate::interpolation::Resolvers;
 use crate::overrides;
+use crate::source::Source;
 use crate::tree::Node;
 use crate::validator::Validator;
 
@@ -133,7 +134,7 @@ impl Loader {
     fn compose(
         &self,
         paths: &[&Path],
-        read: impl Fn(&mut Files, &Path) -> Result<Arc<crate::source::Source>>,
+        read: impl Fn(&mut Files, &Path) -> Result<Arc<Source>>,
     ) -> Result<Config> {
         // Windows sets only the second.
         let home = ["HOME", "USERPROFILE"].iter().find_map(|name| self.resolvers.variable(name));
@@ -144,12 +145,16 @@ impl Loader {
             sources.first().ok_or_else(|| Error::Read(Report::new(None, "no file was given")))?;
         let dialect = (self.dialect.or_else(|| Dialect::of_saved(&first.text)))
             .unwrap_or_else(|| Dialect::detect(&first.text));
-        let parser = dialect.parser(&self.tags);
-        let overrides = overrides::read(&self.overrides, dialect)?;
-        let (root, defaults) = (Node::empty_map(first.span(0..0)), self.defaults.as_deref());
-        let hydra_overrides = Vec::new();
-        let mut composition =
-            Composition { dialect, files, parser, defaults, root, overrides, hydra_overrides };
+        let mut composition = Composition {
+            dialect,
+            files,
+            parser: dialect.parser(&self.tags),
+            defaults: self.defaults.as_deref(),
+            root: Node::empty_map(first.span(0..0)),
+            overrides: overrides::read(&self.overrides, dialect)?,
+            ineffective: Vec::new(),
+            hydra_overrides: Vec::new(),
+        };
         let mut resolvers = Arc::clone(&self.resolvers);
         if dialect == Dialect::Hydra {
             Arc::make_mut(&mut resolvers).hydra_start = Some(jiff::ZonedDateTime::now().datetime());
@@ -162,22 +167,28 @@ impl Loader {
         if dialect == Dialect::Hydra {
             composition.close_hydra_block(&resolvers)?;
         }
-        let Composition { root, parser, .. } = composition;
-        if !self.skips_validation {
-            parser.refuse_dropped()?;
-        }
 
-        let warnings = [parser.warnings, parser.dropped].concat();
-        let config = Config { root, dialect, tags: self.tags.clone(), resolvers, warnings };
-        match &self.validator {
-            _ if self.skips_validation => {}
-            Some(validator) => validator.check(&config)?,
-            // A config that was changed and saved may have lost the section.
-            None if dialect == Dialect::Lavis && config.contains("run") => {
-                defaults.map_or_else(Validator::lavis_run, Defaults::validator).check(&config)?;
-            }
-            None => {}
+        let Composition { root, parser, ineffective, .. } = composition;
+        let warnings = parser.warnings;
+        let mut config = Config { root, dialect, tags: self.tags.clone(), resolvers, warnings };
+        if self.skips_validation {
+            config.warnings.extend(ineffective);
+        } else {
+            overrides::refuse_ineffective(&ineffective)?;
+            self.validate(&config)?;
         }
         Ok(config)
+    }
+
+    fn validate(&self, config: &Config) -> Result<()> {
+        match &self.validator {
+            Some(validator) => validator.check(config),
+            // A config that was changed and saved may have lost the section.
+            None if config.dialect == Dialect::Lavis && config.contains("run") => {
+                let defaults = self.defaults.as_deref();
+                defaults.map_or_else(Validator::lavis_run, Defaults::validator).check(config)
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn merge_ignoring_tags(older: &mut Node, newer: Node, reader: Reader)
             if reader == Reader::OmegaConf =>
         {
             let report = newer.report("a map and a list cannot be merged");
-            let other = older.key.as_ref().unwrap_or(&older.span).location();
+            let other = older.start().location();
             return Err(Error::Merge(report.hint(format!("the other is at {other}"))));
         }
         (_, newer) => older.replace(newer),

@@ -28,8 +28,13 @@ impl Source {
     }
 
     fn new(name: String, text: String, is_file: bool) -> Arc<Self> {
-        let (line_starts, layer) = Default::default();
-        Arc::new(Self { name, text, is_file, line_starts, layer })
+        Arc::new(Self {
+            name,
+            text,
+            is_file,
+            line_starts: OnceLock::new(),
+            layer: AtomicU64::new(0),
+        })
     }
 
     /// Notes that this source is laid over all that came before it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::error::Report;
-use crate::source::Span;
+use crate::source::{Location, Span};
 
 pub(crate) type Map = IndexMap<String, Node>;
 
@@ -90,9 +90,23 @@ impl Node {
     /// This node under `keys`, in maps that have no other entry.
     pub fn nested_under(self, keys: &[String]) -> Self {
         keys.iter().rev().fold(self, |node, key| {
-            let span = node.key.clone().unwrap_or_else(|| node.span.clone());
+            let span = node.start().clone();
             Self::new(Value::map(Map::from([(key.clone(), node)])), span)
         })
+    }
+
+    /// Where the node's entry begins: at its key, if it has one.
+    pub fn start(&self) -> &Span {
+        self.key.as_ref().unwrap_or(&self.span)
+    }
+
+    /// Where to show the node. A block of many lines, or a value without text, is shown by its key.
+    fn shown_span(&self) -> &Span {
+        if self.is_collection() || self.span.bytes().is_empty() { self.start() } else { &self.span }
+    }
+
+    pub fn location(&self) -> Location {
+        self.shown_span().location()
     }
 
     pub fn is_null(&self) -> bool {
@@ -113,6 +127,11 @@ impl Node {
 
     pub fn as_list(&self) -> Option<&[Node]> {
         if let Value::List(items) = &self.value { Some(items) } else { None }
+    }
+
+    /// The items of a list, or any other value as the only item.
+    pub fn one_or_many(&self) -> &[Node] {
+        self.as_list().unwrap_or(std::slice::from_ref(self))
     }
 
     pub fn as_map(&self) -> Option<&Map> {
@@ -150,6 +169,15 @@ impl Node {
         items.chain(self.as_map().into_iter().flat_map(Map::values))
     }
 
+    pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        let (items, map) = match &mut self.value {
+            Value::List(items) => (Some(Arc::make_mut(items)), None),
+            Value::Map(map) => (None, Some(Arc::make_mut(map))),
+            _ => (None, None),
+        };
+        items.into_iter().flatten().chain(map.into_iter().flat_map(Map::values_mut))
+    }
+
     /// Levels of values below this node.
     pub fn depth(&self) -> usize {
         self.children().map(|child| child.depth() + 1).max().unwrap_or(0)
@@ -157,15 +185,25 @@ impl Node {
 
     /// When this node, or anything in it, was last set.
     pub fn order(&self) -> (u64, u32) {
-        let own = self.key.as_ref().unwrap_or(&self.span).order();
+        let own = self.start().order();
         // What an interpolation brought in was written elsewhere.
         let is_copy = self.history.last().is_some_and(|was| was.has_role(Role::Template));
         self.children().filter(|_| !is_copy).map(Node::order).fold(own, Ord::max)
     }
 
-    /// The keys of a map; nothing for any other value.
+    /// The entries of a map; nothing for any other value.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.as_map().into_iter().flatten().map(|(key, child)| (key.as_str(), child))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.as_map().into_iter().flat_map(Map::keys).map(String::as_str)
+        self.entries().map(|(key, _)| key)
+    }
+
+    /// The key or list index of the child at `position`.
+    pub fn key_at(&self, position: usize) -> String {
+        let entry = self.as_map().and_then(|map| map.get_index(position));
+        entry.map_or_else(|| position.to_string(), |(key, _)| key.clone())
     }
 
     /// Where the child `key` stands. In a list, a negative index counts from the end.
@@ -188,7 +226,7 @@ impl Node {
         }
     }
 
-    pub fn child_at_mut(&mut self, position: usize) -> Option<&mut Node> {
+    fn child_at_mut(&mut self, position: usize) -> Option<&mut Node> {
         match &mut self.value {
             Value::Map(map) => Arc::make_mut(map).get_index_mut(position).map(|(_, child)| child),
             Value::List(items) => Arc::make_mut(items).get_mut(position),
@@ -245,10 +283,9 @@ impl Node {
         }
     }
 
-    /// A message that points at this node. A block of many lines is best shown by its key.
+    /// A message that points at this node.
     pub fn report(&self, message: impl Into<String>) -> Report {
-        let report = Report::at(&self.span, message).with_key(self.key.as_ref());
-        if self.is_collection() || self.span.bytes().is_empty() { report.at_key() } else { report }
+        Report::at(self.shown_span(), message).with_key(self.key.as_ref())
     }
 }
 

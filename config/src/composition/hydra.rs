@@ -14,12 +14,23 @@ use crate::source::{Source, Span};
 use crate::tree::{Node, Role, Value};
 use crate::{limits, merge};
 
-/// The options that overrides chose, by `group` or `group@package`, and whether each was used.
-type Choices = IndexMap<String, (Node, bool)>;
+/// The options that an override chose for a group.
+struct Choice {
+    options: Node,
+    /// Whether a `defaults` list has held the group.
+    is_used: bool,
+}
+
+impl Choice {
+    fn new(options: Node) -> Self {
+        Self { options, is_used: false }
+    }
+}
 
 struct Plan<'p> {
     entry: &'p Path,
-    choices: Choices,
+    /// By `group` or `group@package`.
+    choices: IndexMap<String, Choice>,
     /// The options that `~group=option` expects.
     deleted_options: IndexMap<String, Span>,
     /// Every `group` or `group@package` that a list holds, with its package.
@@ -30,11 +41,38 @@ struct Plan<'p> {
     options_last_first: Vec<Node>,
 }
 
+impl Plan<'_> {
+    /// The options for the group at `position`: those that an override chose, or else `written`.
+    fn choose(&mut self, written: &Node, position: &Position, line: &Span) -> Result<Node> {
+        let key = position.key();
+        if self.groups.insert(key.clone(), position.package.clone()).is_some() {
+            let report = Report::at(line, format!("the group `{key}` is listed twice"));
+            return Err(Error::Include(report.hint(format!("to change it, write `{key}=OPTION`"))));
+        }
+        if let Some(deleted) = self.deleted_options.get(&key)
+            && written.as_text() != Some(deleted.text())
+        {
+            let message = format!("`{key}` is not deleted, as it has another option");
+            return Err(Error::Override(Report::at(deleted, message)));
+        }
+        let options = match self.choices.get_mut(&key) {
+            Some(choice) => {
+                choice.is_used = true;
+                choice.options.clone()
+            }
+            None => written.clone(),
+        };
+        let keys = [BLOCK, "runtime", "choices", &key].map(str::to_owned);
+        self.options_last_first.push(options.clone().nested_under(&keys));
+        Ok(options)
+    }
+}
+
 impl Composition<'_> {
     pub(super) fn add_hydra(&mut self, path: &Path, source: &Arc<Source>) -> Result<()> {
         let mut plan = Plan {
             entry: path,
-            choices: Choices::new(),
+            choices: IndexMap::new(),
             deleted_options: IndexMap::new(),
             groups: IndexMap::new(),
             layers_last_first: Vec::new(),
@@ -46,9 +84,9 @@ impl Composition<'_> {
         self.expand(&mut plan, path, source, &position, &source.span(0..0), added)?;
         self.expand_own_groups(&mut plan)?;
 
-        if let Some((key, (node, _))) = plan.choices.iter().find(|(_, (_, used))| !used) {
-            let report =
-                node.report(format!("no `defaults` list holds the group `{key}`")).at_key();
+        if let Some((key, choice)) = plan.choices.iter().find(|(_, choice)| !choice.is_used) {
+            let message = format!("no `defaults` list holds the group `{key}`");
+            let report = choice.options.report(message).at_key();
             let known = plan.groups.keys().map(String::as_str);
             return Err(Error::Override(report.suggest(key, known)));
         }
@@ -73,8 +111,8 @@ impl Composition<'_> {
     /// Hydra's own list, which comes before the entry's, holds all groups such as `hydra/output`.
     fn expand_own_groups(&mut self, plan: &mut Plan) -> Result<()> {
         let mut index = 0;
-        while let Some((key, (options, used))) = plan.choices.get_index(index) {
-            if !used && is_own_group(&parts(key, '/')) {
+        while let Some((key, Choice { options, is_used })) = plan.choices.get_index(index) {
+            if !is_used && is_own_group(&parts(key, '/')) {
                 let entry = Entry::new(key, Some(options.clone()), &options.span);
                 self.expand_entry(plan, &entry, Position::default().of(&entry))?;
             }
@@ -108,7 +146,7 @@ impl Composition<'_> {
             if change.action == Action::Add {
                 added.push(Entry::new(key, Some(options), &change.key));
             } else {
-                plan.choices.insert(key.to_owned(), (options, false));
+                plan.choices.insert(key.to_owned(), Choice::new(options));
             }
         }
         Ok(added)
@@ -135,7 +173,9 @@ impl Composition<'_> {
         }
         for entry in entries.iter().rev().filter(|entry| entry.is_override) {
             if let Some(options) = &entry.options {
-                plan.choices.entry(position.of(entry).key()).or_insert((options.clone(), false));
+                plan.choices
+                    .entry(position.of(entry).key())
+                    .or_insert(Choice::new(options.clone()));
             }
         }
         self.files.enter(path, source, asked_at)?;
@@ -155,37 +195,13 @@ impl Composition<'_> {
 
     fn expand_entry(&mut self, plan: &mut Plan, entry: &Entry, position: Position) -> Result<()> {
         let options = match &entry.options {
-            None => Node::new(
-                Value::text(entry.name.rsplit('/').next().unwrap_or("")),
-                entry.span.clone(),
-            ),
-            Some(written) => {
-                let key = position.key();
-                let chosen = plan.choices.get_mut(&key).map(|(chosen, used)| {
-                    *used = true;
-                    chosen.clone()
-                });
-                if plan.groups.insert(key.clone(), position.package.clone()).is_some() {
-                    let report =
-                        Report::at(&entry.span, format!("the group `{key}` is listed twice"));
-                    return Err(Error::Include(
-                        report.hint(format!("to change it, write `{key}=OPTION`")),
-                    ));
-                }
-                if let Some(deleted) = plan.deleted_options.get(&key)
-                    && written.as_text() != Some(deleted.text())
-                {
-                    let message = format!("`{key}` is not deleted, as it has another option");
-                    return Err(Error::Override(Report::at(deleted, message)));
-                }
-                let options = chosen.unwrap_or_else(|| written.clone());
-                let keys = [BLOCK, "runtime", "choices", &key].map(str::to_owned);
-                plan.options_last_first.push(options.clone().nested_under(&keys));
-                options
+            Some(written) => plan.choose(written, &position, &entry.span)?,
+            None => {
+                let file = entry.name.rsplit('/').next().unwrap_or("");
+                Node::new(Value::text(file), entry.span.clone())
             }
         };
-        let options = options.as_list().unwrap_or(std::slice::from_ref(&options));
-        for option in options.iter().rev().filter(|option| !option.is_null()) {
+        for option in options.one_or_many().iter().rev().filter(|option| !option.is_null()) {
             let path = self.file_of(plan.entry, &position, option)?;
             let is_typed = option.span.location().file().is_none();
             // The options that come with Hydra and its plugins set up logging and launching.
@@ -193,7 +209,7 @@ impl Composition<'_> {
             if (entry.is_optional || is_own) && !self.files.is_file(&path) {
                 let message =
                     format!("this override has no effect: there is no {}", path.display());
-                self.parser.dropped.extend(is_typed.then(|| option.report(message)));
+                self.ineffective.extend(is_typed.then(|| option.report(message)));
                 continue;
             }
             if is_typed && position.group.first().is_some_and(|group| group == BLOCK) {

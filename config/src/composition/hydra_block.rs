@@ -43,7 +43,7 @@ impl Composition<'_> {
             if !read.iter().any(|key| key.keys().iter().zip(path.keys()).all(|(a, b)| a == b)) {
                 let report = Report::at(typed, "this override has no effect")
                     .hint("Hydra's own settings count only where `${hydra:...}` reads them");
-                self.parser.dropped.push(report);
+                self.ineffective.push(report);
             }
         }
         Ok(())

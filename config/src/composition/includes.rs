@@ -4,8 +4,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Composition, Dialect};
-use crate::error::{Error, Result};
+use super::Composition;
+use crate::dialect::Dialect;
+use crate::error::{Error, Report, Result};
 use crate::source::{Source, Span};
 use crate::tree::{Node, Value};
 use crate::{files, overrides};
@@ -31,7 +32,7 @@ impl Composition<'_> {
         let mut layer = self.parse(source)?;
         if self.dialect == Dialect::PpDet && !is_entry && layer.children().next().is_none() {
             let message = format!("the base file {} is empty", source.name);
-            return Err(Error::Include(crate::Report::at(at, message)));
+            return Err(Error::Include(Report::at(at, message)));
         }
         let includes = match self.dialect {
             _ if Dialect::of_saved(&source.text).is_some() => None,
@@ -47,7 +48,7 @@ impl Composition<'_> {
                 ));
             }
             self.files.enter(path, source, at)?;
-            for written in includes.as_list().unwrap_or(std::slice::from_ref(&includes)) {
+            for written in includes.one_or_many() {
                 let included = self.files.beside(path, self.path_in(written)?);
                 let source = self.files.read(&included, Some(&written.span))?;
                 self.include(&included, &source, &written.span, false)?;

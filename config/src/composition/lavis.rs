@@ -12,6 +12,7 @@ use crate::files::{Embedded, Files};
 use crate::source::Source;
 use crate::tree::Node;
 use crate::validator::Validator;
+use crate::yaml;
 
 const SECTIONS: [&str; 3] = ["run", "model", "datasets"];
 
@@ -70,7 +71,7 @@ impl Composition<'_> {
         let entry = self.parse(source)?;
         let [run, model, datasets] = SECTIONS.map(|key| section(&entry, key));
         let (run, model, datasets) = (run?, model?, datasets?);
-        for (key, node) in entry.keys().zip(entry.children()) {
+        for (key, node) in entry.entries() {
             if !SECTIONS.contains(&key) {
                 let warning = node.report(format!("LAVIS drops the top-level key `{key}`"));
                 self.parser.warnings.push(warning.at_key().suggest(key, SECTIONS));
@@ -93,7 +94,7 @@ impl Composition<'_> {
         self.merge(run.clone().nested_under(&["run".to_owned()]))?;
         self.add_model_defaults(block(&["model"]).unwrap_or(model))?;
         self.merge(model.clone().nested_under(&["model".to_owned()]))?;
-        for (name, written) in datasets.keys().zip(datasets.children()) {
+        for (name, written) in datasets.entries() {
             if written.as_map().is_none() {
                 let report =
                     written.report(format!("the data set `{name}` must be a map")).at_key();
@@ -150,7 +151,7 @@ fn section<'a>(entry: &'a Node, key: &str) -> Result<&'a Node> {
 }
 
 fn name_in(node: &Node) -> String {
-    node.as_text().map_or_else(|| crate::yaml::inline(node), str::to_owned)
+    node.as_text().map_or_else(|| yaml::inline(node), str::to_owned)
 }
 
 fn pick<'t, T>(table: &'t IndexMap<String, T>, what: &str, name: &str, at: &Node) -> Result<&'t T> {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use lavis::Defaults;
 
 use crate::dialect::Dialect;
-use crate::error::{Error, Result};
+use crate::error::{Error, Report, Result};
 use crate::files::Files;
 use crate::interpolation::hydra::BLOCK;
 use crate::key_path::KeyPath;
@@ -31,6 +31,8 @@ pub(crate) struct Composition<'a> {
     pub root: Node,
     /// The overrides that are still to be applied.
     pub overrides: Vec<Override>,
+    /// Reports about the overrides that have no effect.
+    pub ineffective: Vec<Report>,
     /// The keys that overrides have changed in the `hydra` block, and the words that did.
     pub hydra_overrides: Vec<(KeyPath, Span)>,
 }
@@ -52,7 +54,11 @@ impl Composition<'_> {
     pub fn apply_overrides(&mut self) -> Result<()> {
         for change in std::mem::take(&mut self.overrides) {
             let batch_size = self.batch_size().cloned();
-            change.apply(&mut self.root, self.dialect, &mut self.parser)?;
+            self.ineffective.extend(change.apply(
+                &mut self.root,
+                self.dialect,
+                &mut self.parser,
+            )?);
             if self.batch_size() != batch_size.as_ref()
                 || change.path.keys() == includes::BATCH_SIZE
             {

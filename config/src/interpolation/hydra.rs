@@ -18,8 +18,8 @@ pub(crate) const BLOCK: &str = "hydra";
 pub(crate) fn resolve(root: &Node, resolvers: &Resolvers) -> Result<(Node, Vec<KeyPath>)> {
     let (mut resolution, mut result) = (Resolution::new(root, resolvers), root.clone());
     let block = root.position(BLOCK);
-    for (position, child) in root.children().enumerate().filter(|(at, _)| Some(*at) != block) {
-        if let Some(slot) = result.child_at_mut(position) {
+    for (position, (child, slot)) in root.children().zip(result.children_mut()).enumerate() {
+        if Some(position) != block {
             *slot = resolution.resolve(&[position], child)?;
         }
     }

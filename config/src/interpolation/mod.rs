@@ -98,9 +98,16 @@ struct Resolution<'a> {
 
 impl<'a> Resolution<'a> {
     fn new(root: &'a Node, resolvers: &'a Resolvers) -> Self {
-        let (resolved, waiting, budget, selected) = Default::default();
-        let (nesting, environment_reads) = (0, 0);
-        Self { root, resolvers, resolved, waiting, nesting, budget, environment_reads, selected }
+        Self {
+            root,
+            resolvers,
+            resolved: HashMap::new(),
+            waiting: Vec::new(),
+            nesting: 0,
+            budget: Budget::default(),
+            environment_reads: 0,
+            selected: HashSet::new(),
+        }
     }
 
     fn resolve(&mut self, place: &[usize], node: &'a Node) -> Result<Node> {
@@ -125,13 +132,12 @@ impl<'a> Resolution<'a> {
                 environment::mark(&mut value);
             }
             result.replace(Node { key: node.key.clone(), history: Vec::new(), ..value });
-        }
-        for (position, child) in node.children().enumerate() {
-            if holds_template(child) {
-                let place = [place, &[position]].concat();
-                let resolved = self.nested(site, |this| this.resolve(&place, child))?;
-                if let Some(slot) = result.child_at_mut(position) {
-                    *slot = resolved;
+        } else {
+            for (position, (child, slot)) in node.children().zip(result.children_mut()).enumerate()
+            {
+                if holds_template(child) {
+                    let place = [place, &[position]].concat();
+                    *slot = self.nested(site, |this| this.resolve(&place, child))?;
                 }
             }
         }
@@ -174,7 +180,7 @@ impl<'a> Resolution<'a> {
     fn path_of(&self, place: &[usize]) -> KeyPath {
         let mut node = self.root;
         let keys = place.iter().map(|&position| {
-            let key = node.keys().nth(position).map_or(position.to_string(), str::to_owned);
+            let key = node.key_at(position);
             node = node.child_at(position).unwrap_or(node);
             key
         });
@@ -224,10 +230,8 @@ impl<'a> Resolution<'a> {
                 return this.template(template, site);
             }
             let mut result = written.clone();
-            for (position, child) in written.children().enumerate() {
-                if let Some(slot) = result.child_at_mut(position) {
-                    *slot = this.argument(child, site)?;
-                }
+            for child in result.children_mut() {
+                *child = this.argument(child, site)?;
             }
             Ok(result)
         })

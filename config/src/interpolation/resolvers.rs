@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::python_str::python_str;
 use super::{ExpressionSite, Resolution, grammar};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::json::{self, Form};
 use crate::tree::{Node, Value};
 
@@ -105,7 +105,7 @@ impl Resolution<'_> {
                 let known =
                     known.chain(self.resolvers.hydra_start.iter().flat_map(|_| HYDRA_RESOLVERS));
                 let report = site.report(format!("unknown resolver `{name}`")).suggest(name, known);
-                Err(crate::Error::Interpolation(report))
+                Err(Error::Interpolation(report))
             }
         }
     }

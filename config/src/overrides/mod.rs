@@ -23,8 +23,19 @@ pub(crate) fn read(words: &[String], dialect: Dialect) -> Result<Vec<Override>> 
     Ok(overrides)
 }
 
+/// Makes an error of the first report about an override that has no effect.
+pub(crate) fn refuse_ineffective(reports: &[Report]) -> Result<()> {
+    reports.first().map_or(Ok(()), |report| Err(Error::Override(report.clone())))
+}
+
 impl Override {
-    pub fn apply(&self, root: &mut Node, dialect: Dialect, parser: &mut Parser) -> Result<()> {
+    /// Returns a report if the override has no effect. The caller decides whether that is an error.
+    pub fn apply(
+        &self,
+        root: &mut Node,
+        dialect: Dialect,
+        parser: &mut Parser,
+    ) -> Result<Option<Report>> {
         let keys = self.path.keys();
         self.key.source.mark_as_newest_layer();
         interpolation::open_references_above(root, keys);
@@ -35,13 +46,12 @@ impl Override {
         let is_block = |node: &Node| node.is_collection() || node.has_role(Role::Template);
         if self.is_cancelled && present.is_some_and(is_block) {
             let report = self.report("a later override sets a key inside this one and cancels it");
-            parser.dropped.push(report.hint("to start afresh, write `KEY:={...}`"));
-            return Ok(());
+            return Ok(Some(report.hint("to start afresh, write `KEY:={...}`")));
         }
         let mut value = self.read_value(present, dialect, parser)?;
         value.key = Some(self.key.clone());
         self.check(root, &value, dialect)?;
-        parser.dropped.extend(self.lack_of_effect(root, &value, dialect));
+        let lack_of_effect = self.lack_of_effect(root, &value, dialect);
         if self.action != Action::Replace {
             merge::open_references(root, &mut keys.to_vec(), &value);
         }
@@ -55,25 +65,25 @@ impl Override {
             }
             (_, Some(node)) => node.replace(value),
         }
-        Ok(())
+        Ok(lack_of_effect)
     }
 
     fn check(&self, root: &Node, value: &Node, dialect: Dialect) -> Result<()> {
         let path = &self.path;
+        let how_to_add = || format!("to add it, write `+{path}=...`");
         let absent = || {
             let (parent, rest) = root.nearest(path.keys());
             let report = self.report(format!("there is no key `{path}`"));
-            match self.action {
-                Action::Set => report.hint(format!("to add it, write `+{path}=...`")),
-                _ => report,
-            }
-            .suggest_close(&rest[0], parent.keys())
+            let report =
+                if self.action == Action::Set { report.hint(how_to_add()) } else { report };
+            report.suggest_close(&rest[0], parent.keys())
         };
         let report = match (self.action, root.find(path.keys())) {
             (Action::Set, None) if dialect == Dialect::Hydra => absent(),
             (Action::Set, Some(node)) if dialect == Dialect::Hydra => match new_key(node, value) {
-                Some((key, child)) => (child.report(format!("`{path}` has no key `{key}`")))
-                    .hint(format!("to add it, write `+{path}=...`")),
+                Some((key, child)) => {
+                    child.report(format!("`{path}` has no key `{key}`")).hint(how_to_add())
+                }
                 None => return Ok(()),
             },
             (Action::Delete | Action::Append, None) => absent(),
@@ -151,9 +161,8 @@ impl Override {
 
 /// Whether a `???` in `newer` meets a value of `older`.
 fn leaves_alone(older: &Node, newer: &Node) -> bool {
-    let mut entries = newer.as_map().into_iter().flatten();
-    (newer.has_role(Role::Missing) && !older.has_role(Role::Missing))
-        || entries.any(|(key, child)| older.child(key).is_some_and(|old| leaves_alone(old, child)))
+    let inside = |(key, child)| older.child(key).is_some_and(|old| leaves_alone(old, child));
+    (newer.has_role(Role::Missing) && !older.has_role(Role::Missing)) || newer.entries().any(inside)
 }
 
 /// A key that merging `newer` would add to a map of `older`.

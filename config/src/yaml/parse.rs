@@ -21,15 +21,9 @@ pub(crate) struct Parser {
     pub tags: Option<HashSet<String>>,
     pub budget: Budget,
     pub warnings: Vec<Report>,
-    /// About the overrides that have no effect.
-    pub dropped: Vec<Report>,
 }
 
 impl Parser {
-    pub fn refuse_dropped(&self) -> Result<()> {
-        self.dropped.first().map_or(Ok(()), |report| Err(Error::Override(report.clone())))
-    }
-
     /// Reads the text that `span` covers as one document, which will stand `depth` levels down.
     pub fn parse(&mut self, span: &Span, depth: usize) -> Result<Node> {
         let options = granit_parser::options! {
@@ -236,8 +230,7 @@ impl<'a> Document<'a> {
                 return Ok(());
             }
         };
-        let earlier = entry.get();
-        let line = earlier.key.as_ref().unwrap_or(&earlier.span).line().number;
+        let line = entry.get().start().line().number;
         let report = child.report(format!("the key `{}` is written twice", entry.key())).at_key();
         if self.parser.reader == Reader::OmegaConf {
             return Err(Error::DuplicateKey(report.hint(format!("it is also on line {line}"))));
@@ -252,7 +245,7 @@ impl<'a> Document<'a> {
 
 /// Takes the entries that `<<` brings. Of several maps, the first wins.
 fn inherit(inherited: &mut Map, from: &Node) -> Result<()> {
-    for parent in from.as_list().unwrap_or(std::slice::from_ref(from)).iter().rev() {
+    for parent in from.one_or_many().iter().rev() {
         let fault = || Error::Syntax(from.report("`<<` takes a map or a list of maps").at_key());
         inherited.extend(parent.as_map().ok_or_else(fault)?.clone());
     }

@@ -1,5 +1,7 @@
 //! What an unquoted word means in YAML 1.1, as PyYAML and OmegaConf read it.
 
+use jiff::civil::Date;
+
 use super::Reader;
 use crate::tree::{Role, Value};
 
@@ -122,14 +124,9 @@ fn timestamp(text: &str) -> Option<Option<String>> {
     let month = fixed_digits(fields.next()?, width.clone())?;
     let day = fixed_digits(fields.next()?, width)?;
     let time = time.map_or(Some(Some(String::new())), |time| time_of_day(time.trim_start()))?;
-    let days = match month {
-        2 if year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) => 29,
-        2 => 28,
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => 0,
-    };
-    let time = time.filter(|_| year > 0 && (1..=days).contains(&day));
+    // Python has no year 0.
+    let exists = year > 0 && Date::new(year as i16, month as i8, day as i8).is_ok();
+    let time = time.filter(|_| exists);
     Some(time.map(|time| format!("{year:04}-{month:02}-{day:02}{time}")))
 }
 

@@ -118,6 +118,7 @@ fn unreadable_files_are_named_with_the_cause() {
         ("a:\u{a0}1\nb: 2", &["line 1 holds a no-break space"]),
         ("just words", &["entry.yml:1", "`key: value`"]),
         ("a: &x [*x]", &["contains itself"]),
+        ("a: [2024-02-29, 2100-02-29]", &["no such date", "entry.yml:1:17"]),
         ("a: 99999999999999999999", &["64 bits"]),
     ] {
         fs::write(&entry, text).unwrap();
