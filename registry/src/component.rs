@@ -1,6 +1,6 @@
 //! One registered component: how it is described, checked and built.
 
-use std::{any::Any, collections::BTreeMap, marker::PhantomData};
+use std::{collections::BTreeMap, marker::PhantomData};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -47,11 +47,6 @@ impl Component {
         &self.name
     }
 
-    /// Whether it builds a `T`.
-    pub fn builds<T: Any>(&self) -> bool {
-        self.kind == std::any::type_name::<T>()
-    }
-
     /// The doc comment of its settings struct.
     pub fn description(&self) -> Option<&str> {
         Shape::new(&self.schema).description()
@@ -80,7 +75,8 @@ impl Component {
     }
 }
 
-/// A component that was just added, with the settings type `S`; says more about it.
+/// A component that was just added, with the settings type `S`. Its methods add shared keys, presets
+/// and rules.
 pub struct Registration<'a, S> {
     pub(crate) component: &'a mut Component,
     pub(crate) settings: PhantomData<fn(S)>,
@@ -114,7 +110,7 @@ impl<S: DeserializeOwned + 'static> Registration<'_, S> {
         self.component.check = Box::new(move |block| {
             let mut problems = earlier(block);
             if let Ok(Err(error)) = settings::read(block).map(|settings| rule(&settings)) {
-                problems.push(Problem::new(&[""; 0], error.to_string()));
+                problems.push(Problem::without_path(error.to_string()));
             }
             problems
         });

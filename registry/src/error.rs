@@ -63,6 +63,10 @@ impl Problem {
         Self { path, message: message.into(), suggestion: None }
     }
 
+    pub(crate) fn without_path(message: String) -> Self {
+        Self { path: Vec::new(), message, suggestion: None }
+    }
+
     /// Suggests the choice closest to `word`, or else lists the choices if they are few.
     pub fn suggest<'a>(mut self, word: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
         let choices: Vec<_> = choices.into_iter().collect();

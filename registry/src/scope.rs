@@ -38,7 +38,12 @@ impl Registry {
     /// Pairs the registry with a config: any tree that serialises to a map.
     pub fn scope(&self, config: &impl Serialize) -> Result<Scope<'_>, Error> {
         match serde_json::to_value(config).map_err(|error| Error::Tree(error.to_string()))? {
-            Value::Object(root) => Ok(Scope::new(self, root)),
+            Value::Object(root) => Ok(Scope {
+                registry: self,
+                root,
+                precedence: Precedence::default(),
+                kept: RefCell::default(),
+            }),
             _ => Err(Error::Tree("its top level is no map".to_owned())),
         }
     }
@@ -47,10 +52,6 @@ impl Registry {
 impl<'a> Scope<'a> {
     fn resolver(&self) -> Resolver<'_> {
         Resolver::new(self.registry, &self.root, self.precedence)
-    }
-
-    fn new(registry: &'a Registry, root: Map<String, Value>) -> Self {
-        Self { registry, root, precedence: Precedence::default(), kept: RefCell::default() }
     }
 
     /// Chooses whose rules settle conflicts.

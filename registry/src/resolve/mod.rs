@@ -1,6 +1,8 @@
 //! From the config to a construction tree: which component each value names.
 
 mod block;
+mod check;
+mod walk;
 
 use std::collections::HashSet;
 
@@ -180,10 +182,7 @@ impl<'a> Resolver<'a> {
                 block.lay(written, &own);
                 &own
             }
-            Some(other) => {
-                let message = format!("the settings of {name} must be a map, found {other}");
-                return self.fail(Problem::new(&own, message));
-            }
+            Some(other) => return self.fail(not_a_map(name, other, &own)),
         };
         self.chain.push(&component.name);
         let call = self.call(component, block, path, given);
@@ -228,11 +227,12 @@ impl<'a> Resolver<'a> {
             _ if COMPONENT_KEYS.contains(&key) => {
                 block.lay(written.iter().filter(|(other, _)| *other != key), path);
             }
-            other => {
-                let message = format!("the settings of {name} must be a map, found {other}");
-                return self.fail(Problem::new(&inner, message));
-            }
+            other => return self.fail(not_a_map(name, other, &inner)),
         }
         self.call(component, block, path, given)
     }
+}
+
+fn not_a_map(component: &str, found: &Value, path: &[String]) -> Problem {
+    Problem::new(path, format!("the settings of {component} must be a map, found {found}"))
 }
