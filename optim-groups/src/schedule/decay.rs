@@ -129,7 +129,11 @@ impl Decay {
         let cosine = |floor, progress: f64| {
             floor_of(floor) + (base - floor_of(floor)) * (1.0 + (PI * progress).cos()) / 2.0
         };
-        let after_warmup = |end: &Time| end.steps(per_epoch).saturating_sub(warmup).max(1);
+        let steps_between = |start, end: &Time| end.steps(per_epoch).saturating_sub(start).max(1);
+        let progress_between = |start, end| {
+            let length = steps_between(start, end);
+            step.saturating_sub(start).min(length) as f64 / length as f64
+        };
         match self {
             Self::Constant => base,
             Self::OneCycle(cycle) => cycle.rate(base, step, per_epoch),
@@ -148,17 +152,12 @@ impl Decay {
                 let (count, unit) = period.count_and_unit(per_epoch);
                 cosine(floor, (step / unit) as f64 / count as f64)
             }
-            Self::CosineAfterWarmup { end, floor } => {
-                let length = after_warmup(end);
-                cosine(floor, step.saturating_sub(warmup).min(length) as f64 / length as f64)
-            }
+            Self::CosineAfterWarmup { end, floor } => cosine(floor, progress_between(warmup, end)),
             Self::FlatCosine { start, end, floor } => {
-                let start = start.steps(per_epoch);
-                let length = end.steps(per_epoch).saturating_sub(start).max(1);
-                cosine(floor, step.saturating_sub(start).min(length) as f64 / length as f64)
+                cosine(floor, progress_between(start.steps(per_epoch), end))
             }
             Self::Polynomial { end, power } => {
-                let length = after_warmup(end);
+                let length = steps_between(warmup, end);
                 let done = step.saturating_add(1).saturating_sub(warmup).min(length - 1);
                 base * (1.0 - done as f64 / length as f64).powf(*power)
             }

@@ -46,6 +46,12 @@ fn a_cosine_after_the_warmup_starts_at_the_base_and_stays_at_the_floor() {
 }
 
 #[test]
+fn a_flat_cosine_holds_the_base_after_a_quadratic_warmup() {
+    let decay = Decay::FlatCosine { start: Epochs(2), end: Epochs(3), floor: Factor(0.5) };
+    assert_curve(decay, Some(Warmup::deim(2)), &[0.0, 0.25, 1.0, 1.0, 1.0, 0.75, 0.5, 0.5]);
+}
+
+#[test]
 fn a_polynomial_stops_short_of_zero() {
     let decay = Decay::Polynomial { end: Epochs(3), power: 1.0 };
     let warmup = Warmup::leading(Steps(2), Absolute(0.0));
