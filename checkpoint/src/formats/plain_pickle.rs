@@ -22,6 +22,7 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
             .ok_or_else(|| Fault::malformed("the slices of a large tensor do not fit together"))?;
         contents.add(name.to_owned(), entry)?;
     }
+    contents.order.retain(|name| contents.tensors.contains_key(name));
     for &(name, internal) in table("StructuredToParameterName@@") {
         if let Some(entry) = pickle.text(name).and_then(|name| contents.tensors.get_mut(name)) {
             entry.mark_as_paddles(pickle.text(internal).unwrap_or_default());

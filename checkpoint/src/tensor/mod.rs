@@ -147,16 +147,26 @@ impl Tensor {
         if self.dtype() == to || !matches!(to, DType::I64 | DType::Bool) {
             return Ok(self);
         }
-        let values = self.to_f32()?;
-        let whole = Vec::from_iter(values.iter().map(|&value| value as i64));
-        let is_exact = values.iter().zip(&whole).all(|(&value, &whole)| value == whole as f32);
-        match to {
-            DType::I64 if is_exact => Self::from_i64(self.shape(), &whole),
-            DType::Bool if is_exact && whole.iter().all(|whole| matches!(whole, 0 | 1)) => {
-                Self::new(to, self.shape(), &Vec::from_iter(whole.iter().map(|&it| it as u8)))
+        match (to, self.whole_numbers()?) {
+            (DType::I64, Some(whole)) => Self::from_i64(self.shape(), &whole),
+            (DType::Bool, Some(whole)) if whole.iter().all(|value| matches!(value, 0 | 1)) => {
+                Self::new(to, self.shape(), &Vec::from_iter(whole.iter().map(|&flag| flag as u8)))
             }
             _ => Ok(self),
         }
+    }
+
+    /// The elements, if `i64` holds each of them exactly.
+    fn whole_numbers(&self) -> Result<Option<Vec<i64>>> {
+        let of_float = |value: f64| {
+            let is_in_range = (i64::MIN as f64..i64::MAX as f64).contains(&value);
+            (is_in_range && value.fract() == 0.0).then_some(value as i64)
+        };
+        Ok(match self.dtype() {
+            DType::U64 => self.map(|value: u64| value.try_into().ok()).into_iter().collect(),
+            dtype if dtype.is_float() => self.cast(DType::F64)?.map(of_float).into_iter().collect(),
+            _ => self.to_i64().ok(),
+        })
     }
 
     /// Converts between the [float types](DType::is_float), rounding to the nearest even value as PyTorch does.

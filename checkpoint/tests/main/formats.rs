@@ -185,6 +185,26 @@ fn casts_round_to_nearest_even() {
 }
 
 #[test]
+fn narrowing_changes_no_value() {
+    let narrowed = |tensor: &Tensor, to| tensor.clone().narrowed(to).unwrap();
+    let past_f32 = (1 << 24) + 1;
+    let integer = Tensor::new(DType::I32, [], &i32::to_le_bytes(past_f32)).unwrap();
+    assert_eq!(narrowed(&integer, DType::I64), Tensor::from_i64([], &[past_f32.into()]).unwrap());
+    let flags = Tensor::from_f32([2], &[1.0, 0.0]).unwrap();
+    assert_eq!(narrowed(&flags, DType::Bool), Tensor::new(DType::Bool, [2], &[1, 0]).unwrap());
+    for kept in [
+        Tensor::new(DType::F64, [], &f64::to_le_bytes(1.0 + 1e-12)),
+        Tensor::from_f32([], &[2f32.powi(63)]),
+        Tensor::from_f32([], &[f32::NAN]),
+        Tensor::new(DType::C64, [], &[0; 8]),
+    ] {
+        let kept = kept.unwrap();
+        assert_eq!(narrowed(&kept, DType::I64), kept);
+        assert_eq!(narrowed(&kept, DType::Bool), kept);
+    }
+}
+
+#[test]
 fn a_saved_file_names_the_framework_that_accelerate_asks_for() {
     let bytes = saved(&weights(0.0, &[("w", &[1])]));
     let header: serde_json::Value = serde_json::from_slice(&bytes[8..bytes.len() - 4]).unwrap();

@@ -135,7 +135,7 @@ fn python_2_strings_and_long_integers_are_read() {
 }
 
 #[test]
-fn paddles_slices_of_a_large_tensor_are_joined() {
+fn paddles_slices_of_a_large_tensor_are_joined_and_no_longer_listed() {
     let array = |bytes: &[u8]| {
         let start = b"cnumpy.core.multiarray\n_reconstruct\n)R(K\x01K\x02\x85cnumpy\ndtype\nVu1\n\x85RK\x03V|\n\x86b\x89C\x02";
         [start, bytes, b"tb"].concat()
@@ -147,7 +147,9 @@ fn paddles_slices_of_a_large_tensor_are_joined() {
         &array(&[3, 4]),
         b"VUnpackBigParamInfor@@\n}Vw\n}(VOriginShape\nK\x02K\x02\x86Vslices\n(Vw@@.0\nVw@@.1\nlusu.",
     ];
-    let loaded = Checkpoint::from_bytes("file", file.concat()).unwrap().load().unwrap();
+    let checkpoint = Checkpoint::from_bytes("file", file.concat()).unwrap();
+    assert_eq!(Vec::from_iter(checkpoint.names_in_order()), ["w"]);
+    let loaded = checkpoint.load().unwrap();
     assert_eq!((loaded.tensors.len(), loaded.metadata.len()), (1, 0));
     assert_eq!(
         (loaded.tensors["w"].shape(), loaded.tensors["w"].bytes()),
