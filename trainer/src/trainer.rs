@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::run::{Run, Setup, Split, ending_all_ranks};
+use crate::run::{Run, Setup, Split, SplitKind, ending_all_ranks};
 use crate::{
     Evaluator, Hook, Model, OptimizerSettings, Outcome, Result, RunFolder, Settings, Task,
     TrainData,
@@ -22,15 +22,18 @@ impl<'a, T: Model + ?Sized> Trainer<'a, T> {
 
     /// Adds a split that is evaluated between epochs. The first one added picks the best model.
     #[must_use]
-    pub fn valid(mut self, split: impl Into<String>, evaluator: impl Evaluator<T> + 'a) -> Self {
-        self.setup.splits.push(Split::new(split.into(), false, Box::new(evaluator)));
-        self
+    pub fn valid(self, split: impl Into<String>, evaluator: impl Evaluator<T> + 'a) -> Self {
+        self.split(split.into(), SplitKind::Validation, evaluator)
     }
 
     /// Adds a split that is evaluated once, after training, on the best model.
     #[must_use]
-    pub fn test(mut self, split: impl Into<String>, evaluator: impl Evaluator<T> + 'a) -> Self {
-        self.setup.splits.push(Split::new(split.into(), true, Box::new(evaluator)));
+    pub fn test(self, split: impl Into<String>, evaluator: impl Evaluator<T> + 'a) -> Self {
+        self.split(split.into(), SplitKind::Test, evaluator)
+    }
+
+    fn split(mut self, name: String, kind: SplitKind, evaluator: impl Evaluator<T> + 'a) -> Self {
+        self.setup.splits.push(Split { name, kind, evaluator: Box::new(evaluator) });
         self
     }
 

@@ -36,7 +36,8 @@ impl Checkpoint {
 }
 
 impl Preset {
-    pub(super) fn rename(self, name: &str) -> String {
+    /// PyTorch's plain name for the tensor `name`.
+    pub fn rename(self, name: &str) -> String {
         let (path, leaf) = split_leaf(name);
         let leaf = match (self, leaf) {
             (Self::Wrappers, _) => {

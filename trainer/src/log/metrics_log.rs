@@ -36,8 +36,8 @@ impl MetricsLog {
     /// `config` at each start, as a resumed run may have another.
     pub fn open(folder: &Path, offset: LogOffset, config: Option<&Value>) -> Result<Self> {
         let mut metrics = Appender::open(folder.join(METRICS))?;
-        let rows = read_rows(&metrics.path, offset);
-        let (kept, dropped) = rows.map_err(Error::io("read", &metrics.path))?;
+        let rows = read_rows(&metrics.path, offset.metrics.min(metrics.length));
+        let Rows { kept, kept_bytes, dropped } = rows.map_err(Error::io("read", &metrics.path))?;
         let next = kept.iter().map(|row| row.step.saturating_add(1)).max().unwrap_or(0);
         let repeated = dropped.iter().map(|row| row.step).fold(next, u64::min);
 
@@ -49,7 +49,7 @@ impl MetricsLog {
         opening
             .extend(kept.iter().filter(|row| row.step >= repeated).flat_map(tensorboard::record));
         events.append(&opening)?;
-        metrics.cut(offset.metrics)?;
+        metrics.cut(kept_bytes)?;
         Ok(Self { metrics, events })
     }
 
@@ -67,16 +67,29 @@ impl MetricsLog {
     }
 }
 
-/// The rows up to `offset`, and those after it. A line that a crash has torn is no row.
-fn read_rows(path: &Path, offset: LogOffset) -> io::Result<(Vec<Row>, Vec<Row>)> {
-    let (mut kept, mut dropped, mut end) = (Vec::new(), Vec::new(), 0);
+#[derive(Default)]
+struct Rows {
+    kept: Vec<Row>,
+    /// The end of the last whole line that is kept, so that no row is appended to a torn one.
+    kept_bytes: u64,
+    dropped: Vec<Row>,
+}
+
+/// The rows that end within the first `limit` bytes, and the others. A torn line is no row.
+fn read_rows(path: &Path, limit: u64) -> io::Result<Rows> {
+    let (mut rows, mut end) = (Rows::default(), 0);
     for line in BufReader::new(File::open(path)?).split(b'\n') {
         let line = line?;
         end += line.len() as u64 + 1;
-        let rows = if end <= offset.metrics { &mut kept } else { &mut dropped };
-        rows.extend(serde_json::from_slice::<Row>(&line).ok());
+        let row = serde_json::from_slice::<Row>(&line).ok();
+        if end <= limit {
+            rows.kept.extend(row);
+            rows.kept_bytes = end;
+        } else {
+            rows.dropped.extend(row);
+        }
     }
-    Ok((kept, dropped))
+    Ok(rows)
 }
 
 /// An unbuffered file, so that a row is there for readers as soon as it is written.
@@ -96,8 +109,8 @@ impl Appender {
         Ok(Self { path, file, length })
     }
 
-    fn cut(&mut self, keep: u64) -> Result<()> {
-        self.length = self.length.min(keep);
+    fn cut(&mut self, length: u64) -> Result<()> {
+        self.length = length;
         // Windows cannot shorten a file through a handle that only appends.
         let file = File::options().write(true).open(&self.path);
         file.and_then(|file| file.set_len(self.length)).map_err(Error::io("write", &self.path))

@@ -2,8 +2,8 @@
 
 use railkit_checkpoint::{State, Weights};
 
-use super::Run;
 use super::ranks::broadcast;
+use super::{Run, SplitKind};
 use crate::gather::gather;
 use crate::state::{CHECKPOINTS, EMA, MODEL, MODEL_BEST, Position};
 use crate::{Error, IMPORTANT, Result, Row, Task, export_weights, import_weights};
@@ -42,7 +42,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
     /// The rows of every split for the best weights. The test splits are evaluated here.
     pub fn evaluate_best(&mut self) -> Result<Vec<Row>> {
         let measures = self.validates() && self.best_rows.is_empty();
-        if !measures && !self.splits.iter().any(|split| split.is_test) {
+        if !measures && !self.splits.iter().any(|split| split.kind == SplitKind::Test) {
             return Ok(self.best_rows.clone());
         }
         self.with_best(|run, position| {
@@ -53,19 +53,18 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
                     run.state.selection.start_from(&run.best_rows[0], &run.settings)?;
                 }
             }
-            let tests = run.evaluate(true, run.state.position())?;
+            let end = run.state.position();
+            let tests = run.evaluate(SplitKind::Test, end)?;
             tests.iter().try_for_each(|row| run.observers.log(row))?;
-            run.keep(&tests)?;
+            run.keep(SplitKind::Test, end)?;
             Ok([run.best_rows.clone(), tests].concat())
         })
     }
 
     /// Validates the best weights once more. The rows are not logged, as they belong to no new step.
     fn measure_best(&mut self, position: Position) -> Result<()> {
-        let rows = self.evaluate(false, position)?;
-        self.keep(&rows)?;
-        self.best_rows = rows;
-        Ok(())
+        self.best_rows = self.evaluate(SplitKind::Validation, position)?;
+        self.keep(SplitKind::Validation, position)
     }
 
     /// Does `work` with the best weights in the task, and then puts the present ones back.

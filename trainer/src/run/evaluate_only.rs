@@ -39,7 +39,7 @@ impl<'a, T: Model + ?Sized> Setup<'a, T> {
             let evaluate = |split: &mut Split<'a, T>| {
                 let row = split.evaluate(task, &self.folder, &mut observers, position)?;
                 observers.log(&row)?;
-                split.keep(&self.folder, &row)?;
+                split.keep(&self.folder, position)?;
                 Ok(row)
             };
             let evaluations = self.splits.iter_mut().map(evaluate).collect::<Result<_>>()?;

@@ -23,7 +23,7 @@ use self::observers::Observers;
 pub(crate) use self::ranks::ending_all_ranks;
 pub(crate) use self::setup::Setup;
 pub use self::signals::Signals;
-pub(crate) use self::splits::Split;
+pub(crate) use self::splits::{Split, SplitKind};
 use crate::gather::gather;
 use crate::log::PendingMetrics;
 use crate::optimizer::{Buckets, Optimizer};

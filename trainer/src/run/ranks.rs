@@ -21,7 +21,7 @@ pub(super) fn check_agreement<T: ?Sized>(
     let own = json!({
         "job": job,
         "tensors": tensors.collect::<Map<_, _>>(),
-        "splits": splits.iter().map(|split| (&split.name, split.is_test)).collect::<Vec<_>>(),
+        "splits": splits.iter().map(|split| (&split.name, split.kind)).collect::<Vec<_>>(),
     });
     let all = gather(collective, &own)?;
     match all.iter().position(|other| *other != all[0]) {

@@ -1,21 +1,32 @@
 //! A named evaluator, and one evaluation as all ranks see it.
 
+use serde::Serialize;
+
 use super::Observers;
 use crate::gather::gather;
 use crate::state::Position;
 use crate::{Error, Evaluation, Evaluator, Event, Result, Row, RunFolder};
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(crate) enum SplitKind {
+    /// Evaluated between epochs.
+    Validation,
+    /// Evaluated once, on the best weights.
+    Test,
+}
+
 pub(crate) struct Split<'a, T: ?Sized> {
     pub name: String,
-    pub is_test: bool,
+    pub kind: SplitKind,
     pub evaluator: Box<dyn Evaluator<T> + 'a>,
 }
 
-impl<'a, T: ?Sized> Split<'a, T> {
-    pub fn new(name: String, is_test: bool, evaluator: Box<dyn Evaluator<T> + 'a>) -> Self {
-        Self { name, is_test, evaluator }
-    }
+/// The split whose metric picks the best model.
+pub(super) fn watched<'s, 'a, T: ?Sized>(splits: &'s [Split<'a, T>]) -> Option<&'s Split<'a, T>> {
+    splits.iter().find(|split| split.kind == SplitKind::Validation)
+}
 
+impl<T: ?Sized> Split<'_, T> {
     /// Refuses a `metric` that the evaluator is known not to report.
     pub fn check_reports(&self, metric: &String) -> Result<()> {
         match self.evaluator.metric_names() {
@@ -39,7 +50,7 @@ impl<'a, T: ?Sized> Split<'a, T> {
         let split = &self.name;
         folder.check_held()?;
         observers.notify(Event::Evaluating { split })?;
-        let values = (self.evaluator.evaluate(task, &evaluation(split, self.is_test, folder, at)))
+        let values = (self.evaluator.evaluate(task, &evaluation(split, self.kind, folder, at)))
             .map_err(|source| Error::Evaluator { split: split.clone(), source })?;
         // As bits, since JSON has no infinity.
         let bits: Vec<_> =
@@ -49,21 +60,21 @@ impl<'a, T: ?Sized> Split<'a, T> {
         Ok(Row { step: at.step, epoch: at.epoch, split: split.clone(), values })
     }
 
-    /// Tells the evaluator that its latest evaluation, which gave `row`, is the run's result.
-    pub fn keep(&mut self, folder: &RunFolder, row: &Row) -> Result<()> {
+    /// Tells the evaluator that its latest evaluation is the run's result.
+    pub fn keep(&mut self, folder: &RunFolder, at: Position) -> Result<()> {
         folder.check_held()?;
-        let at = Position { step: row.step, epoch: row.epoch };
-        (self.evaluator.keep(&evaluation(&self.name, self.is_test, folder, at)))
+        (self.evaluator.keep(&evaluation(&self.name, self.kind, folder, at)))
             .map_err(|source| Error::Evaluator { split: self.name.clone(), source })
     }
 }
 
 fn evaluation<'a>(
     split: &'a str,
-    is_test: bool,
+    kind: SplitKind,
     folder: &'a RunFolder,
     Position { step, epoch }: Position,
 ) -> Evaluation<'a> {
     let (collective, writes) = (&*folder.collective, folder.ranks().writes_run());
+    let is_test = kind == SplitKind::Test;
     Evaluation { split, is_test, epoch, step, folder: writes.then(|| folder.path()), collective }
 }

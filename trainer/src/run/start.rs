@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::ranks::{broadcast, check_agreement};
-use super::{Observers, Run, Setup, THROUGHPUT_WINDOW, wandb};
+use super::{Observers, Run, Setup, THROUGHPUT_WINDOW, splits, wandb};
 use crate::gather::{all_succeed, gather};
 use crate::log::{PendingMetrics, log_arguments};
 use crate::optimizer::{Buckets, Optimizer};
@@ -34,7 +34,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
             }
             let mut problems = [settings.problems(), optimizer_settings.problems()].concat();
             let watches = settings.early_stopping.is_some() || settings.best_metric.is_some();
-            let watched = splits.iter().find(|split| !split.is_test);
+            let watched = splits::watched(&splits);
             if watches && watched.is_none() {
                 problems.push("`early_stopping` and `best_metric` need a validation split".into());
             }
@@ -50,7 +50,7 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         };
         let (timeline, layouts, mut optimizer) = all_succeed(collective, check())?;
         let own = || json!({"settings": settings, "optimizer": optimizer_settings.describe()});
-        let watched = splits.iter().find(|split| !split.is_test);
+        let watched = splits::watched(&splits);
         let job = RunSpec {
             validation: Some(watched.map(|s| s.evaluator.fingerprint()).unwrap_or_default()),
             timeline,

@@ -1,14 +1,15 @@
 //! Evaluating the splits between steps, on the averaged weights.
 
-use super::Run;
 use super::ranks::broadcast;
+use super::splits::watched;
+use super::{Run, SplitKind};
 use crate::state::{MODEL_BEST, Position};
 use crate::weights::borrow;
 use crate::{Metadata, Result, Role, Row, Task};
 
 impl<T: Task + ?Sized> Run<'_, '_, T> {
     pub fn validates(&self) -> bool {
-        self.splits.iter().any(|split| !split.is_test)
+        watched(&self.splits).is_some()
     }
 
     /// Evaluates the validation splits on the averaged weights, and keeps those if they are the
@@ -20,39 +21,36 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         self.swap_averages()?;
         self.share_statistics()?;
         let position = self.state.position();
-        let rows = self.evaluate(false, position)?;
+        let rows = self.evaluate(SplitKind::Validation, position)?;
         rows.iter().try_for_each(|row| self.observers.log(row))?;
         let warms_up = position.step <= self.warmup_steps;
-        let watched = self.state.selection.update(&rows[0], &self.settings, warms_up)?;
+        let scored = self.state.selection.update(&rows[0], &self.settings, warms_up)?;
         self.state.evaluators_metadata = self.evaluators_metadata();
-        if watched.as_ref().is_some_and(|watched| watched.is_best) {
+        if scored.as_ref().is_some_and(|scored| scored.is_best) {
             self.export(MODEL_BEST, position, self.evaluators_metadata())?;
-            self.keep(&rows)?;
+            self.keep(SplitKind::Validation, position)?;
             self.best_rows.clone_from(&rows);
         }
         self.state.evaluations = rows;
         self.swap_averages()?;
-        Ok(watched.map(|watched| watched.score))
+        Ok(scored.map(|scored| scored.score))
     }
 
-    /// Evaluates the test splits, or the others, on the weights that the task holds.
-    pub fn evaluate(&mut self, tests: bool, at: Position) -> Result<Vec<Row>> {
-        let splits = self.splits.iter_mut().filter(|split| split.is_test == tests);
+    /// Evaluates the splits of one kind on the weights that the task holds.
+    pub fn evaluate(&mut self, kind: SplitKind, at: Position) -> Result<Vec<Row>> {
+        let splits = self.splits.iter_mut().filter(|split| split.kind == kind);
         splits.map(|s| s.evaluate(self.task, &self.folder, &mut self.observers, at)).collect()
     }
 
-    /// Tells the evaluators that `rows`, their latest, are those of the run's result.
-    pub fn keep(&mut self, rows: &[Row]) -> Result<()> {
-        rows.iter().try_for_each(|row| {
-            let mut splits = self.splits.iter_mut().filter(|split| split.name == row.split);
-            splits.try_for_each(|split| split.keep(&self.folder, row))
-        })
+    /// Tells the evaluators of one kind that their latest evaluation is the run's result.
+    pub fn keep(&mut self, kind: SplitKind, at: Position) -> Result<()> {
+        let mut splits = self.splits.iter_mut().filter(|split| split.kind == kind);
+        splits.try_for_each(|split| split.keep(&self.folder, at))
     }
 
     /// What rank 0's evaluator of the watched split says of the weights that it saw last.
     pub fn evaluators_metadata(&self) -> Metadata {
-        let watched = self.splits.iter().find(|split| !split.is_test);
-        watched.map(|split| split.evaluator.metadata()).unwrap_or_default()
+        watched(&self.splits).map(|split| split.evaluator.metadata()).unwrap_or_default()
     }
 
     pub fn swap_averages(&mut self) -> Result<()> {

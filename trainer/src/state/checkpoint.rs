@@ -207,7 +207,8 @@ impl Resumed {
             serde_json::from_str(text).map_err(|error| refuse(error.to_string()))?;
         if !is_own {
             // The rows and the best weights stay with the other folder.
-            (state.log_offset, state.selection.best) = (LogOffset::default(), None);
+            state.log_offset = LogOffset::default();
+            state.selection.forget_best();
         }
         Ok(Self { path, state, now, first_stage })
     }

@@ -106,6 +106,12 @@ impl Selection {
         Self { watched_before: self.watched().cloned(), ..Self::default() }
     }
 
+    /// Lets the next evaluation be the best. The watched metric and the patience stay.
+    pub fn forget_best(&mut self) {
+        self.watched_before = self.watched().cloned();
+        self.best = None;
+    }
+
     fn watched(&self) -> Option<&String> {
         self.best.as_ref().map(|best| &best.metric).or(self.watched_before.as_ref())
     }

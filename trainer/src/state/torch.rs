@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use railkit_checkpoint::{Checkpoint, Rules, Tensor, Weights, convert};
+use railkit_checkpoint::{Checkpoint, Preset, Rules, Tensor, Weights, convert};
 
 use super::Snapshot;
 use crate::optimizer::Optimizer;
@@ -76,11 +76,11 @@ impl TorchState {
     fn moments(&self, layouts: &[Layout], optimizer: &Optimizer) -> Result<Weights> {
         let names = self.file.names_in_order().filter_map(|name| name.strip_prefix("model."));
         let places: HashMap<_, usize> =
-            names.map(|name| name.trim_start_matches("module.")).zip(0..).collect();
+            names.map(|name| Preset::Wrappers.rename(name)).zip(0..).collect();
         let mut numbered = Vec::new();
         for group in optimizer.groups() {
             let mut members = Vec::from_iter(group.iter().map(|&index| &layouts[index]));
-            members.sort_by_key(|layout| places.get(&*layout.name));
+            members.sort_by_key(|layout| places.get(&layout.name));
             numbered.extend(members);
         }
         let mut state = Weights::default();
@@ -103,6 +103,11 @@ impl TorchState {
                 return Err(Error::NotResumable { path: self.path().into(), reason });
             };
             state.tensors.insert(format!("{kind}.{}", layout.name), tensor);
+            // PyTorch's SGD counts no steps, and a first step replaces the momentum by the gradient.
+            if kind == "momentum_buffer" {
+                let steps = Tensor::from_f32([], &[1.0])?;
+                state.tensors.entry(format!("step.{}", layout.name)).or_insert(steps);
+            }
         }
         Ok(state)
     }

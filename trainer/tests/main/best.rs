@@ -131,3 +131,15 @@ fn a_run_whose_folder_was_replaced_writes_nothing_there() {
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     assert_eq!(fs::read_dir(folder.join("checkpoints")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_test_split_with_the_name_of_a_validation_split_is_kept_only_after_its_own_evaluation() {
+    let (folder, validated, tested) = (tempdir().unwrap(), RefCell::default(), RefCell::default());
+    let scripted = |kept| Scripted { scores: &[0.1, 0.2], epoch: 0, kept };
+    Trainer::new(Settings::epochs(2), RunFolder::open_alone(&folder, Start::Fresh).unwrap())
+        .valid("val", scripted(&validated))
+        .test("val", scripted(&tested))
+        .fit(&mut Toy::new(), &mut Samples::new(8), &OptimizerSettings::new(Algorithm::Sgd, 0.01))
+        .unwrap();
+    assert_eq!((validated.take(), tested.take()), (vec![0, 1], vec![1]));
+}

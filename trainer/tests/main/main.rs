@@ -2,6 +2,7 @@
 
 mod best;
 mod folders;
+mod importing;
 mod killing;
 mod one_cycle;
 mod ranks;

@@ -63,6 +63,15 @@ fn rows_written_after_the_checkpoint_are_not_doubled() {
 }
 
 #[test]
+fn an_evaluation_does_not_append_its_row_to_a_torn_one() {
+    let folder = unbroken();
+    let file = folder.path().join("metrics.jsonl");
+    fs::write(&file, fs::read_to_string(&file).unwrap() + r#"{"step":13,"ep"#).unwrap();
+    trainer(&every_feature().0, folder.path()).evaluate(&mut Toy::new()).unwrap();
+    assert_eq!(rows(folder.path(), "val").len(), 4);
+}
+
+#[test]
 fn a_damaged_checkpoint_is_reported_and_the_one_before_is_used() {
     let folder = interrupted(7);
     let file = folder.path().join("checkpoints/step-00000007/ema.safetensors");
@@ -127,6 +136,15 @@ fn a_checkpoint_can_be_continued_in_another_folder() {
         let last = |run: &TempDir| fs::read(run.path().join("model_last.safetensors")).unwrap();
         assert!(last(&folder) == last(&expected), "from `{path}`");
     }
+}
+
+#[test]
+fn a_run_continued_in_another_folder_keeps_its_metric() {
+    let (source, folder) = (interrupted(6), tempdir().unwrap());
+    let reordered = |toy: &mut Toy, at: &Evaluation| Ok(toy.score(at)?.into_iter().rev().collect());
+    let opened = RunFolder::open_alone(&folder, Start::ResumeFrom(source.path().into())).unwrap();
+    let trainer = Trainer::new(every_feature().0, opened).valid("val", reordered);
+    assert_eq!(fit(trainer, Samples::new(8)).unwrap().best.unwrap().metric, "loss");
 }
 
 #[test]
