@@ -158,6 +158,11 @@ impl From<io::Error> for Fault {
     }
 }
 
+/// Why weights cannot be written in a format.
+pub(crate) fn refusal(reason: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, reason.into())
+}
+
 /// Names the file of a failed read or write.
 pub(crate) trait AtPath<T> {
     fn reading(self, path: &Path) -> Result<T>;

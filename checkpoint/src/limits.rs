@@ -1,5 +1,7 @@
 //! What a file may ask of us. Each limit is far above real use; `docs/limits.md` lists them.
 
+use std::io;
+
 use crate::Fault;
 
 /// A named upper bound.
@@ -16,6 +18,11 @@ impl Limit {
         } else {
             Ok(())
         }
+    }
+
+    /// A file that we would refuse to read must not replace a good one.
+    pub fn check_for_writing(self, value: usize) -> io::Result<()> {
+        self.check(value as u64).map_err(io::Error::other)
     }
 }
 

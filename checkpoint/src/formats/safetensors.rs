@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::contents::Contents;
 use crate::entry::{Entry, Storage};
+use crate::error::refusal;
 use crate::source::Source;
 use crate::{DType, FORMAT_VERSION, Fault, Format, TensorInfo, Weights, limits};
 
@@ -52,10 +53,10 @@ impl Header {
             field(key);
             field(value);
         }
-        for (name, placed) in &self.tensors {
+        for (name, entry) in &self.tensors {
             field(name);
-            field(&placed.dtype);
-            field(&placed.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
+            field(&entry.dtype);
+            field(&entry.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
         }
         crc.finalize()
     }
@@ -139,7 +140,7 @@ pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {
 /// The format allows no gap, no overlap and nothing after the last tensor.
 fn check_tiling(header: &Header, data_bytes: u64) -> Result<(), Fault> {
     let mut ranges: Vec<_> =
-        header.tensors.iter().map(|(name, placed)| (placed.data_offsets, name)).collect();
+        header.tensors.iter().map(|(name, entry)| (entry.data_offsets, name)).collect();
     ranges.sort_unstable();
     let mut position = 0;
     for ([start, end], name) in ranges {
@@ -159,12 +160,11 @@ fn check_tiling(header: &Header, data_bytes: u64) -> Result<(), Fault> {
 
 /// Returns the checksum of the header.
 pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
-    let refuse = |reason: String| io::Error::new(io::ErrorKind::InvalidInput, reason);
     let reserved_key =
         [VERSION, CHECKSUMS, HEADER].into_iter().find(|key| weights.metadata.contains_key(*key));
     if let Some(name) = reserved_key.or(weights.tensors.contains_key(METADATA).then_some(METADATA))
     {
-        return Err(refuse(format!("the name `{name}` is reserved")));
+        return Err(refusal(format!("the name `{name}` is reserved")));
     }
     // Widest elements first, so that every tensor is aligned for readers that map the file.
     let mut tensors: Vec<_> = weights.tensors.iter().collect();
@@ -175,17 +175,17 @@ pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
     for &(name, tensor) in &tensors {
         let dtype = tensor.dtype().safetensors_name();
         let dtype = dtype.ok_or_else(|| {
-            refuse(format!("safetensors has no type for `{name}`, a {}", tensor.dtype()))
+            refusal(format!("safetensors has no type for `{name}`, a {}", tensor.dtype()))
         })?;
-        limits::DIMENSIONS.check(tensor.shape().len() as u64).map_err(io::Error::other)?;
+        limits::DIMENSIONS.check_for_writing(tensor.shape().len())?;
         let start = end;
         end += tensor.bytes().len() as u64;
-        let placed = HeaderEntry {
+        let entry = HeaderEntry {
             dtype: dtype.into(),
             shape: tensor.shape().to_vec(),
             data_offsets: [start, end],
         };
-        header.tensors.insert(name.clone(), placed);
+        header.tensors.insert(name.clone(), entry);
     }
     let checksums: Vec<_> =
         weights.tensors.values().map(|t| format!("{:08x}", crc32fast::hash(t.bytes()))).collect();
@@ -196,9 +196,8 @@ pub(crate) fn write(weights: &Weights, out: impl Write) -> io::Result<u32> {
     header.metadata.insert(HEADER.into(), format!("{checksum:08x}"));
     let mut text = serde_json::to_vec(&header)?;
     text.resize(text.len().next_multiple_of(8), b' ');
-    // A file that we would refuse to read must not replace a good one.
-    limits::HEADER_BYTES.check(text.len() as u64).map_err(io::Error::other)?;
-    limits::TENSORS.check(tensors.len() as u64).map_err(io::Error::other)?;
+    limits::HEADER_BYTES.check_for_writing(text.len())?;
+    limits::TENSORS.check_for_writing(tensors.len())?;
 
     let mut out = BufWriter::with_capacity(1 << 18, out);
     out.write_all(&(text.len() as u64).to_le_bytes())?;

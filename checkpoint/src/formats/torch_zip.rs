@@ -115,11 +115,11 @@ pub(crate) fn write(
     subtrees: &[&str],
     out: impl Write + Seek,
 ) -> io::Result<()> {
-    limits::TENSORS.check(weights.tensors.len() as u64).map_err(io::Error::other)?;
+    limits::TENSORS.check_for_writing(weights.tensors.len())?;
     let (pickle, storages) = pickle::state_dict(&weights.tensors, subtrees)?;
     let metadata = Metadata { version: FORMAT_VERSION, metadata: weights.metadata.clone() };
     let metadata = serde_json::to_vec(&metadata)?;
-    limits::HEADER_BYTES.check(metadata.len() as u64).map_err(io::Error::other)?;
+    limits::HEADER_BYTES.check_for_writing(metadata.len())?;
 
     let mut archive = ZipWriter::new(BufWriter::with_capacity(1 << 18, out));
     let mut add = |name: &str, bytes: &[u8]| {

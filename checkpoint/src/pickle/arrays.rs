@@ -247,22 +247,31 @@ fn view(
     Ok(entry)
 }
 
+/// The types that came later have no class, and lie in an `UntypedStorage`.
+pub(super) const STORAGE_CLASSES: [(&str, DType); 12] = [
+    ("DoubleStorage", DType::F64),
+    ("FloatStorage", DType::F32),
+    ("HalfStorage", DType::F16),
+    ("BFloat16Storage", DType::BF16),
+    ("LongStorage", DType::I64),
+    ("IntStorage", DType::I32),
+    ("ShortStorage", DType::I16),
+    ("CharStorage", DType::I8),
+    ("ByteStorage", DType::U8),
+    ("BoolStorage", DType::Bool),
+    ("ComplexFloatStorage", DType::C64),
+    ("ComplexDoubleStorage", DType::C128),
+];
+
 fn storage_dtype(class: &str) -> Option<DType> {
-    Some(match class.strip_prefix("torch.")?.rsplit('.').next()?.strip_suffix("Storage")? {
-        "Double" => DType::F64,
-        "Float" => DType::F32,
-        "Half" => DType::F16,
-        "BFloat16" => DType::BF16,
-        "Long" => DType::I64,
-        "Int" | "QInt32" => DType::I32,
-        "Short" => DType::I16,
-        "Char" | "QInt8" => DType::I8,
-        "Byte" | "Untyped" | "QUInt8" | "QUInt4x2" | "QUInt2x4" => DType::U8,
-        "Bool" => DType::Bool,
-        "ComplexFloat" => DType::C64,
-        "ComplexDouble" => DType::C128,
-        _ => return None,
-    })
+    match class.strip_prefix("torch.")?.rsplit('.').next()? {
+        "QInt32Storage" => Some(DType::I32),
+        "QInt8Storage" => Some(DType::I8),
+        "UntypedStorage" | "QUInt8Storage" | "QUInt4x2Storage" | "QUInt2x4Storage" => {
+            Some(DType::U8)
+        }
+        name => STORAGE_CLASSES.iter().find(|(class, _)| *class == name).map(|(_, dtype)| *dtype),
+    }
 }
 
 /// From NumPy's kind and size, such as `f4`.

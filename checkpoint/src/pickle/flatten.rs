@@ -147,10 +147,15 @@ impl Walk<'_> {
         let pickle = self.pickle;
         let class = pickle.global(object.class).unwrap_or("?");
         // A class with `__slots__` has the state (fields or None, slots).
-        let slots = object.state.and_then(|state| pickle.sequence(state)).filter(|parts| {
-            matches!(parts, &&[fields, slots] if matches!(pickle.nodes[fields], Node::None | Node::Dict(_)) && !pickle.entries(slots).is_empty())
-        });
-        let parts = slots.unwrap_or(object.state.as_slice());
+        let parts = match object.state.and_then(|state| pickle.sequence(state)) {
+            Some(parts @ &[fields, slots])
+                if matches!(pickle.nodes[fields], Node::None | Node::Dict(_))
+                    && !pickle.entries(slots).is_empty() =>
+            {
+                parts
+            }
+            _ => object.state.as_slice(),
+        };
         let fields: Vec<_> = parts.iter().flat_map(|&part| pickle.entries(part)).copied().collect();
         self.spend(fields.len())?;
         let is_module =

@@ -39,6 +39,15 @@ impl Input {
         Ok(self.array::<N>()?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
+    /// Reads a length of `N` bytes, and has `read` take as many bytes.
+    pub(super) fn counted<const N: usize, T>(
+        &mut self,
+        read: fn(&mut Self, u64) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let len = self.unsigned::<N>()?;
+        read(self, len)
+    }
+
     /// Passes over `len` bytes, and tells where they are.
     pub fn skip(&mut self, len: u64) -> Result<Source, Fault> {
         let skipped = self.source.slice(self.position, len)?;

@@ -1,11 +1,10 @@
-//! The stack machine of pickle protocols 0 to 5. The instructions have the names of Python's `pickletools`.
+//! The stack machine of pickle protocols 0 to 5.
 
 use std::collections::HashMap;
 
+use super::opcode::*;
 use super::{Id, Input, Node, Object, Pickle};
 use crate::{Fault, limits};
-
-const STOP: u8 = b'.';
 
 /// Reads one pickle, and leaves `input` just after it.
 pub(crate) fn parse(input: &mut Input) -> Result<Pickle, Fault> {
@@ -41,41 +40,44 @@ struct Machine {
 impl Machine {
     fn step(&mut self, instruction: u8, input: &mut Input) -> Result<(), Fault> {
         let node = match instruction {
-            b'N' => Node::None,                                                    // NONE
-            0x88 | 0x89 => Node::Bool(instruction == 0x88), // NEWTRUE, NEWFALSE
-            b'I' | b'L' => input.integer_line()?,           // INT, LONG
-            b'J' => Node::Int(i32::from_le_bytes(input.array()?).into()), // BININT
-            b'K' => Node::Int(input.unsigned::<1>()? as i64), // BININT1
-            b'M' => Node::Int(input.unsigned::<2>()? as i64), // BININT2
-            0x8a => input.unsigned::<1>().and_then(|len| input.long(len))?, // LONG1
-            0x8b => input.unsigned::<4>().and_then(|len| input.long(len))?, // LONG4
-            b'F' => Node::Float(input.line()?.parse().map_err(Fault::malformed)?), // FLOAT
-            b'G' => Node::Float(f64::from_be_bytes(input.array()?)), // BINFLOAT
-            b'S' => input.quoted_line()?,                   // STRING
-            b'U' => input.unsigned::<1>().and_then(|len| input.old_string(len))?, // SHORT_BINSTRING
-            b'T' => input.unsigned::<4>().and_then(|len| input.old_string(len))?, // BINSTRING
-            b'V' => input.unicode_line()?,                  // UNICODE
-            0x8c => input.unsigned::<1>().and_then(|len| input.text(len))?, // SHORT_BINUNICODE
-            b'X' => input.unsigned::<4>().and_then(|len| input.text(len))?, // BINUNICODE
-            0x8d => input.unsigned::<8>().and_then(|len| input.text(len))?, // BINUNICODE8
-            b'C' => Node::Bytes(input.unsigned::<1>().and_then(|len| input.skip(len))?), // SHORT_BINBYTES
-            b'B' => Node::Bytes(input.unsigned::<4>().and_then(|len| input.skip(len))?), // BINBYTES
-            0x8e | 0x96 => Node::Bytes(input.unsigned::<8>().and_then(|len| input.skip(len))?), // BINBYTES8, BYTEARRAY8
-            b']' | 0x8f => Node::List(Vec::new()), // EMPTY_LIST, EMPTY_SET
-            b'l' | 0x91 => Node::List(self.pop_marked()?), // LIST, FROZENSET
-            b')' => Node::Tuple(Vec::new()),       // EMPTY_TUPLE
-            b't' => Node::Tuple(self.pop_marked()?), // TUPLE
-            0x85..=0x87 => Node::Tuple(self.pop_many(usize::from(instruction - 0x84))?), // TUPLE1 to TUPLE3
-            b'}' => Node::Dict(Vec::new()), // EMPTY_DICT
-            b'd' => Node::Dict(pairs(&self.pop_marked()?)?), // DICT
-            b'c' => global(&input.line()?, &input.line()?), // GLOBAL
-            0x82 => global("extension", &input.unsigned::<1>()?.to_string()), // EXT1
-            0x83 => global("extension", &input.unsigned::<2>()?.to_string()), // EXT2
-            0x84 => global("extension", &input.unsigned::<4>()?.to_string()), // EXT4
-            b'Q' => Node::Persistent(self.pop()?), // BINPERSID
-            b'P' => Node::Persistent(self.add(Node::Text(input.line()?.into()))), // PERSID
-            0x93 => self.stack_global()?,
-            b'R' | 0x81 | 0x92 | b'i' | b'o' => self.call(instruction, input)?,
+            NONE => Node::None,
+            NEWTRUE => Node::Bool(true),
+            NEWFALSE => Node::Bool(false),
+            INT | LONG => input.integer_line()?,
+            BININT => Node::Int(i32::from_le_bytes(input.array()?).into()),
+            BININT1 => Node::Int(input.unsigned::<1>()? as i64),
+            BININT2 => Node::Int(input.unsigned::<2>()? as i64),
+            LONG1 => input.counted::<1, _>(Input::long)?,
+            LONG4 => input.counted::<4, _>(Input::long)?,
+            FLOAT => Node::Float(input.line()?.parse().map_err(Fault::malformed)?),
+            BINFLOAT => Node::Float(f64::from_be_bytes(input.array()?)),
+            STRING => input.quoted_line()?,
+            SHORT_BINSTRING => input.counted::<1, _>(Input::old_string)?,
+            BINSTRING => input.counted::<4, _>(Input::old_string)?,
+            UNICODE => input.unicode_line()?,
+            SHORT_BINUNICODE => input.counted::<1, _>(Input::text)?,
+            BINUNICODE => input.counted::<4, _>(Input::text)?,
+            BINUNICODE8 => input.counted::<8, _>(Input::text)?,
+            SHORT_BINBYTES => Node::Bytes(input.counted::<1, _>(Input::skip)?),
+            BINBYTES => Node::Bytes(input.counted::<4, _>(Input::skip)?),
+            BINBYTES8 | BYTEARRAY8 => Node::Bytes(input.counted::<8, _>(Input::skip)?),
+            EMPTY_LIST | EMPTY_SET => Node::List(Vec::new()),
+            LIST | FROZENSET => Node::List(self.pop_marked()?),
+            EMPTY_TUPLE => Node::Tuple(Vec::new()),
+            TUPLE => Node::Tuple(self.pop_marked()?),
+            TUPLE1 => Node::Tuple(self.pop_many(1)?),
+            TUPLE2 => Node::Tuple(self.pop_many(2)?),
+            TUPLE3 => Node::Tuple(self.pop_many(3)?),
+            EMPTY_DICT => Node::Dict(Vec::new()),
+            DICT => Node::Dict(pairs(&self.pop_marked()?)?),
+            GLOBAL => global(&input.line()?, &input.line()?),
+            STACK_GLOBAL => self.stack_global()?,
+            EXT1 => global("extension", &input.unsigned::<1>()?.to_string()),
+            EXT2 => global("extension", &input.unsigned::<2>()?.to_string()),
+            EXT4 => global("extension", &input.unsigned::<4>()?.to_string()),
+            BINPERSID => Node::Persistent(self.pop()?),
+            PERSID => Node::Persistent(self.add(Node::Text(input.line()?.into()))),
+            REDUCE | NEWOBJ | NEWOBJ_EX | INST | OBJ => self.call(instruction, input)?,
             _ => return self.rearrange(instruction, input),
         };
         let id = self.add(node);
@@ -86,34 +88,33 @@ impl Machine {
     /// The instructions that make no new value.
     fn rearrange(&mut self, instruction: u8, input: &mut Input) -> Result<(), Fault> {
         match instruction {
-            0x80 => match input.array()? {
-                [0..=5] => {} // PROTO
+            PROTO => match input.array()? {
+                [0..=5] => {}
                 [version] => return Err(Fault::Unsupported(format!("pickle protocol {version}"))),
             },
-            0x95 => drop(input.array::<8>()?), // FRAME
-            0x98 => {}                         // READONLY_BUFFER
-            0x97 => {
-                return Err(Fault::Unsupported(
-                    "a pickle whose buffers are stored elsewhere".into(),
-                ));
-            } // NEXT_BUFFER
-            b'(' => self.marks.push(self.stack.len()), // MARK
-            b'0' if self.marks.last() == Some(&self.stack.len()) => drop(self.marks.pop()), // POP, of a mark
-            b'0' => drop(self.pop()?),                                                      // POP
-            b'1' => drop(self.pop_marked()?),     // POP_MARK
-            b'2' => self.stack.push(self.top()?), // DUP
-            b'p' => self.put(input.line()?.parse().map_err(Fault::malformed)?)?, // PUT
-            b'q' => self.put(input.unsigned::<1>()?)?, // BINPUT
-            b'r' => self.put(input.unsigned::<4>()?)?, // LONG_BINPUT
-            0x94 => self.put(self.memo.len() as u64)?, // MEMOIZE
-            b'g' => self.get(input.line()?.parse().map_err(Fault::malformed)?)?, // GET
-            b'h' => self.get(input.unsigned::<1>()?)?, // BINGET
-            b'j' => self.get(input.unsigned::<4>()?)?, // LONG_BINGET
-            b'a' => self.pop_many(1).and_then(|items| self.append(items))?, // APPEND
-            b'e' | 0x90 => self.pop_marked().and_then(|items| self.append(items))?, // APPENDS, ADDITEMS
-            b's' => self.pop_many(2).and_then(|items| self.insert(&items))?,        // SETITEM
-            b'u' => self.pop_marked().and_then(|items| self.insert(&items))?,       // SETITEMS
-            b'b' => self.build()?,
+            FRAME => drop(input.array::<8>()?),
+            READONLY_BUFFER => {}
+            NEXT_BUFFER => {
+                let kind = "a pickle whose buffers are stored elsewhere";
+                return Err(Fault::Unsupported(kind.into()));
+            }
+            MARK => self.marks.push(self.stack.len()),
+            POP if self.marks.last() == Some(&self.stack.len()) => drop(self.marks.pop()),
+            POP => drop(self.pop()?),
+            POP_MARK => drop(self.pop_marked()?),
+            DUP => self.stack.push(self.top()?),
+            PUT => self.put(input.line()?.parse().map_err(Fault::malformed)?)?,
+            BINPUT => self.put(input.unsigned::<1>()?)?,
+            LONG_BINPUT => self.put(input.unsigned::<4>()?)?,
+            MEMOIZE => self.put(self.memo.len() as u64)?,
+            GET => self.get(input.line()?.parse().map_err(Fault::malformed)?)?,
+            BINGET => self.get(input.unsigned::<1>()?)?,
+            LONG_BINGET => self.get(input.unsigned::<4>()?)?,
+            APPEND => self.pop_many(1).and_then(|items| self.append(items))?,
+            APPENDS | ADDITEMS => self.pop_marked().and_then(|items| self.append(items))?,
+            SETITEM => self.pop_many(2).and_then(|items| self.insert(&items))?,
+            SETITEMS => self.pop_marked().and_then(|items| self.insert(&items))?,
+            BUILD => self.build()?,
             _ => {
                 return Err(Fault::malformed(format!(
                     "{instruction:#04x} is not a pickle instruction"
@@ -131,17 +132,17 @@ impl Machine {
         Ok(global(module, name))
     }
 
-    /// REDUCE, NEWOBJ, NEWOBJ_EX, INST and OBJ: records the call and makes none.
+    /// Records the call and makes none.
     fn call(&mut self, instruction: u8, input: &mut Input) -> Result<Node, Fault> {
         let (class, args) = match instruction {
-            b'i' => (self.add(global(&input.line()?, &input.line()?)), self.pop_marked()?),
-            b'o' => self
+            INST => (self.add(global(&input.line()?, &input.line()?)), self.pop_marked()?),
+            OBJ => self
                 .pop_marked()?
                 .split_first()
                 .map(|(class, args)| (*class, args.to_vec()))
                 .ok_or_else(underflow)?,
             _ => {
-                let keywords = if instruction == 0x92 { Some(self.pop()?) } else { None };
+                let keywords = if instruction == NEWOBJ_EX { Some(self.pop()?) } else { None };
                 let (args, class) = (self.pop()?, self.pop()?);
                 let args = self
                     .pickle

@@ -7,6 +7,7 @@ mod arrays;
 mod flatten;
 mod input;
 mod machine;
+mod opcode;
 #[cfg(feature = "pytorch")]
 mod write;
 

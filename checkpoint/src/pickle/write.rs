@@ -3,22 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 
+use super::arrays::STORAGE_CLASSES;
+use super::opcode::*;
+use crate::error::refusal;
 use crate::{DType, Tensor, limits};
-
-const PROTOCOL_2: &[u8] = b"\x80\x02";
-const MARK: u8 = b'(';
-const TUPLE: u8 = b't';
-const EMPTY_TUPLE: u8 = b')';
-const EMPTY_DICT: u8 = b'}';
-const SETITEM: u8 = b's';
-const GLOBAL: u8 = b'c';
-const REDUCE: u8 = b'R';
-const BINPERSID: u8 = b'Q';
-const BINUNICODE: u8 = b'X';
-const BININT: u8 = b'J';
-const LONG1: u8 = 0x8a;
-const NEWFALSE: u8 = 0x89;
-const STOP: u8 = b'.';
 
 #[derive(Default)]
 struct Dict<'a> {
@@ -53,11 +41,10 @@ pub(crate) fn state_dict<'a>(
         };
         dict.tensors.push((key, tensor));
     }
-    let mut writer = Writer { out: PROTOCOL_2.into(), ..Writer::default() };
+    let mut writer = Writer { out: vec![PROTO, 2], ..Writer::default() };
     writer.dict(&root)?;
     writer.out.push(STOP);
-    // A file that we would refuse to read must not replace a good one.
-    limits::PICKLE_BYTES.check(writer.out.len() as u64).map_err(io::Error::other)?;
+    limits::PICKLE_BYTES.check_for_writing(writer.out.len())?;
     Ok((writer.out, writer.storages))
 }
 
@@ -83,8 +70,8 @@ impl<'a> Writer<'a> {
     /// `rebuild(storage, offset, shape, strides, requires_grad, hooks)`; version 3 also takes the type.
     fn tensor(&mut self, tensor: &'a Tensor) -> io::Result<()> {
         let (dtype, shape, bytes) = (tensor.dtype(), tensor.shape(), tensor.bytes());
-        limits::DIMENSIONS.check(shape.len() as u64).map_err(io::Error::other)?;
-        let class = storage_class(dtype);
+        limits::DIMENSIONS.check_for_writing(shape.len())?;
+        let class = STORAGE_CLASSES.iter().find(|(_, of)| *of == dtype).map(|(class, _)| *class);
         self.global(
             "torch._utils",
             if class.is_some() { "_rebuild_tensor_v2" } else { "_rebuild_tensor_v3" },
@@ -128,7 +115,7 @@ impl<'a> Writer<'a> {
     }
 
     fn text(&mut self, text: &str) -> io::Result<()> {
-        let len = u32::try_from(text.len()).map_err(|_| refusal("a name is too long".into()))?;
+        let len = u32::try_from(text.len()).map_err(|_| refusal("a name is too long"))?;
         self.out.push(BINUNICODE);
         self.out.extend(len.to_le_bytes().into_iter().chain(text.bytes()));
         Ok(())
@@ -149,27 +136,4 @@ impl<'a> Writer<'a> {
         self.out.push(TUPLE);
         Ok(())
     }
-}
-
-/// `None` for the types that came after PyTorch stopped adding a class for each.
-fn storage_class(dtype: DType) -> Option<&'static str> {
-    Some(match dtype {
-        DType::F64 => "DoubleStorage",
-        DType::F32 => "FloatStorage",
-        DType::F16 => "HalfStorage",
-        DType::BF16 => "BFloat16Storage",
-        DType::I64 => "LongStorage",
-        DType::I32 => "IntStorage",
-        DType::I16 => "ShortStorage",
-        DType::I8 => "CharStorage",
-        DType::U8 => "ByteStorage",
-        DType::Bool => "BoolStorage",
-        DType::C64 => "ComplexFloatStorage",
-        DType::C128 => "ComplexDoubleStorage",
-        _ => return None,
-    })
-}
-
-fn refusal(reason: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, reason)
 }

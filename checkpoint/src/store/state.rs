@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::layout;
-use crate::error::AtPath;
+use crate::error::{AtPath, refusal};
 use crate::formats::safetensors;
 use crate::source::Source;
 use crate::{Checkpoint, Error, FORMAT_VERSION, Fault, Result, Weights, limits};
@@ -149,10 +149,7 @@ pub(crate) fn refuse_newer(folder: &Path) -> Result<()> {
 
 fn file_in(folder: &Path, name: &str) -> io::Result<PathBuf> {
     if name.contains(['/', '\\', ':']) {
-        return Err(io::Error::new(
-            io::ErrorKind::InvalidInput,
-            format!("`{name}` is not a plain file name"),
-        ));
+        return Err(refusal(format!("`{name}` is not a plain file name")));
     }
     Ok(folder.join(format!("{name}.safetensors")))
 }
