@@ -1,74 +1,14 @@
 //! Where a tensor's bytes lie, and how they become row-major and little-endian.
 
-use std::io::{self, Read};
+use std::io;
 
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::tensor::{Buffer, gather};
 use crate::{DType, Fault, TensorInfo, limits};
 
 /// Read and summed in one go, while it is still in the cache.
 const CHUNK: usize = 256 << 10;
-
-/// A run of bytes, as the file stores it.
-#[derive(Clone)]
-pub(crate) enum Storage {
-    Plain(Source),
-    /// MindSpore and Paddle cut large tensors into slices.
-    Slices(Vec<Storage>),
-    /// Pickles before protocol 3 store bytes as Latin-1 characters, encoded in UTF-8.
-    Latin1(Source),
-    /// A zip entry that was compressed after PyTorch wrote it, and its inflated size.
-    #[cfg(feature = "pytorch")]
-    Deflated(Source, u64),
-}
-
-impl Storage {
-    /// An upper bound for Latin-1, whose length is known only after decoding; exact otherwise.
-    pub fn len(&self) -> u64 {
-        match self {
-            Self::Plain(source) | Self::Latin1(source) => source.len(),
-            Self::Slices(slices) => slices.iter().map(Self::len).fold(0, u64::saturating_add),
-            #[cfg(feature = "pytorch")]
-            Self::Deflated(_, len) => *len,
-        }
-    }
-
-    fn len_is_exact(&self) -> bool {
-        match self {
-            Self::Latin1(_) => false,
-            Self::Slices(slices) => slices.iter().all(Self::len_is_exact),
-            _ => true,
-        }
-    }
-
-    /// The bytes in a form that can be read at any position; the caller has checked their length against a limit.
-    pub fn decoded(&self) -> Result<Source, Fault> {
-        let mut bytes = Vec::new();
-        match self {
-            Self::Plain(source) => return Ok(source.clone()),
-            Self::Slices(slices) => {
-                for slice in slices {
-                    slice.decoded()?.reader().read_to_end(&mut bytes)?;
-                }
-            }
-            Self::Latin1(source) => {
-                let text = String::from_utf8(source.to_vec()?).map_err(Fault::malformed)?;
-                bytes = text
-                    .chars()
-                    .map(u8::try_from)
-                    .collect::<Result<_, _>>()
-                    .map_err(Fault::malformed)?;
-            }
-            #[cfg(feature = "pytorch")]
-            Self::Deflated(source, len) => {
-                flate2::read::DeflateDecoder::new(source.reader())
-                    .take(*len)
-                    .read_to_end(&mut bytes)?;
-            }
-        }
-        Ok(Source::memory(bytes))
-    }
-}
 
 /// A tensor that has not been read yet.
 #[derive(Clone)]
@@ -85,7 +25,7 @@ pub(crate) struct Entry {
     /// The CRC-32 of the tensor's bytes as stored.
     pub checksum: Option<u32>,
     /// Whether it is an embedding or a linear layer's weight, if Paddle's own name for it tells.
-    pub embedding: Option<bool>,
+    pub is_embedding: Option<bool>,
 }
 
 impl Entry {
@@ -93,22 +33,15 @@ impl Entry {
     pub fn dense(info: TensorInfo, storage: Storage) -> Result<Self, Fault> {
         limits::DIMENSIONS.check(info.shape.len() as u64)?;
         let (wanted, stored) = (info.bytes() as u64, storage.len());
-        if wanted > stored || wanted < if storage.len_is_exact() { stored } else { stored / 2 } {
+        // A byte of Latin-1 takes one or two in the file.
+        let fewest = if storage.len_is_exact() { stored } else { stored / 2 };
+        if !(fewest..=stored).contains(&wanted) {
             return Err(Fault::malformed(format!(
                 "{stored} bytes do not make a {} tensor of shape {:?}",
                 info.dtype, info.shape
             )));
         }
-        Ok(Self {
-            info,
-            storage,
-            offset: 0,
-            axes: Vec::new(),
-            big_endian: false,
-            negated: [false; 2],
-            checksum: None,
-            embedding: None,
-        })
+        Ok(Self::unchecked(info, storage, 0, Vec::new()))
     }
 
     /// A view of a storage; `offset` and `strides` count elements.
@@ -144,7 +77,16 @@ impl Entry {
                 info.shape
             )));
         }
-        Ok(Self {
+        Ok(Self::unchecked(info, storage, offset, axes))
+    }
+
+    fn unchecked(
+        info: TensorInfo,
+        storage: Storage,
+        offset: u64,
+        axes: Vec<(usize, usize)>,
+    ) -> Self {
+        Self {
             info,
             storage,
             offset,
@@ -152,14 +94,14 @@ impl Entry {
             big_endian: false,
             negated: [false; 2],
             checksum: None,
-            embedding: None,
-        })
+            is_embedding: None,
+        }
     }
 
     /// Applies what Paddle's own name for a tensor implies.
     pub fn mark_as_paddles(&mut self, internal_name: &str) {
         let is_embedding = internal_name.starts_with("embedding");
-        self.embedding =
+        self.is_embedding =
             (is_embedding || internal_name.starts_with("linear")).then_some(is_embedding);
         // NumPy has no bfloat16, and Paddle no uint16.
         if self.info.dtype == DType::U16 {

@@ -82,7 +82,8 @@ pub fn latest_run(root: impl AsRef<Path>, fold: u32) -> Result<PathBuf> {
     })
 }
 
-/// The checkpoints that `mode` picks in one run's folder, in its order and at most `limit` of them. None is an error.
+/// The checkpoints that `mode` picks in one run's folder, in its order and at most `limit` of them.
+/// It is an error if there is none.
 ///
 /// A railkit file with the same tensors as one before it is left out, so that no model votes twice.
 /// The folder of a single state gives its model in every mode.
@@ -106,36 +107,27 @@ pub fn find_models(run: impl AsRef<Path>, mode: Mode, limit: Option<usize>) -> R
     }
     let named =
         |name| files.iter().filter(move |file| file.name == name).map(|file| file.path.clone());
-    let (paths, wanted): (Vec<_>, _) = match mode {
+    let paths: Vec<_> = match mode {
         Mode::Best => {
             let states = store::ranked(&states).into_iter().filter_map(model_of);
-            (
-                named("model_best").chain(states).collect(),
-                "`model_best` checkpoint; try the mode `final` or `all`",
-            )
+            named("model_best").chain(states).collect()
         }
-        Mode::Final => (
-            named("model_last").rev().take(1).collect(),
-            "`model_last` checkpoint; try the mode `latest`",
-        ),
+        Mode::Final => Vec::from_iter(named("model_last").next_back()),
         Mode::Latest => {
-            let state = newest_intact_model(states)?;
-            (
-                state
-                    .or_else(|| {
-                        files.iter().max_by_key(|file| file.age()).map(|file| file.path.clone())
-                    })
-                    .into_iter()
-                    .collect(),
-                "checkpoint",
-            )
+            let newest_file = || Some(files.iter().max_by_key(|file| file.recency())?.path.clone());
+            Vec::from_iter(newest_intact_model(states)?.or_else(newest_file))
         }
         Mode::All => {
             let states = states.into_iter().rev().filter_map(model_of);
-            (files.iter().map(|file| file.path.clone()).chain(states).collect(), "checkpoint")
+            files.iter().map(|file| file.path.clone()).chain(states).collect()
         }
     };
     if paths.is_empty() {
+        let wanted = match mode {
+            Mode::Best => "`model_best` checkpoint; try the mode `final` or `all`",
+            Mode::Final => "`model_last` checkpoint; try the mode `latest`",
+            Mode::Latest | Mode::All => "checkpoint",
+        };
         return Err(Error::NoModel { path: run.to_owned(), wanted });
     }
     let mut seen = HashSet::new();
@@ -188,7 +180,7 @@ impl FileName {
     }
 
     /// Copying a folder shuffles the times of its files, so the step counts first.
-    fn age(&self) -> impl Ord + use<> {
+    fn recency(&self) -> impl Ord + use<> {
         let step = Checkpoint::open(&self.path)
             .ok()
             .map(|file| file.metadata().get("global_step").and_then(|step| step.as_u64()));

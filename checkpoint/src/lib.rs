@@ -18,6 +18,7 @@ mod log;
 mod pickle;
 mod save;
 mod source;
+mod storage;
 mod store;
 mod tensor;
 mod transfer;

@@ -11,7 +11,7 @@ use crate::Fault;
 /// A range of bytes in a file or in memory. Clones share the file.
 #[derive(Clone)]
 pub(crate) struct Source {
-    medium: Arc<Backing>,
+    backing: Arc<Backing>,
     range: Range<u64>,
 }
 
@@ -28,15 +28,15 @@ impl Source {
             return Err(io::Error::other("it is not a regular file"));
         }
         let file = File::open(path)?;
-        Ok(Self { range: 0..file.metadata()?.len(), medium: Arc::new(Backing::File(file)) })
+        Ok(Self { range: 0..file.metadata()?.len(), backing: Arc::new(Backing::File(file)) })
     }
 
     pub fn memory(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len() as u64, medium: Arc::new(Backing::Memory(bytes)) }
+        Self { range: 0..bytes.len() as u64, backing: Arc::new(Backing::Memory(bytes)) }
     }
 
     pub fn text(text: Arc<str>) -> Self {
-        Self { range: 0..text.len() as u64, medium: Arc::new(Backing::Text(text)) }
+        Self { range: 0..text.len() as u64, backing: Arc::new(Backing::Text(text)) }
     }
 
     pub fn len(&self) -> u64 {
@@ -47,7 +47,7 @@ impl Source {
         let end =
             offset.checked_add(len).filter(|&end| end <= self.len()).ok_or(Fault::Truncated)?;
         Ok(Self {
-            medium: self.medium.clone(),
+            backing: self.backing.clone(),
             range: self.range.start + offset..self.range.start + end,
         })
     }
@@ -57,7 +57,7 @@ impl Source {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let start = self.range.start + offset;
-        match &*self.medium {
+        match &*self.backing {
             Backing::File(file) => read_exact_at(file, out, start)?,
             Backing::Memory(bytes) => out.copy_from_slice(&bytes[start as usize..][..out.len()]),
             Backing::Text(text) => {

@@ -5,8 +5,9 @@
 use std::io::Read;
 
 use crate::contents::Contents;
-use crate::entry::{Entry, Storage};
+use crate::entry::Entry;
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{DType, Fault, Format, TensorInfo, limits};
 
 /// `crc_check=True` appends this, then the CRC-32 of all before it as a 10-byte big-endian number.

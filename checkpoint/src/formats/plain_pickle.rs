@@ -2,9 +2,10 @@
 
 use super::torch_legacy;
 use crate::contents::Contents;
-use crate::entry::{Entry, Storage};
+use crate::entry::Entry;
 use crate::pickle::{self, Id, Input, Pickle};
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{Fault, Format, TensorInfo};
 
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {

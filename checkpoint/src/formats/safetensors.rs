@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize, de};
 use serde_json::Value;
 
 use crate::contents::Contents;
-use crate::entry::{Entry, Storage};
+use crate::entry::Entry;
 use crate::error::refusal;
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{DType, FORMAT_VERSION, Fault, Format, TensorInfo, Weights, limits};
 
 const METADATA: &str = "__metadata__";

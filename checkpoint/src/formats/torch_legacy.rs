@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::contents::Contents;
-use crate::entry::Storage;
 use crate::pickle::{self, Embedded, Input, Node, Pickle, Storages, Stored};
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{Fault, Format, limits};
 
 pub(super) fn parse(source: &Source) -> Result<Contents, Fault> {

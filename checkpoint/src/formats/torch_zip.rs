@@ -9,9 +9,9 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
 use crate::contents::Contents;
-use crate::entry::Storage;
 use crate::pickle::{self, Input, Storages, Stored};
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{FORMAT_VERSION, Fault, Format, Weights, limits};
 
 /// Our own entry. PyTorch reads only the entries that it knows.

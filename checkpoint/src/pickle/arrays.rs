@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{Id, Node, Pickle, float};
-use crate::entry::{Entry, Storage};
+use crate::entry::Entry;
 use crate::source::Source;
+use crate::storage::Storage;
 use crate::{DType, Fault, Tensor, TensorInfo};
 
 /// PyTorch's storages by key.

@@ -29,19 +29,21 @@ impl Retention {
         self.goal
     }
 
-    /// States past `saved_step` are left out: they are damaged or of an abandoned course, and must not displace it.
+    /// States past `saved_step` do not count. The run has gone back behind them, as it does if they
+    /// are damaged, and they must not displace the state just saved.
     pub(super) fn apply(self, folder: &Path, saved_step: u64) -> Result<()> {
         let states = layout::states(folder).reading(folder)?;
         let states: Vec<_> = states.range(..=saved_step).map(|(_, path)| path.clone()).collect();
-        let best = ranked(&states);
-        let best = &best[..self.best.min(best.len())];
+        // Ranking reads every state's manifest.
+        let mut best = if self.best > 0 { ranked(&states) } else { Vec::new() };
+        best.truncate(self.best);
         let old = states.iter().rev().skip(self.last);
         let mut unwanted = old.filter(|state| !best.contains(state) && refuse_newer(state).is_ok());
         unwanted.try_for_each(|state| layout::remove(state).writing(state))
     }
 }
 
-/// Those of `states`, oldest first, that have a metric: the best first.
+/// The states that have a metric, the best first. `states` has the oldest first.
 pub(crate) fn ranked(states: &[PathBuf]) -> Vec<PathBuf> {
     let cost = |state: &PathBuf| {
         let manifest = Manifest::read(state).ok()?;

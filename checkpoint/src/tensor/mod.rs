@@ -83,10 +83,6 @@ impl Tensor {
         })
     }
 
-    fn within(info: TensorInfo, data: Arc<Buffer>, range: Range<usize>) -> Self {
-        Self { info, data, range }
-    }
-
     pub(crate) fn filled(
         info: TensorInfo,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,

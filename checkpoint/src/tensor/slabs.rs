@@ -56,8 +56,10 @@ pub(crate) fn fill_all(
     let mut tensors = Vec::with_capacity(infos.len());
     for (slab, buffer) in slabs.into_iter().zip(buffers.into_iter().flatten()) {
         let buffer = buffer?;
-        let tensor = |(index, range): (usize, _)| {
-            Tensor::within(infos[index].clone(), buffer.clone(), range)
+        let tensor = |(index, range): (usize, _)| Tensor {
+            info: infos[index].clone(),
+            data: buffer.clone(),
+            range,
         };
         tensors.extend(slab.places.into_iter().map(tensor));
     }

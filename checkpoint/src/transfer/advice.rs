@@ -97,7 +97,7 @@ fn best_prefix(
     }
     let rename = |name: &String| preset.map_or_else(|| name.clone(), |preset| preset.rename(name));
     let stored: Vec<_> =
-        stored.iter().map(|(name, origin)| (rename(name), &origin.shape)).collect();
+        stored.iter().map(|(name, source)| (rename(name), &source.shape)).collect();
     let mut votes = HashMap::<_, usize>::new();
     for (name, shape) in stored.iter().step_by(stored.len().div_ceil(MAX_SAMPLED).max(1)) {
         for (from, tail) in splits(name) {

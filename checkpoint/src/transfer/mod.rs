@@ -84,14 +84,14 @@ fn match_up<'a>(checkpoint: &'a Checkpoint, rules: &Rules, model: &Shapes) -> Re
         match tensors.remove(name) {
             None => report.missing.push(name.clone()),
             // Frameworks disagree on whether a scalar has the shape [] or [1].
-            Some(origin) if origin.shape == *shape || (shape.is_empty() && origin.shape == [1]) => {
-                report.loaded.insert(name.clone(), origin.name.to_owned());
-                fitting.insert(name.clone(), origin);
+            Some(source) if source.shape == *shape || (shape.is_empty() && source.shape == [1]) => {
+                report.loaded.insert(name.clone(), source.name.to_owned());
+                fitting.insert(name.clone(), source);
             }
-            Some(origin) => {
+            Some(source) => {
                 report.wrong_shape.push(Mismatch {
                     name: name.clone(),
-                    checkpoint: origin.shape,
+                    checkpoint: source.shape,
                     model: shape.clone(),
                 });
             }
@@ -163,7 +163,7 @@ fn transposes(name: &str, entry: &Entry, layout: Layout, wanted: Option<&Vec<usi
         Layout::Transposed => true,
         Layout::PaddleAttention => columns > rows,
         Layout::PaddleMatrix => {
-            let is_embedding = entry.embedding.unwrap_or_else(|| match wanted {
+            let is_embedding = entry.is_embedding.unwrap_or_else(|| match wanted {
                 Some(wanted) if rows != columns => *wanted == entry.info.shape,
                 _ => {
                     ["embedding.weight", "embeddings.weight"].iter().any(|end| name.ends_with(end))
@@ -174,12 +174,12 @@ fn transposes(name: &str, entry: &Entry, layout: Layout, wanted: Option<&Vec<usi
     }
 }
 
-fn read(checkpoint: &Checkpoint, origins: BTreeMap<String, SourceTensor<'_>>) -> Result<Weights> {
+fn read(checkpoint: &Checkpoint, sources: BTreeMap<String, SourceTensor<'_>>) -> Result<Weights> {
     checkpoint.verify_whole_file()?;
     let stored =
-        checkpoint.read_all(&origins.values().map(|origin| origin.name).collect::<Vec<_>>())?;
-    let tensors = origins.into_iter().zip(stored).map(|((name, origin), tensor)| {
-        Ok((name, if origin.transpose { tensor.transposed()? } else { tensor }))
+        checkpoint.read_all(&sources.values().map(|source| source.name).collect::<Vec<_>>())?;
+    let tensors = sources.into_iter().zip(stored).map(|((name, source), tensor)| {
+        Ok((name, if source.transpose { tensor.transposed()? } else { tensor }))
     });
     Ok(Weights { tensors: tensors.collect::<Result<_>>()?, metadata: checkpoint.text_metadata() })
 }

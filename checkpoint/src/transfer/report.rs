@@ -92,7 +92,7 @@ impl fmt::Display for Report {
                 self.outside
             )?;
         }
-        // So many are more than a head.
+        // So many mismatches are no head for other classes, so that hint is left out.
         let describe =
             if self.wrong_shape.len() > SHOWN { Mismatch::shapes } else { Mismatch::to_string };
         let mismatches = self.wrong_shape.iter().map(describe).collect();
