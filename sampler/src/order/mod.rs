@@ -148,7 +148,7 @@ impl Sampler {
         self.len == 0
     }
 
-    /// The order of one epoch. Only the three compatibility orders do work here.
+    /// The order of one epoch. It costs nothing, except in the three compatibility orders, which shuffle an array.
     pub fn epoch(&self, number: u64) -> Epoch {
         self.epoch_of(number, self.len)
     }
@@ -156,7 +156,7 @@ impl Sampler {
     /// An epoch of which `used` positions are read, so that a mixture goes on from there.
     pub(crate) fn epoch_of(&self, number: u64, used: usize) -> Epoch {
         let key = self.key.at(number);
-        let draw = match &self.rule {
+        let order = match &self.rule {
             Rule::Sequential => EpochOrder::Sequential,
             Rule::Shuffled => EpochOrder::Shuffled(Shuffle::new(self.len, key)),
             Rule::Weighted(weights) => EpochOrder::Weighted(weights.clone(), key),
@@ -169,7 +169,7 @@ impl Sampler {
                 EpochOrder::Listed(permute(self.len, seed).into())
             }
         };
-        Epoch { sampler: self.clone(), number, draw }
+        Epoch { sampler: self.clone(), number, order }
     }
 
     /// A draw among the other samples: by weight if there are weights, and within the same data
@@ -199,7 +199,7 @@ impl Sampler {
 pub struct Epoch {
     sampler: Sampler,
     number: u64,
-    draw: EpochOrder,
+    order: EpochOrder,
 }
 
 #[derive(Clone, Debug)]
@@ -221,7 +221,7 @@ impl Epoch {
     /// a mixture goes on instead. `None` only if there are no samples.
     pub fn get(&self, position: usize) -> Option<usize> {
         let wrapped = position.checked_rem(self.sampler.len)?;
-        let sample = match &self.draw {
+        let sample = match &self.order {
             EpochOrder::Sequential => wrapped,
             EpochOrder::Shuffled(shuffle) => shuffle.get(wrapped),
             EpochOrder::Weighted(weights, key) => weights.draw(key.at(wrapped as u64).unit()),

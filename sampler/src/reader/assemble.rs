@@ -63,7 +63,7 @@ impl<S, B> Assembler<S, B> {
         if samples.is_empty() {
             return Ok(None);
         }
-        let data = self.join(samples, &slots, when)?;
+        let data = self.collate(samples, &slots, when)?;
         let indices = slots.iter().map(|slot| slot.index).collect();
         Ok(Some(Batch { data, step, epoch: when.epoch, indices, rejected }))
     }
@@ -133,7 +133,8 @@ impl<S, B> Assembler<S, B> {
         Ok(emptied_by)
     }
 
-    fn join(&self, mut samples: Vec<S>, slots: &[Slot], when: EpochAndStep) -> Result<B, Error> {
+    /// Runs the batch transforms, and then the collation.
+    fn collate(&self, mut samples: Vec<S>, slots: &[Slot], when: EpochAndStep) -> Result<B, Error> {
         let failed = |transform: &str, cause| Error::BatchTransform {
             transform: transform.to_owned(),
             step: when.step,

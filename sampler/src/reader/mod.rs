@@ -96,7 +96,7 @@ impl<S: 'static, B: Send + 'static> Reader<S, B> {
     /// Under [`Tail::Exact`], a step in which this rank has no sample yields nothing.
     pub fn steps(&self, steps: Range<u64>) -> Batches<B> {
         // Without this, a rank that never has a sample would search an endless range.
-        let idle = self.plan().positions(0).next().is_none();
+        let is_idle = self.plan().positions(0).next().is_none();
         let assembler = self.assembler.clone();
         let job = move |step, stop: &AtomicBool| {
             let outcome = assembler.batch(step, stop);
@@ -106,7 +106,7 @@ impl<S: 'static, B: Send + 'static> Reader<S, B> {
         };
         Batches::start(
             Box::new(job),
-            if idle { 0..0 } else { steps },
+            if is_idle { 0..0 } else { steps },
             &self.assembler.fetcher.settings,
         )
     }
