@@ -13,6 +13,15 @@ pub(crate) fn gather<T: Serialize + DeserializeOwned>(
     railkit_collective::gather(collective, value).map_err(Error::Collective)
 }
 
+/// Rank 0's `value`, on every rank.
+pub(crate) fn of_rank_0<T: Serialize + DeserializeOwned>(
+    collective: &dyn Collective,
+    value: &T,
+) -> Result<T> {
+    let first = gather(collective, value)?.into_iter().next();
+    first.ok_or_else(|| Error::Collective("the backend gathered nothing".into()))
+}
+
 /// Passes `result` on if it is a success on every rank, and otherwise fails on all of them.
 pub(crate) fn all_succeed<T>(collective: &dyn Collective, result: Result<T>) -> Result<T> {
     let causes = gather(collective, &result.as_ref().err().map(Error::with_causes))?;

@@ -132,10 +132,10 @@ impl Layout {
 
     /// The inverse of [`Self::read`].
     pub(crate) fn write(&self, device: &Device, tensor: &Tensor, span: SpanMut<'_>) -> Result<()> {
-        if tensor.shape().iter().product::<usize>() != self.elements() {
+        let values = tensor.to_f32()?;
+        if values.len() != self.elements() {
             return Err(Error::Tensors(vec![self.mismatch(tensor)]));
         }
-        let values = tensor.to_f32()?;
         let Some(strides) = &self.strides else { return Ok(device.copy(&values[..], span)?) };
         let mut memory = vec![0.0; values.len()];
         for_each_element(&self.shape, strides, |index, offset| memory[offset] = values[index]);

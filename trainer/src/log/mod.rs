@@ -1,11 +1,11 @@
 //! A run's figures, from each step's losses to `metrics.jsonl` and TensorBoard.
 
 mod arguments;
+mod hparams;
 mod meter;
 mod metrics_log;
 mod pending;
 mod row;
-mod settings;
 mod tensorboard;
 mod totals;
 

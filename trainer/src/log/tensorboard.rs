@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use prost::Message;
 
-use super::settings::{HPARAMS_TAG, hparams, markdown};
+use super::hparams::{HPARAMS_TAG, hparams, markdown};
 use crate::{Error, Result, Row};
 
 /// Readers look for `tfevents` in a file's name.

@@ -10,7 +10,7 @@ use railkit_kernels::{Buffer, DType, Device, Span};
 use railkit_optim_groups::Group;
 pub use settings::{Algorithm, OptimizerSettings};
 
-use crate::gather::gather;
+use crate::gather::of_rank_0;
 use crate::{Collective, Error, Layout, Parameter, Result, Role, Settings, Timeline};
 
 pub(crate) struct Optimizer {
@@ -103,7 +103,7 @@ impl Optimizer {
         for buffer in buffers.chain([&mut self.steps, &mut self.status]) {
             collective.broadcast(buffer.span_mut()).map_err(Error::Collective)?;
         }
-        self.average_start = gather(collective, &self.average_start)?[0];
+        self.average_start = of_rank_0(collective, &self.average_start)?;
         Ok(())
     }
 

@@ -94,7 +94,8 @@ impl OptimizerSettings {
             let own = rule.overrides;
             let for_adam = own.betas.is_some() || own.eps.is_some() || own.amsgrad.is_some();
             let for_sgd = own.momentum.or(own.dampening).is_some() || own.nesterov.is_some();
-            if if self.algorithm == Algorithm::Sgd { for_adam } else { for_sgd } {
+            let for_another = if self.algorithm == Algorithm::Sgd { for_adam } else { for_sgd };
+            if for_another {
                 let (group, algorithm) = (rule.label(), self.algorithm);
                 problems
                     .push(format!("the group `{group}` has a setting that {algorithm:?} lacks"));

@@ -101,7 +101,8 @@ impl Optimizer {
         Ok(())
     }
 
-    /// Takes the average's start as so many steps later, for a state that was saved so long ago.
+    /// Moves the start of the average's warm-up `steps` later, so that a restored average goes on
+    /// with the decay that it had.
     pub fn delay_average(&mut self, steps: i64) {
         self.average_start = self.average_start.saturating_add(steps);
     }

@@ -4,7 +4,7 @@ use railkit_checkpoint::{State, Weights};
 
 use super::ranks::broadcast;
 use super::{Run, SplitKind};
-use crate::gather::gather;
+use crate::gather::of_rank_0;
 use crate::state::{CHECKPOINTS, EMA, MODEL, MODEL_BEST, Position};
 use crate::{Error, IMPORTANT, Result, Row, Task, export_weights, import_weights};
 
@@ -14,7 +14,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
     pub fn check_resumed_best(&mut self) -> Result<()> {
         let Some(best) = self.state.selection.best.clone() else { return Ok(()) };
         let is_there = self.writer.is_some() && self.repair_best(best.step)?;
-        if !gather(&*self.folder.collective, &is_there)?[0] {
+        if !of_rank_0(&*self.folder.collective, &is_there)? {
             tracing::warn!("{MODEL_BEST} is gone, so the best model is chosen anew from here on");
             self.state.selection = self.state.selection.without_scores();
             return Ok(());
@@ -77,7 +77,7 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
             import_weights(self.task, &best)?;
         }
         broadcast(&*self.folder.collective, self.task, &self.layouts, |_| true)?;
-        let position = gather(&*self.folder.collective, &position)?[0];
+        let position = of_rank_0(&*self.folder.collective, &position)?;
         let result = work(self, position)?;
         import_weights(self.task, &present)?;
         Ok(result)

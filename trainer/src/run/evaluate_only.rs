@@ -2,7 +2,7 @@
 
 use super::ranks::{broadcast, check_agreement, ending_all_ranks};
 use super::{Observers, Setup, Split};
-use crate::gather::{all_succeed, gather};
+use crate::gather::{all_succeed, of_rank_0};
 use crate::log::LogOffset;
 use crate::state::Position;
 use crate::weights;
@@ -30,11 +30,11 @@ impl<'a, T: Model + ?Sized> Setup<'a, T> {
             let config = self.config.as_ref();
             Ok((layouts, Observers::new(self.hooks, &self.folder, LogOffset::END, config)?))
         };
-        let (layouts, mut observers) = all_succeed(collective, { prepare }())?;
+        let (layouts, mut observers) = all_succeed(collective, prepare())?;
         check_agreement(collective, self.config.as_ref(), &layouts, &self.splits)?;
 
         ending_all_ranks(collective, || {
-            let position = gather(collective, &position)?[0];
+            let position = of_rank_0(collective, &position)?;
             broadcast(collective, task, &layouts, |_| true)?;
             let evaluate = |split: &mut Split<'a, T>| {
                 let row = split.evaluate(task, &self.folder, &mut observers, position)?;

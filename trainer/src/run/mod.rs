@@ -19,6 +19,8 @@ mod wandb;
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use self::observers::Observers;
 pub(crate) use self::ranks::ending_all_ranks;
 pub(crate) use self::setup::Setup;
@@ -62,6 +64,22 @@ pub(crate) struct Run<'a, 't, T: ?Sized> {
     pub folder: RunFolder,
 }
 
+/// What the settings call for after a step. It is the same on every rank.
+struct Due {
+    ends_epoch: bool,
+    row: bool,
+    validation: bool,
+    checkpoint: bool,
+}
+
+/// What one rank asks of all.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Requests {
+    interrupt: bool,
+    /// `checkpoint_minutes` have passed by this rank's clock.
+    checkpoint: bool,
+}
+
 impl<T: Task + ?Sized> Run<'_, '_, T> {
     pub fn train<D: TrainData<Batch = T::Batch> + ?Sized>(
         mut self,
@@ -82,45 +100,16 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
             let started = Instant::now();
             self.take_step(&mut batches)?;
 
-            let (step, epochs) = (self.state.step, self.state.epoch() + 1);
-            let ends_epoch = timeline.ends_epoch(step);
-            let row_is_due = ends_epoch || step.is_multiple_of(self.settings.print_freq);
-            let mut saves = self.settings.checkpoint_steps.is_some_and(|n| step.is_multiple_of(n))
-                || (ends_epoch && epochs.is_multiple_of(self.settings.checkpoint_freq));
+            let due = self.due();
             // A GPU runs ahead of the host, which waits for it only now and then.
-            let alone_and_asked = self.buckets.is_none() && self.requests() != [false; 2];
+            let is_asked_alone = self.buckets.is_none() && self.requests() != Requests::default();
             let reads_metrics =
-                row_is_due || saves || alone_and_asked || self.pending.are_on_host();
+                due.row || due.checkpoint || is_asked_alone || self.pending.are_on_host();
             if reads_metrics {
                 self.collect_metrics()?;
             }
             self.show_progress(started.elapsed())?;
-            if !reads_metrics {
-                continue;
-            }
-
-            if row_is_due {
-                self.log_training_row()?;
-            }
-            let mut score = None;
-            if step == timeline.steps()
-                || (ends_epoch && epochs.is_multiple_of(self.settings.eval_freq))
-            {
-                score = self.validate()?;
-                score.iter().try_for_each(|&score| self.judge_stage(score))?;
-                saves |= score.is_some() && self.settings.keep_best > 0;
-            }
-            if ends_epoch {
-                self.state.totals.meters.values_mut().for_each(Meter::reset);
-            }
-
-            let requests = gather(&*self.folder.collective, &self.requests())?;
-            let [interrupts, is_time] = [0, 1].map(|at| requests.iter().any(|rank| rank[at]));
-            let ending = self.ending().or(interrupts.then_some(Ending::Interrupted));
-            if saves || is_time || ending.is_some() {
-                self.save(score)?;
-            }
-            if let Some(ending) = ending {
+            if reads_metrics && let Some(ending) = self.log_validate_and_save(due)? {
                 break ending;
             }
         };
@@ -155,6 +144,44 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         self.pending.end_step(self.optimizer.status())
     }
 
+    fn due(&self) -> Due {
+        let (timeline, settings) = (self.state.job.timeline, &self.settings);
+        let (step, epochs) = (self.state.step, self.state.epoch() + 1);
+        let ends_epoch = timeline.ends_epoch(step);
+        let ends_epochs = |count| ends_epoch && epochs.is_multiple_of(count);
+        Due {
+            ends_epoch,
+            row: ends_epoch || step.is_multiple_of(settings.print_freq),
+            validation: step == timeline.steps() || ends_epochs(settings.eval_freq),
+            checkpoint: settings.checkpoint_steps.is_some_and(|count| step.is_multiple_of(count))
+                || ends_epochs(settings.checkpoint_freq),
+        }
+    }
+
+    /// Does what is due or requested after a step, and tells whether the run ends there.
+    fn log_validate_and_save(&mut self, due: Due) -> Result<Option<Ending>> {
+        if due.row {
+            self.log_training_row()?;
+        }
+        let score = if due.validation { self.validate()? } else { None };
+        if let Some(score) = score {
+            self.judge_stage(score)?;
+        }
+        if due.ends_epoch {
+            self.state.totals.meters.values_mut().for_each(Meter::reset);
+        }
+
+        let requests = gather(&*self.folder.collective, &self.requests())?;
+        let is_interrupted = requests.iter().any(|rank| rank.interrupt);
+        let ending = self.ending().or(is_interrupted.then_some(Ending::Interrupted));
+        let may_be_kept_as_best = score.is_some() && self.settings.keep_best > 0;
+        let is_requested = requests.iter().any(|rank| rank.checkpoint);
+        if due.checkpoint || may_be_kept_as_best || is_requested || ending.is_some() {
+            self.save(score)?;
+        }
+        Ok(ending)
+    }
+
     fn ending(&self) -> Option<Ending> {
         if self.state.step >= self.state.job.timeline.steps() {
             Some(Ending::Completed)
@@ -163,11 +190,10 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         }
     }
 
-    /// Whether this rank asks to interrupt the run, and to save because time has passed.
-    fn requests(&self) -> [bool; 2] {
+    fn requests(&self) -> Requests {
         let minutes = self.last_save.elapsed().as_secs_f64() / 60.0;
-        let is_time = self.settings.checkpoint_minutes.is_some_and(|limit| minutes >= limit);
-        [self.observers.wants_interrupt, is_time]
+        let checkpoint = self.settings.checkpoint_minutes.is_some_and(|limit| minutes >= limit);
+        Requests { interrupt: self.observers.wants_interrupt, checkpoint }
     }
 
     /// Adds the metrics of the steps since the last call to the totals.

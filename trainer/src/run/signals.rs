@@ -20,7 +20,7 @@ static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
 
 struct Handlers {
     flags: Flags,
-    watch: Weak<Subscription>,
+    subscription: Weak<Subscription>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,12 +29,14 @@ struct Flags {
     /// SIGINT ends the process.
     exits_on_sigint: Arc<AtomicBool>,
     /// Any of the signals ends the process.
-    unwatched: Arc<AtomicBool>,
+    exits_on_any: Arc<AtomicBool>,
 }
 
 /// Lives as long as any [`Signals`] does.
 #[derive(Debug)]
-struct Subscription(Flags);
+struct Subscription {
+    flags: Flags,
+}
 
 /// A hook that interrupts the run, with a checkpoint, after SIGINT, SIGTERM or SIGHUP.
 ///
@@ -51,24 +53,24 @@ impl Signals {
             Some(handlers) => handlers,
             none => none.insert(Handlers::register().map_err(Error::Signals)?),
         };
-        if let Some(watch) = handlers.watch.upgrade() {
-            return Ok(Self(watch));
+        if let Some(subscription) = handlers.subscription.upgrade() {
+            return Ok(Self(subscription));
         }
-        let Flags { received, exits_on_sigint, unwatched } = &handlers.flags;
-        for flag in [received, exits_on_sigint, unwatched] {
+        let Flags { received, exits_on_sigint, exits_on_any } = &handlers.flags;
+        for flag in [received, exits_on_sigint, exits_on_any] {
             flag.store(false, Ordering::Relaxed);
         }
-        let watch = Arc::new(Subscription(handlers.flags.clone()));
-        handlers.watch = Arc::downgrade(&watch);
-        let weak = handlers.watch.clone();
+        let subscription = Arc::new(Subscription { flags: handlers.flags.clone() });
+        handlers.subscription = Arc::downgrade(&subscription);
+        let weak = handlers.subscription.clone();
         let thread = thread::Builder::new().name("signals".into());
         thread.spawn(move || acknowledge(&weak)).map_err(Error::Signals)?;
-        Ok(Self(watch))
+        Ok(Self(subscription))
     }
 
     /// Whether a signal has asked the process to stop.
     pub fn received(&self) -> bool {
-        self.0.0.received.load(Ordering::Relaxed)
+        self.0.flags.received.load(Ordering::Relaxed)
     }
 }
 
@@ -77,17 +79,17 @@ impl Handlers {
         let flags = Flags::default();
         flag::register_conditional_default(SIGINT, flags.exits_on_sigint.clone())?;
         for signal in [SIGINT, SIGTERM].into_iter().chain(hangup()) {
-            flag::register_conditional_default(signal, flags.unwatched.clone())?;
+            flag::register_conditional_default(signal, flags.exits_on_any.clone())?;
             flag::register(signal, flags.received.clone())?;
         }
-        Ok(Self { flags, watch: Weak::new() })
+        Ok(Self { flags, subscription: Weak::new() })
     }
 }
 
 /// Tells the user that the signal has arrived, and lets the next one end the process.
-fn acknowledge(watch: &Weak<Subscription>) {
+fn acknowledge(subscription: &Weak<Subscription>) {
     loop {
-        match watch.upgrade().map(Signals) {
+        match subscription.upgrade().map(Signals) {
             None => return,
             Some(signals) if signals.received() => break,
             Some(_) => {}
@@ -96,7 +98,9 @@ fn acknowledge(watch: &Weak<Subscription>) {
     }
     tracing::warn!("saving before stopping; Ctrl-C again stops at once");
     thread::sleep(REPEAT_GRACE);
-    watch.upgrade().inspect(|watch| watch.0.exits_on_sigint.store(true, Ordering::Relaxed));
+    if let Some(subscription) = subscription.upgrade() {
+        subscription.flags.exits_on_sigint.store(true, Ordering::Relaxed);
+    }
 }
 
 /// SIGHUP, unless the process was started to outlive its terminal.
@@ -125,6 +129,6 @@ impl Hook for Signals {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.0.unwatched.store(true, Ordering::Relaxed);
+        self.flags.exits_on_any.store(true, Ordering::Relaxed);
     }
 }

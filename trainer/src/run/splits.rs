@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Observers;
-use crate::gather::gather;
+use crate::gather::of_rank_0;
 use crate::state::Position;
 use crate::{Error, Evaluation, Evaluator, Event, Result, Row, RunFolder};
 
@@ -55,7 +55,7 @@ impl<T: ?Sized> Split<'_, T> {
         // As bits, since JSON has no infinity.
         let bits: Vec<_> =
             values.into_iter().map(|(name, value)| (name, value.to_bits())).collect();
-        let bits = gather(&*folder.collective, &bits)?.swap_remove(0);
+        let bits = of_rank_0(&*folder.collective, &bits)?;
         let values = bits.into_iter().map(|(name, bits)| (name, f64::from_bits(bits))).collect();
         Ok(Row { step: at.step, epoch: at.epoch, split: split.clone(), values })
     }

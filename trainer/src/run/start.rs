@@ -6,14 +6,14 @@ use serde_json::json;
 
 use super::ranks::{broadcast, check_agreement};
 use super::{Observers, Run, Setup, THROUGHPUT_WINDOW, splits, wandb};
-use crate::gather::{all_succeed, gather};
+use crate::gather::{all_succeed, of_rank_0};
 use crate::log::{PendingMetrics, log_arguments};
 use crate::optimizer::{Buckets, Optimizer};
-use crate::state::{CheckpointWriter, RunSpec, RunState, holds_run};
+use crate::state::{CheckpointWriter, RunSpec, RunState};
 use crate::weights::{self, borrow};
 use crate::{
-    Error, IMPORTANT, Layout, Meter, Model, OptimizerSettings, Result, Role, RunFolder, Task,
-    Timeline, TrainData,
+    IMPORTANT, Layout, Meter, Model, OptimizerSettings, Result, Role, RunFolder, Task, Timeline,
+    TrainData,
 };
 
 impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
@@ -24,31 +24,18 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         data: &D,
         optimizer_settings: &OptimizerSettings,
     ) -> Result<Self> {
-        let Setup { settings, mut folder, splits, hooks, config, metadata } = setup;
-        let (shared, device) = (folder.collective.clone(), task.device());
+        let (shared, device) = (setup.folder.collective.clone(), task.device());
         let (collective, ranks) = (&*shared, shared.ranks());
-
-        let mut check = || {
-            if folder.only_evaluates && ranks.writes_run() && holds_run(folder.path()) {
-                return Err(Error::Occupied(folder.path().to_owned()));
-            }
-            let mut problems = [settings.problems(), optimizer_settings.problems()].concat();
-            let watches = settings.early_stopping.is_some() || settings.best_metric.is_some();
-            let watched = splits::watched(&splits);
-            if watches && watched.is_none() {
-                problems.push("`early_stopping` and `best_metric` need a validation split".into());
-            }
-            Error::unless_empty(problems)?;
-            if let Some((split, metric)) = watched.zip(settings.best_metric.as_ref()) {
-                split.check_reports(metric)?;
-            }
-            let timeline = Timeline::new(&settings, data.batches_per_epoch())?;
+        let prepared = setup.check(optimizer_settings).and_then(|()| {
+            let timeline = Timeline::new(&setup.settings, data.batches_per_epoch())?;
             let layouts = weights::layouts(task)?;
             let optimizer =
-                Optimizer::new(device.clone(), &layouts, optimizer_settings, &settings)?;
+                Optimizer::new(device.clone(), &layouts, optimizer_settings, &setup.settings)?;
             Ok((timeline, layouts, optimizer))
-        };
-        let (timeline, layouts, mut optimizer) = all_succeed(collective, check())?;
+        });
+        let (timeline, layouts, mut optimizer) = all_succeed(collective, prepared)?;
+
+        let Setup { settings, mut folder, splits, hooks, config, metadata } = setup;
         let own = || json!({"settings": settings, "optimizer": optimizer_settings.describe()});
         let watched = splits::watched(&splits);
         let job = RunSpec {
@@ -63,13 +50,13 @@ impl<'a, 't, T: Task + ?Sized> Run<'a, 't, T> {
         check_agreement(collective, Some(&json!(job)), &layouts, &splits)?;
 
         let changed = folder.resumed.as_ref().map(|r| r.state.job.validation != job.validation);
-        let validation_changed = gather(collective, &changed)?[0] == Some(true);
+        let validation_changed = of_rank_0(collective, &changed)? == Some(true);
         let is_fresh = folder.resumption().is_none();
         let first_stage = folder.resumed.as_mut().and_then(|resumed| resumed.first_stage.take());
         let state = restore(&mut folder, task, &layouts, &mut optimizer, job);
         let mut state = all_succeed(collective, state)?;
         if ranks.world_size > 1 {
-            state = gather(collective, &state)?.swap_remove(0);
+            state = of_rank_0(collective, &state)?;
             broadcast(collective, task, &layouts, |_| true)?;
             optimizer.broadcast(collective)?;
         }

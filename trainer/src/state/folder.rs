@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use railkit_checkpoint::{State, newest_intact, write_atomically};
+use same_file::is_same_file;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Resumed;
 use super::lock::Lock;
 use super::torch::TorchState;
-use crate::gather::{all_succeed, gather};
+use crate::gather::{all_succeed, of_rank_0};
 use crate::log::METRICS;
 use crate::{Collective, Error, Metadata, Ranks, Result, SingleProcess};
 
@@ -56,7 +57,8 @@ pub struct RunFolder {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Resumption {
-    /// The samples in one of its batches, over all ranks.
+    /// The samples in one of its batches, over all ranks. Divide it among the ranks to resume on
+    /// another number of them.
     pub total_batch_size: usize,
     /// The number of ranks that it was trained on.
     pub world_size: usize,
@@ -87,8 +89,8 @@ impl RunFolder {
             metadata: resumed.now.model.metadata.clone(),
         });
         Ok(Self {
-            resumption: gather(&*collective, &resumption)?.swap_remove(0),
-            imports_state: gather(&*collective, &imported.is_some())?[0],
+            resumption: of_rank_0(&*collective, &resumption)?,
+            imports_state: of_rank_0(&*collective, &imported.is_some())?,
             imported,
             only_evaluates: start == Start::Evaluate,
             lock,
@@ -111,12 +113,6 @@ impl RunFolder {
     /// This process's place in the job.
     pub fn ranks(&self) -> Ranks {
         self.collective.ranks()
-    }
-
-    /// The total batch size of the run that is being resumed, or `None` if there is none.
-    /// Divide it among the ranks to resume on another number of them.
-    pub fn resumed_total_batch_size(&self) -> Option<usize> {
-        self.resumption().map(|resumption| resumption.total_batch_size)
     }
 
     /// The checkpoint that is being resumed, or `None` if the run starts afresh.
@@ -183,9 +179,9 @@ fn find_start(folder: &Path, start: &Start) -> Result<Option<Resumed>> {
         },
         Start::ResumeFrom(source) => {
             let (checkpoint, state) = load(source)?;
-            let is_same = |own: &Path| matches!((own.canonicalize(), checkpoint.canonicalize()), (Ok(a), Ok(b)) if a == b);
             let own = newest_intact(folder.join(CHECKPOINTS))?.state;
-            let is_own = own.is_some_and(|(own, _)| is_same(&own));
+            let is_own =
+                own.is_some_and(|(own, _)| is_same_file(own, &checkpoint).unwrap_or(false));
             if !is_own && holds_run(folder) {
                 return Err(Error::WouldOverwrite { checkpoint, folder: folder.to_owned() });
             }

@@ -1,6 +1,5 @@
 //! Writing checkpoints and weights files in the background.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,12 +7,12 @@ use railkit_checkpoint::{Goal, Retention, State, Store, Weights};
 
 use super::checkpoint::Position;
 use super::folder::{CHECKPOINTS, UNSAVED_MARKER};
-use crate::{Error, Result, Settings};
+use crate::{Error, Metadata, Result, Settings};
 
 /// Rank 0's writer of checkpoints and weights files.
 pub(crate) struct CheckpointWriter {
     pub store: Store,
-    metadata: BTreeMap<String, String>,
+    metadata: Metadata,
     /// The mark of a run without a checkpoint, while it is there.
     unsaved: Option<PathBuf>,
 }
@@ -22,7 +21,7 @@ impl CheckpointWriter {
     pub fn open(
         folder: &Path,
         settings: &Settings,
-        metadata: BTreeMap<String, String>,
+        metadata: Metadata,
         is_fresh: bool,
     ) -> Result<Self> {
         let mark = folder.join(UNSAVED_MARKER);

@@ -25,7 +25,9 @@ fn an_earlier_run_is_never_overwritten() {
     assert!(matches!(open(Start::Fresh), Err(Error::Occupied(_))));
     assert!(matches!(from("checkpoints/step-00000008"), Err(Error::WouldOverwrite { .. })));
     assert!(matches!(from("model_best.safetensors"), Err(Error::NotResumable { .. })));
-    assert_eq!(from("checkpoints/step-00000012").unwrap().resumed_total_batch_size(), Some(8));
+    let newest = from("checkpoints/step-00000012").unwrap();
+    assert_eq!(newest.resumption().unwrap().total_batch_size, 8);
+    drop(newest);
     let trainer = Trainer::new(every_feature().0, open(Start::Evaluate).unwrap());
     assert!(matches!(fit(trainer, Samples::new(8)), Err(Error::Occupied(_))));
 
