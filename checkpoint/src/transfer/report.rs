@@ -92,7 +92,7 @@ impl fmt::Display for Report {
                 self.outside
             )?;
         }
-        // So many mismatches are no head for other classes, so that hint is left out.
+        // The hint at a head for other classes would mislead if many tensors differ.
         let describe =
             if self.wrong_shape.len() > SHOWN { Mismatch::shapes } else { Mismatch::to_string };
         let mismatches = self.wrong_shape.iter().map(describe).collect();
