@@ -92,9 +92,10 @@ impl Tuning {
             (Some(&kept), _) => kept,
             (None, None) => false,
             (None, Some(cudnn)) => {
-                // cuDNN may refuse only now, or lack the memory. A broken GPU fails the own turn.
-                let theirs = time(cudnn).unwrap_or(f32::INFINITY);
-                let wins = theirs < time(&Engine::Own)?;
+                // An engine loses if it refuses only now, lacks the memory or cannot be captured.
+                // Only a broken GPU is an error, and that fails the wait too.
+                let loses = |_| self.gpu.synchronise().map(|()| f32::INFINITY);
+                let wins = time(cudnn).or_else(loses)? < time(&Engine::Own).or_else(loses)?;
                 self.choices.keep(name, wins)?;
                 wins
             }

@@ -8,6 +8,7 @@ mod not_numbers;
 mod runtime;
 mod update;
 
+use railkit_kernels::ops::Convert;
 use railkit_kernels::{Buffer, Cudnn, DType, Device, bf16};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -37,6 +38,12 @@ fn download(device: &Device, buffer: &Buffer) -> Vec<f32> {
         }
         _ => device.download(buffer).unwrap(),
     }
+}
+
+fn add(device: &Device, input: &Buffer, output: &mut Buffer) {
+    device
+        .run(Convert { input: input.span(), output: output.span_mut(), accumulate: true })
+        .unwrap();
 }
 
 /// Each error is at most `tolerance` times the largest expected value.

@@ -1,15 +1,9 @@
 //! Ordering, replay and memory.
 
 use railkit_kernels::ops::Convert;
-use railkit_kernels::{Buffer, DType, Device, Error};
+use railkit_kernels::{DType, Error};
 
-use crate::{coarse, download, gpu};
-
-fn add(device: &Device, input: &Buffer, output: &mut Buffer) {
-    device
-        .run(Convert { input: input.span(), output: output.span_mut(), accumulate: true })
-        .unwrap();
-}
+use crate::{add, coarse, download, gpu};
 
 #[test]
 #[ignore = "needs a GPU"]

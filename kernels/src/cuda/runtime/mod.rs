@@ -7,10 +7,12 @@ pub(super) mod libraries;
 mod modules;
 mod pool;
 mod queue;
+mod timing;
 mod uploads;
 mod waits;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
 
 pub(super) use arguments::{Argument, Arguments, Divisor, Pointer, arguments};
 use cudarc::driver::{result, sys};
@@ -31,6 +33,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 // The fields drop in order, so the stream and the context outlive what was made in them.
 pub(super) struct Gpu {
     queue: Mutex<queue::Queue>,
+    queue_released: Condvar,
     uploads: Mutex<uploads::Uploads>,
     pool: Mutex<pool::Pool>,
     modules: Mutex<modules::Modules>,
@@ -49,6 +52,7 @@ impl Gpu {
         let context = Context::open(ordinal)?;
         Ok(Arc::new(Self {
             queue: Mutex::new(queue::Queue::new(replay)),
+            queue_released: Condvar::new(),
             uploads: Mutex::new(uploads::Uploads::new()?),
             pool: Mutex::default(),
             modules: Mutex::default(),
@@ -80,10 +84,18 @@ impl Gpu {
         })
     }
 
+    /// Waits while another thread has reserved the queue.
+    fn lock_queue(&self) -> MutexGuard<'_, queue::Queue> {
+        let queue = self.queue_released.wait_while(lock(&self.queue), |queue| {
+            queue.reserved_for.is_some_and(|holder| holder != thread::current().id())
+        });
+        queue.unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn submit(&self, command: Command) -> Result<()> {
         self.check()?;
         let _wait = self.waits.begin();
-        lock(&self.queue).push(command, &self.context, &self.stream)
+        self.lock_queue().push(command, &self.context, &self.stream)
     }
 
     /// Hands all submitted work to the driver and makes the context current. It must come before
@@ -91,13 +103,13 @@ impl Gpu {
     pub(super) fn flush(&self) -> Result<()> {
         self.check()?;
         let _wait = self.waits.begin();
-        lock(&self.queue).flush(&self.context, &self.stream)
+        self.lock_queue().flush(&self.context, &self.stream)
     }
 
     /// Flushes, and keeps other threads from starting a capture while `work` uses the stream.
     pub(super) fn on_stream<T>(&self, work: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
         self.check()?;
-        let (_wait, mut queue) = (self.waits.begin(), lock(&self.queue));
+        let (_wait, mut queue) = (self.waits.begin(), self.lock_queue());
         queue.flush(&self.context, &self.stream)?;
         work(&self.stream)
     }
@@ -117,21 +129,6 @@ impl Gpu {
             })?;
         }
         self.check()
-    }
-
-    /// The mean time of `work` in milliseconds, after one run to warm up. It may run any number
-    /// of times.
-    pub(super) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f32> {
-        const RUNS: u8 = 5;
-        let _wait = self.waits.begin();
-        work()?;
-        self.flush()?;
-        let (start, end) = (Event::timed()?, Event::timed()?);
-        self.on_stream(|stream| start.record(stream))?;
-        (0..RUNS).try_for_each(|_| work())?;
-        lock(&self.queue).flush_twice(&self.stream, &start)?;
-        self.on_stream(|stream| end.record(stream))?;
-        Ok(end.milliseconds_since(&start)? / f32::from(RUNS))
     }
 
     pub(super) fn replays(&self) -> Replays {

@@ -4,6 +4,7 @@
 //! never stale, and callers need not say which steps have a fixed shape.
 
 use std::ptr::null_mut;
+use std::thread::ThreadId;
 
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
@@ -15,7 +16,7 @@ use crate::Result;
 /// Short enough that the GPU starts on a step while the host still describes the rest.
 const LONGEST_RUN: usize = 96;
 const SHORTEST_GRAPH: usize = 8;
-/// A run is captured when it comes for this time, because that costs more than a few launches.
+/// How often a run must come before it is captured, which costs more than a few launches.
 const SIGHTINGS: u8 = 2;
 /// A transformer's step is some 40 runs, for each of its sizes and numbers of boxes.
 const REMEMBERED_RUNS: usize = 4096;
@@ -86,8 +87,11 @@ pub struct Replays {
     pub first_failure: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct Queue {
     pub(super) replays: Replays,
+    /// The only thread that may use the queue for now.
+    pub(super) reserved_for: Option<ThreadId>,
     replay: bool,
     pending: Vec<Command>,
     runs: HashMap<Vec<Command>, Run>,
@@ -95,7 +99,7 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn new(replay: bool) -> Self {
-        Self { replays: Replays::default(), replay, pending: Vec::new(), runs: HashMap::default() }
+        Self { replay, ..Self::default() }
     }
 
     pub(super) fn push(&mut self, next: Command, context: &Context, stream: &Stream) -> Result<()> {
@@ -161,6 +165,12 @@ impl Queue {
         launch()?;
         start.record(stream)?;
         launch()
+    }
+
+    /// Ends a reservation, and drops the commands that its holder left when it failed.
+    pub(super) fn release(&mut self) {
+        self.reserved_for = None;
+        self.pending.clear();
     }
 
     fn forget_the_stalest(&mut self) {
