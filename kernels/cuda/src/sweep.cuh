@@ -136,7 +136,7 @@ struct Epilogue {
     }
 };
 
-// Where a gradient goes: added to `values` or not, then through the gate of a norm, if there is one.
+// Where a gradient goes: added to `values` or not, then back through a norm's activation, if there is one.
 struct InputGradient {
     void* values;
     const void* norm_input;

@@ -14,7 +14,6 @@ DEVICE float widen(bf16 value) { return __uint_as_float(u32(value.bits) << 16); 
 DEVICE float widen(u8 value) { return float(value); }
 DEVICE void narrow(float& to, float value) { to = value; }
 DEVICE void narrow(bf16& to, float value) { to.bits = round_to_bf16(value); }
-DEVICE void narrow(u8& to, float value) { to = u8(value); }
 
 DEVICE bool is_finite(float value) { return (__float_as_uint(value) & 0x7f800000u) != 0x7f800000u; }
 

@@ -28,7 +28,7 @@ struct Config {
     magic: c_uint,
     version: c_uint,
     blocking: c_int,
-    /// Padding then, and a field since.
+    /// Padding in 2.14, and later `cgaClusterSize`, which the lowest integer leaves unset.
     undefined: c_int,
 }
 
@@ -125,7 +125,8 @@ impl Communicator {
         gpu.flush()?;
         let (order, side, mut raw) = (Event::new()?, Stream::new()?, std::ptr::null_mut());
         let (id, mut config) = (ncclUniqueId { internal: bytemuck::cast(id.0) }, NON_BLOCKING);
-        // SAFETY: the pointers are live. NCCL takes the device from the current context.
+        // SAFETY: the pointers are live until the call has settled or been aborted. NCCL takes the
+        // device from the current context.
         let code =
             unsafe { (nccl.join)(&mut raw, world_size as c_int, id, rank as c_int, &mut config) };
         let raw = Mutex::new((!raw.is_null()).then_some(raw as usize));
@@ -144,7 +145,7 @@ impl Communicator {
         let mut version = 0;
         // SAFETY: the pointer is live.
         unsafe { (self.nccl.version)(&mut version) };
-        format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+        libraries::version_text(version as usize)
     }
 
     /// Replaces `f32` values by their sum over the ranks.

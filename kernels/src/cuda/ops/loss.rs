@@ -5,7 +5,7 @@ use crate::cuda::runtime::{Arguments, Command, Divisor, Memory, Module, argument
 use crate::ops::{CenterGrid, CenterLoss, CenterTotals, CrossEntropy, LossKernels, Peaks, Splat};
 use crate::{Result, Span, SpanMut};
 
-/// It is fixed, as the order of sums rests on it.
+/// The same on every GPU, because the order of the sums depends on it.
 const MOST_BLOCKS: usize = 2048;
 
 fn grid(CenterGrid { dims, stride, unit }: CenterGrid) -> Arguments {

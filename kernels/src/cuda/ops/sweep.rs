@@ -55,7 +55,7 @@ pub(super) fn maps_of(operand: Option<Operand>) -> Pointer {
 pub(super) struct Sweep {
     dims: Dims,
     lanes: usize,
-    pub(super) width: Width,
+    width: Width,
     pub(super) grid: [usize; 3],
 }
 
@@ -180,15 +180,11 @@ impl Cuda {
         };
         let maps = [joined(sources), values.into(), (&input).into(), (&output).into()];
         let sweep = Sweep::new(self, dims, values.dtype(), &maps);
-        let partials = activation_backward.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
+        let total = activation_backward.as_ref().map(|backward| statistics(&backward.sums, dims));
+        let partials = total.as_ref().map(|_| sweep.partials(self, 2)).transpose()?;
         let last = arguments![*values, input, affine, output, partials, activation, *accumulate];
         sweep.launch(self, kernel, fields(&sweep, last))?;
-        partials.zip(activation_backward.as_ref()).map_or(
-            Ok(()),
-            |(partials, activation_backward)| {
-                sweep.total(self, &partials, 2, statistics(&activation_backward.sums, dims))
-            },
-        )
+        partials.zip(total).map_or(Ok(()), |(parts, total)| sweep.total(self, &parts, 2, total))
     }
 }
 

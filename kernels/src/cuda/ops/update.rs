@@ -36,10 +36,8 @@ fn table_row(tensor: &UpdateTensor, first_chunk: usize) -> Option<Vec<u8>> {
         (&tensor.backup).into(),
     ];
     let aligned = pointers.iter().all(|pointer| pointer.is_aligned());
-    let [value, gradient, first, second, max_second, average, backup] = pointers;
-    let spans = arguments![value, gradient, first, second, max_second, average, backup];
     let length = tensor.value.len() as u64;
-    arguments![spans, length, first_chunk, aligned, coefficients(tensor.rule)].into_bytes()
+    arguments![pointers, length, first_chunk, aligned, coefficients(tensor.rule)].into_bytes()
 }
 
 impl UpdateKernels for Cuda {

@@ -122,8 +122,7 @@ impl Handle {
 
     pub(in crate::cuda) fn version(&self) -> String {
         // SAFETY: the call has no preconditions.
-        let version = unsafe { (self.cudnn.version)() };
-        format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+        libraries::version_text(unsafe { (self.cudnn.version)() })
     }
 }
 
@@ -266,10 +265,11 @@ impl Call {
                 ),
             }
         };
-        (status == 0).then_some(()).ok_or_else(|| {
-            Error::Cuda(format!(
-                "cuDNN failed with status {status}; RAILKIT_CUDNN=0 does without it"
-            ))
-        })
+        if status == 0 {
+            return Ok(());
+        }
+        Err(Error::Cuda(format!(
+            "cuDNN failed with status {status}; RAILKIT_CUDNN=0 does without it"
+        )))
     }
 }

@@ -40,6 +40,11 @@ pub(in crate::cuda) fn file_name(library: &str, major: usize) -> String {
     }
 }
 
+/// A version as cuDNN and NCCL number it, such as 22809, as `2.28.9`.
+pub(in crate::cuda) fn version_text(version: usize) -> String {
+    format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+}
+
 /// Opens `name` by the loader's path, or else in a Python environment. The path is the one that
 /// worked, so that the library's other parts can be taken from beside it.
 pub(in crate::cuda) fn find(name: &str) -> Result<(Library, PathBuf), String> {

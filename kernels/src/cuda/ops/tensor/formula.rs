@@ -60,7 +60,7 @@ struct Step {
     extra: u32,
 }
 
-/// A function of two carries one number itself, which so needs no step.
+/// A binary function's step carries one constant operand in `extra`, which saves that operand's step.
 fn steps(terms: &[Term]) -> Vec<Step> {
     let mut steps = Vec::from_iter(terms.iter().enumerate().map(|(term, &own)| {
         let (code, reads, mut extra) = encoded(own);

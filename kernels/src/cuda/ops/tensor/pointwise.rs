@@ -80,8 +80,8 @@ pub(super) fn launch(cuda: &Cuda, op: Pointwise) -> Result<()> {
             && is_aligned(output, 0, width)
     };
     // A thread writes 16 bytes at most.
-    let widths = [(8, "_x8"), (4, "_x4")].into_iter().skip(usize::from(!output.is_bf16));
-    let (width, suffix) = widths.into_iter().find(fits).unwrap_or((1, "_x1"));
+    let mut widths = [(8, "_x8"), (4, "_x4")].into_iter().skip(usize::from(!output.is_bf16));
+    let (width, suffix) = widths.find(fits).unwrap_or((1, "_x1"));
 
     let inputs = (0..op.inputs.len().max(1)).map(|input| {
         let stride = |axis: usize| axes.get(axis)?.1.get(input).copied();
