@@ -28,6 +28,8 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
     let (tiling, blocks) = (Tiling::new(target, 1, 128, 32), Blocks::of_size(dims.c, BLOCK));
     let lengths =
         [sweep.band(tiling.largest()), tiling.largest()].map(|patch| patch.pixels() * BLOCK);
+    // Along one axis of a band from `start` on, the leading taps of window `i` that lie on padding.
+    let padded = |start: isize, i: usize| (-start - (i * window.stride) as isize).max(0) as usize;
     workers.run_with(tiling.len() * blocks.len(), lengths, |task, [pixels, results]| {
         let (patch, channels) =
             (tiling.patch(task / blocks.len()), blocks.block(task % blocks.len()));
@@ -48,9 +50,11 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
                     // SAFETY: each task has its own pair of a patch and a block.
                     let mut winners = winners
                         .map(|all| unsafe { all.part(at + channels.start..at + channels.end) });
+                    // A value of minus infinity ties with the padding, and must win all the same.
+                    let first_tap = (padded(band.y, y) * window.size + padded(band.x, x)) as f32;
                     for_vectors!(S, len, |c| {
                         let (mut best, mut tap) =
-                            ([simd.get(pixels, c), simd.splat(0.0)], simd.splat(0.0));
+                            ([simd.get(pixels, c), simd.splat(first_tap)], simd.splat(0.0));
                         for offset in &taps[1..] {
                             lines.step(1);
                             tap = simd.add(tap, simd.splat(1.0));

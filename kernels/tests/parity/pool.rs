@@ -1,8 +1,8 @@
-use railkit_kernels::DType;
 use railkit_kernels::ops::{
     AveragePool, AveragePoolBackward, Dims, MaxPool, MaxPoolBackward, Upsample, UpsampleBackward,
     Window,
 };
+use railkit_kernels::{DType, Device, Level};
 
 use crate::harness::agree;
 
@@ -41,6 +41,24 @@ fn max_pool() {
             })?;
             Ok(gradient.results().into_iter().chain([output, winners]).collect())
         });
+    }
+}
+
+#[test]
+fn padding_does_not_win_against_minus_infinity() {
+    let (dims, window) = (Dims::new(1, 9, 40, 3), Window::new(5, 1, 3));
+    let input = vec![f32::NEG_INFINITY; dims.elements()];
+    let winners = |device: Device| {
+        let len = window.output(dims).elements();
+        let (mut output, mut taps) = (vec![0.0f32; len], vec![0u8; len]);
+        let (output, winners) = ((&mut output[..]).into(), Some((&mut taps[..]).into()));
+        device.run(MaxPool { dims, window, input: input[..].into(), output, winners }).unwrap();
+        taps
+    };
+    let expected = winners(Device::reference());
+    assert_eq!(expected[0], 3 * 5 + 3);
+    for level in Level::available() {
+        assert!(winners(Device::cpu_at(level, 1).unwrap()) == expected, "{level}");
     }
 }
 
