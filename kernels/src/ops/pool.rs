@@ -28,9 +28,9 @@ pub struct MaxPool<'a> {
 }
 
 fn check_max_window(check: &Check, window: Window, dims: Dims) -> Result<usize> {
-    window.check(check, dims)?;
+    let len = window.check(check, dims)?;
     check.that(window.size <= 16, || format!("a window of {} is larger than 16", window.size))?;
-    Ok(window.output(dims).elements())
+    Ok(len)
 }
 
 impl MaxPool<'_> {

@@ -98,12 +98,15 @@ impl Window {
         })
     }
 
-    pub(crate) fn check(&self, check: &Check, input: Dims) -> Result<()> {
+    /// Returns the number of elements in the output.
+    pub(crate) fn check(&self, check: &Check, input: Dims) -> Result<usize> {
         check.dims(input)?;
+        let output = self.output(input);
         let sane = self.padding < self.size && self.size.max(self.stride) <= 1024;
-        check.that(sane && self.output(input).pixels() > 0, || {
+        check.that(sane && output.h > 0 && output.w > 0, || {
             format!("{self:?} does not fit an input of {input}")
-        })
+        })?;
+        check.dims(output)
     }
 }
 

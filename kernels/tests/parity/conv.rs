@@ -71,6 +71,17 @@ fn depthwise_on_random_shapes() {
     random_shapes(2, 42, |_, input, kernel| ConvShape::depthwise(input, kernel));
 }
 
+#[test]
+fn windows_and_strides_larger_than_the_input() {
+    let geometries = [(1, 1, 3, 1, 1), (2, 1, 7, 2, 6), (1, 3, 4, 9, 2), (3, 2, 1, 5, 0)];
+    for (variant, (h, w, kernel, stride, padding)) in geometries.into_iter().enumerate() {
+        let input = Dims::new(2, h, w, 17);
+        for shape in [ConvShape::new(input, 5, kernel), ConvShape::depthwise(input, kernel)] {
+            check(shape.stride(stride).padding(padding), variant);
+        }
+    }
+}
+
 /// The steps that models fuse with such a layer have their own kernels.
 #[test]
 fn depthwise_three_by_three_as_models_use_it() {
@@ -225,4 +236,13 @@ fn wrong_arguments_are_errors() {
     assert!(run(shape.stride(0), 4).contains("does not fit"));
     assert!(run(ConvShape::new(shape.input, 1, 3), 4).contains("does not fit"));
     assert!(run(ConvShape::new(Dims::new(usize::MAX, 2, 2, 1), 1, 1), 4).contains("too large"));
+}
+
+#[test]
+fn an_output_whose_size_overflows_is_too_large() {
+    let shape = ConvShape::new(Dims::new(1 << 44, 1, 1, 1), 1, 1024).padding(1023);
+    let (values, mut output) = ([0.0f32], [0.0f32]);
+    let conv = ConvForward::new(shape, &values[..], &values[..], &mut output[..]);
+    let error = Device::cpu(1).unwrap().run(conv).unwrap_err().to_string();
+    assert!(error.contains("too large"), "{error}");
 }

@@ -407,3 +407,27 @@ fn deformable_sampling() {
         });
     }
 }
+
+#[test]
+fn an_empty_formula_takes_no_memory_for_its_other_axes() {
+    let elements = Elements::Stored(<&[f32]>::default().into());
+    let (shape, terms) = (&[1 << 50, 0], &[Term::Input(0)]);
+    let inputs = &[Strided { elements, offset: 0, strides: &[0, 1] }];
+    for device in [Device::reference(), Device::cpu(1).unwrap()] {
+        let output = <&mut [f32]>::default().into();
+        device.run(Pointwise { shape, inputs, terms, output, runs: None }).unwrap();
+    }
+}
+
+#[test]
+fn sampling_an_empty_batch_takes_no_memory_for_its_points() {
+    let levels = vec![SamplingLevel { height: 1, width: 1, points: 1 << 50 }];
+    let shape = &SamplingShape { batch: 0, queries: 1, heads: 1, width: 1, levels };
+    let (empty, room) = (<&[f32]>::default().into(), || <&mut [f32]>::default().into());
+    let inputs = SamplingInputs { shape, value: empty, locations: empty, weights: empty };
+    for device in [Device::reference(), Device::cpu(1).unwrap()] {
+        device.run(DeformableSample { inputs, output: room() }).unwrap();
+        let gradients = [room(), room(), room()];
+        device.run(DeformableSampleBackward { inputs, grad_output: empty, gradients }).unwrap();
+    }
+}

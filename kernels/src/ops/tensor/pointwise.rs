@@ -104,6 +104,9 @@ impl Strided<'_> {
     }
 
     fn to_f64(self, shape: &[usize]) -> Result<Vec<f64>> {
+        if shape.contains(&0) {
+            return Ok(Vec::new());
+        }
         let mut places = vec![self.offset];
         for (&len, &stride) in shape.iter().zip(self.strides) {
             places = places.iter().flat_map(|&at| (0..len).map(move |i| at + i * stride)).collect();

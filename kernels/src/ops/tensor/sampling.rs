@@ -41,8 +41,12 @@ impl SamplingShape {
         self.levels.iter().map(|level| level.points).fold(0, usize::saturating_add)
     }
 
-    /// For each point, its map and that map's first cell.
+    /// For each point of a head, its map and that map's first cell.
     pub(crate) fn maps_of_points(&self) -> Vec<(SamplingLevel, usize)> {
+        // Without locations, no argument's length bounds the number of points.
+        if [self.batch, self.queries, self.heads].contains(&0) {
+            return Vec::new();
+        }
         let (mut maps, mut first) = (Vec::new(), 0);
         for &level in &self.levels {
             maps.extend(std::iter::repeat_n((level, first), level.points));
