@@ -51,11 +51,6 @@ impl Device {
         self.backend.has_bf16()
     }
 
-    /// Whether operations take `f64`, which only the reference does.
-    pub fn has_f64(&self) -> bool {
-        self.backend.has_f64()
-    }
-
     /// Whether this convolution is faster on an [`Operand::Normalised`](crate::ops::Operand) input
     /// than on one that was written out first. Both work on every device.
     pub fn fuses_input(&self, shape: &ConvShape) -> bool {

@@ -16,7 +16,6 @@ pub(crate) unsafe trait Storage: Send + Sync {
 /// Owned memory on a device, from [`Device::zeros`](crate::Device::zeros).
 pub struct Buffer {
     storage: Box<dyn Storage>,
-    capacity: usize,
     len: usize,
     dtype: DType,
     place: Place,
@@ -25,7 +24,7 @@ pub struct Buffer {
 impl Buffer {
     /// `storage` must hold `len` initialised elements at `place`.
     pub(crate) fn new(storage: Box<dyn Storage>, dtype: DType, len: usize, place: Place) -> Self {
-        Self { storage, capacity: len * dtype.size(), len, dtype, place }
+        Self { storage, len, dtype, place }
     }
 
     /// The number of elements.
@@ -41,22 +40,6 @@ impl Buffer {
     /// The elements' type.
     pub fn dtype(&self) -> DType {
         self.dtype
-    }
-
-    /// The size of the allocation in bytes.
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
-    /// Reuses the allocation for `len` elements of `dtype`, whose values are whatever it held.
-    /// Returns `false`, and changes nothing, if they do not fit.
-    #[must_use]
-    pub fn reuse(&mut self, dtype: DType, len: usize) -> bool {
-        let fits = len <= self.capacity / dtype.size();
-        if fits {
-            (self.dtype, self.len) = (dtype, len);
-        }
-        fits
     }
 
     /// Lends the elements.

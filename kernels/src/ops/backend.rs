@@ -31,6 +31,7 @@ pub(crate) trait Backend: Kernels + std::any::Any + Send + Sync {
 
     fn has_bf16(&self) -> bool;
 
+    /// Whether operations take `f64`, which only the reference does.
     fn has_f64(&self) -> bool {
         false
     }
