@@ -6,6 +6,7 @@
 //! products in order, so how a product is cut into blocks does not change its bits.
 
 use super::ahead::{Ahead, Lines};
+use super::patch::share;
 use super::simd::{Dot, Simd, Singles};
 use super::walk::{Cursor, Walk};
 
@@ -67,7 +68,7 @@ impl Product<'_> {
             assert!(last * self.pitch + width <= self.right.len());
         }
         let panels = vectors.div_ceil(S::TILE_VECTORS);
-        for panel in (0..panels).map(|panel| super::patch::share(vectors, panels, panel)) {
+        for panel in (0..panels).map(|panel| share(vectors, panels, panel)) {
             let column = panel.start * S::LANES;
             // SAFETY: the assertions cover every offset, and the panel lies within `width`.
             unsafe {
@@ -92,6 +93,19 @@ impl Product<'_> {
                     #[inline(always)]
                     |lines| {
                         let mut cursors = (self.rows.cursor(), self.result_rows.cursor());
+                        macro_rules! tile {
+                            ($rows:expr) => {
+                                // SAFETY: the caller's guarantee, and this many rows are left.
+                                unsafe {
+                                    self.tile::<S, $rows, N>(
+                                        (simd, dot),
+                                        lines,
+                                        &mut cursors,
+                                        column,
+                                    )
+                                }
+                            };
+                        }
                         let mut left = self.rows.len();
                         while left > 0 {
                             // A tile of few rows would wait on its own sums, so the last two share what is left.
@@ -100,40 +114,12 @@ impl Product<'_> {
                             } else {
                                 left
                             };
-                            // SAFETY: the caller's guarantee, and the cursors have this many rows left.
-                            left -= unsafe {
-                                match rows {
-                                    1 => self.tile::<S, 1, N>(
-                                        (simd, dot),
-                                        lines,
-                                        &mut cursors,
-                                        column,
-                                    ),
-                                    2 | 3 => self.tile::<S, 2, N>(
-                                        (simd, dot),
-                                        lines,
-                                        &mut cursors,
-                                        column,
-                                    ),
-                                    4 => self.tile::<S, 4, N>(
-                                        (simd, dot),
-                                        lines,
-                                        &mut cursors,
-                                        column,
-                                    ),
-                                    5 => self.tile::<S, 5, N>(
-                                        (simd, dot),
-                                        lines,
-                                        &mut cursors,
-                                        column,
-                                    ),
-                                    _ => self.tile::<S, TILE_ROWS, N>(
-                                        (simd, dot),
-                                        lines,
-                                        &mut cursors,
-                                        column,
-                                    ),
-                                }
+                            left -= match rows {
+                                1 => tile!(1),
+                                2 | 3 => tile!(2),
+                                4 => tile!(4),
+                                5 => tile!(5),
+                                _ => tile!(TILE_ROWS),
                             };
                         }
                     },
@@ -160,7 +146,7 @@ impl Product<'_> {
         let mut sums = [[simd.splat(0.0); N]; M];
         let Self { depth, pitch, .. } = *self;
         let mut right = self.right.as_ptr().wrapping_add(column);
-        // SAFETY: every offset is one that `run` has checked.
+        // SAFETY: every offset is one that `panels` has checked.
         unsafe {
             if self.accumulate {
                 for m in 0..M {

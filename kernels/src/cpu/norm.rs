@@ -24,7 +24,6 @@ impl NormKernels for Cpu {
         ))
     }
 
-    // These two work on a few values per channel, for which their definitions are fast enough.
     fn norm_affine(&self, operation: NormAffine) -> Result<()> {
         operation.reference()
     }

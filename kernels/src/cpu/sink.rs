@@ -11,7 +11,7 @@ use super::simd::{Float, Simd};
 use super::sums::{ChannelSums, add_to_sums};
 use super::transfer::{Side, Spot, Strides, Transfer};
 use super::workers::{Shared, Workers};
-use crate::ops::{Activation, Dims, InputGradient};
+use crate::ops::{Activation, ActivationBackward, Dims, InputGradient};
 use crate::{DType, Result, Span, SpanMut};
 
 /// `activation(scale * value + bias + residual)`.
@@ -179,18 +179,16 @@ impl<'a, T: Float> Target<'a, T> {
 
     fn backward(gradient: InputGradient<'a>) -> Result<(Self, Option<SpanMut<'a>>)> {
         let (values, accumulate) = (Shared::new(gradient.values.host()?), gradient.accumulate);
-        let Some(activation_backward) = gradient.activation_backward else {
+        let Some(ActivationBackward { input, affine, activation, output, sums }) =
+            gradient.activation_backward
+        else {
             let step = if accumulate { Step::Add } else { Step::Store };
             return Ok((Self { values, step, bounds: Activation::Identity.bounds() }, None));
         };
-        let output = activation_backward.output.map(Span::host).transpose()?;
-        let (input, affine) =
-            (activation_backward.input.host()?, activation_backward.affine.host()?);
+        let (input, affine) = (input.host()?, affine.host()?);
+        let output = output.map(Span::host).transpose()?;
         let step = Step::ActivationBackward { accumulate, input, output, affine };
-        Ok((
-            Self { values, step, bounds: activation_backward.activation.bounds() },
-            Some(activation_backward.sums),
-        ))
+        Ok((Self { values, step, bounds: activation.bounds() }, Some(sums)))
     }
 
     fn maps(&self) -> impl Iterator<Item = *const T> {

@@ -33,7 +33,8 @@ impl<'a> Span<'a> {
     ///
     /// # Safety
     /// `address` must be aligned for `dtype` and point to `len` initialised elements at `place`,
-    /// which nothing writes during `'a` or while work queued on them is unfinished.
+    /// which nothing writes during `'a` or while work queued on them is unfinished. On the host it
+    /// may not be zero, even if `len` is.
     pub unsafe fn from_raw(address: usize, len: usize, dtype: DType, place: Place) -> Self {
         Self { address, len, dtype, place, owner: None, borrow: PhantomData }
     }
@@ -102,15 +103,7 @@ impl<'a> Span<'a> {
     pub fn to_f64(self) -> Result<Vec<f64>> {
         Ok(match self.dtype {
             DType::Bf16 => self.host::<bf16>()?.iter().map(|value| value.to_f64()).collect(),
-            DType::F64 => self
-                .bytes()
-                .host::<u8>()?
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(f64::from_ne_bytes)
-                .collect(),
+            DType::F64 => bytemuck::cast_slice(self.bytes().host::<u8>()?).to_vec(),
             _ => self.host::<f32>()?.iter().map(|&value| value.into()).collect(),
         })
     }

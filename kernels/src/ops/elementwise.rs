@@ -82,9 +82,8 @@ pub struct Convert<'a> {
 
 impl Convert<'_> {
     fn check(&self, check: &Check) -> Result<()> {
-        let len = self.input.len();
-        check.span("input", self.input, check.float("input", self.input.dtype())?, len)?;
-        check.span("output", &self.output, check.float("output", self.output.dtype())?, len)
+        check.floats("input", self.input, self.input.len())?;
+        check.floats("output", &self.output, self.input.len())
     }
 
     fn reference(mut self) -> Result<()> {
@@ -124,7 +123,7 @@ impl NormalisePixels<'_> {
     fn check(&self, check: &Check) -> Result<()> {
         let len = self.pixels.len().next_multiple_of(3);
         check.span("pixels", self.pixels, DType::U8, len)?;
-        check.span("output", &self.output, check.float("output", self.output.dtype())?, len)
+        check.floats("output", &self.output, len)
     }
 
     fn reference(mut self) -> Result<()> {

@@ -164,9 +164,7 @@ impl ActivationBackward<'_> {
 impl InputGradient<'_> {
     pub(crate) fn check(&self, check: &Check, dtype: DType, dims: Dims) -> Result<()> {
         check.span("grad_input", &self.values, dtype, check.dims(dims)?)?;
-        self.activation_backward
-            .as_ref()
-            .map_or(Ok(()), |activation_backward| activation_backward.check(check, dtype, dims))
+        self.activation_backward.iter().try_for_each(|step| step.check(check, dtype, dims))
     }
 
     pub(super) fn store_f64(mut self, dims: Dims, mut grad: Vec<f64>) -> Result<()> {

@@ -9,18 +9,8 @@ use half::bf16;
 
 use super::Cpu;
 use super::simd::Float;
+use crate::Result;
 use crate::ops::{CenterLoss, CenterTotals, CrossEntropy, LossKernels, Peaks};
-use crate::{DType, Result};
-
-/// Calls a function that is generic over the type of the operation's logits.
-macro_rules! by_type {
-    ($function:ident($cpu:expr, $operation:expr)) => {
-        match $operation.logits.dtype() {
-            DType::Bf16 => $function::run::<bf16>($cpu, $operation),
-            _ => $function::run::<f32>($cpu, $operation),
-        }
-    };
-}
 
 impl LossKernels for Cpu {
     fn center_totals(&self, operation: CenterTotals) -> Result<()> {
@@ -28,15 +18,15 @@ impl LossKernels for Cpu {
     }
 
     fn center_loss(&self, operation: CenterLoss) -> Result<()> {
-        by_type!(center(self, operation))
+        with_float!(operation.logits.dtype(), |T| center::run::<T>(self, operation))
     }
 
     fn cross_entropy(&self, operation: CrossEntropy) -> Result<()> {
-        by_type!(cross_entropy(self, operation))
+        with_float!(operation.logits.dtype(), |T| cross_entropy::run::<T>(self, operation))
     }
 
     fn peaks(&self, operation: Peaks) -> Result<()> {
-        by_type!(peaks(self, operation))
+        with_float!(operation.logits.dtype(), |T| peaks::run::<T>(self, operation))
     }
 }
 

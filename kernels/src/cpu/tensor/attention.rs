@@ -8,6 +8,7 @@ use super::rows;
 use super::softmax::exponentiate;
 use crate::Result;
 use crate::cpu::matrix::Matrix;
+use crate::cpu::patch::share;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::workers::Workers;
 use crate::ops::{Attention, AttentionBackward, AttentionInputs, AttentionMask, AttentionShape};
@@ -165,9 +166,7 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, mut operation: Attent
             let (head, part) = (task / parts, task % parts);
             all.pack(simd, all.key, head, values, turned_keys);
             all.value.read_block(simd, all.keys(head), values, pitch);
-            for first in
-                (part * blocks / parts..(part + 1) * blocks / parts).map(|block| block * QUERIES)
-            {
+            for first in share(blocks, parts, part).map(|block| block * QUERIES) {
                 let unseen = all.unseen(simd, head, first);
                 let factors = all.weigh(simd, (head, first, unseen), turned_keys, tokens, weights);
                 let block = all.queries(head, first);

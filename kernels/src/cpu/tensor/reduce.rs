@@ -14,7 +14,7 @@ const TASK: usize = 1 << 14;
 const COLUMNS: usize = 1024;
 
 pub(super) fn run<S: Simd>(simd: S, workers: &Workers, operation: Reduce) -> Result<()> {
-    let Reduce { axis: Axis { outer, len, inner }, reduction, input, output } = operation;
+    let Reduce { axis: Axis { outer, len, inner }, reduction, output, .. } = operation;
     let part = if inner == 1 { 4096 } else { 128 };
     let parts = len.div_ceil(part);
     if output.is_empty() {
@@ -23,13 +23,7 @@ pub(super) fn run<S: Simd>(simd: S, workers: &Workers, operation: Reduce) -> Res
         return reduce_parts(simd, workers, Reduce { output, ..operation }, part);
     }
     let mut partial = workers.scratch(outer * parts * inner)?;
-    let first = Reduce {
-        axis: Axis { outer, len, inner },
-        reduction,
-        input,
-        output: (&mut partial[..]).into(),
-    };
-    reduce_parts(simd, workers, first, part)?;
+    reduce_parts(simd, workers, Reduce { output: (&mut partial[..]).into(), ..operation }, part)?;
     let axis = Axis { outer, len: parts, inner };
     run(simd, workers, Reduce { axis, reduction, input: partial[..].into(), output })
 }

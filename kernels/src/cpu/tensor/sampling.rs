@@ -5,6 +5,7 @@ use super::floats::{Block, Floats, FloatsMut};
 use super::rows;
 use super::taps::{Maps, POINTS, Taps, padded};
 use crate::Result;
+use crate::cpu::patch::share;
 use crate::cpu::simd::Simd;
 use crate::cpu::workers::Workers;
 use crate::ops::{DeformableSample, DeformableSampleBackward, SamplingInputs, SamplingShape};
@@ -54,7 +55,7 @@ pub(super) fn forward<S: Simd>(
         Head::new::<S>(shape, head).read(simd, value, values);
         let first_row = head / heads * queries * heads + head % heads;
         vectorised!(simd, move {
-            for query in part * queries / parts..(part + 1) * queries / parts {
+            for query in share(queries, parts, part) {
                 let row = first_row + query * heads;
                 sums.fill(0.0);
                 for (point, maps) in (row * points..).step_by(POINTS).zip(groups) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::ops::{Check, Dims};
-use crate::{Error, Result, Span};
+use crate::{Place, Result, Span};
 
 /// A cell regresses a box if the box's Gaussian there exceeds 0.05, which is `exp(-NEAR)`.
 pub(crate) const NEAR: f32 = 2.995_732_3;
@@ -88,7 +88,7 @@ impl CenterGrid {
     /// The table starts with the index of each image's first record, and the number of records.
     /// Twelve values per box follow, the largest box of an image first. It may be padded.
     pub fn table(&self, images: &[Vec<CenterBox>], spread: f32) -> Result<Vec<f32>> {
-        let check = Check::new("box table", crate::Place::Host);
+        let check = Check::new("box table", Place::Host);
         self.check(&check)?;
         check.that(images.len() == self.dims.n, || {
             format!("labels of {} images for a batch of {}", images.len(), self.dims.n)
@@ -96,7 +96,7 @@ impl CenterGrid {
         check.that(spread > 0.0, || format!("the spread must be positive, but is {spread}"))?;
         let (mut table, mut records) = (vec![0.0], Vec::new());
         for boxes in images {
-            records.extend(self.splats(boxes, spread)?);
+            records.extend(self.splats(&check, boxes, spread)?);
             table.push(records.len() as f32);
         }
         check.that(records.len() < 1 << 24, || format!("{} boxes are too many", records.len()))?;
@@ -104,15 +104,14 @@ impl CenterGrid {
         Ok(table)
     }
 
-    fn splats(&self, boxes: &[CenterBox], spread: f32) -> Result<Vec<Splat>> {
+    fn splats(&self, check: &Check, boxes: &[CenterBox], spread: f32) -> Result<Vec<Splat>> {
         let area = |[x0, y0, x1, y1]: [f32; 4]| (x1 - x0).max(0.0) * (y1 - y0).max(0.0);
         let mut splats = Vec::new();
         for labelled @ &CenterBox { corners, class, weight } in boxes {
             let finite = corners.iter().chain([&weight]).all(|value| value.is_finite());
-            if class >= self.dims.c || !finite || weight < 0.0 {
-                let reason = format!("{labelled:?} is no box of one of {} classes", self.dims.c);
-                return Err(Error::Invalid { operation: "box table", reason });
-            }
+            check.that(class < self.dims.c && finite && weight >= 0.0, || {
+                format!("{labelled:?} is no box of one of {} classes", self.dims.c)
+            })?;
             if area(corners) > 0.0 {
                 splats.push(self.splat(labelled, spread));
             }

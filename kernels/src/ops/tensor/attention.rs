@@ -1,6 +1,6 @@
 //! Multi-head scaled dot-product attention, which never stores all of its scores.
 
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Result, Span, SpanMut};
 
 /// The geometry of an [`Attention`]. Tokens are laid out as sample, token, head, channel, which is

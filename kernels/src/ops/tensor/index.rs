@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::reduce::Axis;
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Error, Result, Span, SpanMut};
 
 /// The longest axis that can be indexed: up to here, an `f32` holds every whole number.

@@ -1,7 +1,7 @@
 //! Layer norm over the last axis. The backward pass works the statistics out again, which costs
 //! less than a pass over memory.
 
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Result, Span, SpanMut};
 
 /// `output = gamma * (input - mean) / sqrt(variance + eps) + beta`, for each row.

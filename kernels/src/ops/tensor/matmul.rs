@@ -1,6 +1,6 @@
 //! Products of two computed matrices. A product with weights is a 1x1 convolution.
 
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Result, Span, SpanMut};
 
 /// The geometry of a [`MatMul`].

@@ -1,7 +1,7 @@
 //! A chain of elementwise operations on strided views, in one pass over memory.
 
 use super::function::{Binary, Unary};
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{DType, Result, Span, SpanMut};
 
 /// The most terms in one [`Pointwise`].

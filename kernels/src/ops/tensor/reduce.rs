@@ -1,7 +1,7 @@
 //! Sums and maxima along one axis.
 
 use super::function::Binary;
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Result, Span, SpanMut};
 
 /// One axis of a row-major tensor, with the axes on either side of it merged.

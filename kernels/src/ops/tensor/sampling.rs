@@ -1,6 +1,6 @@
 //! The sampling in deformable attention: weighted sums of bilinear reads from several feature maps.
 
-use crate::ops::check::Check;
+use crate::ops::Check;
 use crate::{Result, Span, SpanMut};
 
 /// One of the feature maps that are sampled.

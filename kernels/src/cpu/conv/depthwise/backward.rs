@@ -24,19 +24,11 @@ fn gated_input<'a>(
     match (input, &to.activation_backward) {
         _ if to.accumulate => None,
         (Operand::Plain(input), None) => Some((input, None, Activation::Identity)),
-        (Operand::Normalised { input, affine, activation }, Some(activation_backward)) => {
-            let own = (input.address(), affine.address(), activation);
-            let same = own
-                == (
-                    activation_backward.input.address(),
-                    activation_backward.affine.address(),
-                    activation_backward.activation,
-                );
-            (same && activation_backward.output.is_none()).then_some((
-                input,
-                Some(affine),
-                activation,
-            ))
+        (Operand::Normalised { input, affine, activation }, Some(step)) => {
+            let same = input.address() == step.input.address()
+                && affine.address() == step.affine.address()
+                && activation == step.activation;
+            (same && step.output.is_none()).then_some((input, Some(affine), activation))
         }
         _ => None,
     }
@@ -73,9 +65,8 @@ pub(in crate::cpu) fn try_run<'a, S: Simd, T: Float>(
         bounds: activation.bounds(),
     };
     let tasks = Tasks::new::<S>(workers, &shape, target);
-    let sums = to.activation_backward.map(|activation_backward| {
-        ChannelSums::new(workers, target, tasks.groups, activation_backward.sums)
-    });
+    let sums = to.activation_backward.map(|step| step.sums);
+    let sums = sums.map(|to| ChannelSums::new(workers, target, tasks.groups, to));
     let total = operation.grad_weights.map(SpanMut::host).transpose()?;
     let total = total.map(|to| WeightSums::new(workers, to, tasks.groups, accumulate));
     let (sums, total) = (sums.transpose()?, total.transpose()?);
