@@ -90,7 +90,7 @@ impl Layer {
     fn run(&mut self, device: &Device, backward: bool) {
         let ([input, grad_input, output, grad], [weights, grad_weights]) =
             (&mut self.maps, &mut self.weights);
-        let [affine, gate_sums, slopes, sums] = &mut self.tables;
+        let [affine, gradient_sums, slopes, sums] = &mut self.tables;
         let (shape, is_first) = (self.shape, self.shape.input.c == 3);
         let (input, affine, activation) = (input.span(), affine.span(), Activation::Relu);
         let activation_backward = Some(ActivationBackward {
@@ -98,7 +98,7 @@ impl Layer {
             affine,
             activation,
             output: None,
-            sums: gate_sums.span_mut(),
+            sums: gradient_sums.span_mut(),
         });
         let input =
             if is_first { input.into() } else { Operand::Normalised { input, affine, activation } };

@@ -2,8 +2,8 @@
 //! first-level cache.
 
 use super::Cpu;
-use super::ahead::Ahead;
 use super::patch::{Patch, Tiling, flat};
+use super::prefetch::Prefetch;
 use super::simd::{Float, MAX_LANES, Simd};
 use super::sink::{Epilogue, Results, Sink};
 use super::source::Source;
@@ -56,12 +56,12 @@ impl ElementwiseKernels for Cpu {
         let sink = Sink::forward(&self.workers, (dims, 0), operation.output, epilogue, None)?;
         self.workers.run_with(stream.groups, [stream.room(); 2], |group, [values, term]| {
             with_simd!(self, |simd| for (patch, next) in stream.patches(group) {
-                Ahead::next(|ahead| {
-                    sink.request(ahead, next, &(0..dims.c));
+                Prefetch::next(|prefetch| {
+                    sink.request(prefetch, next, &(0..dims.c));
                     pending
                         .iter()
                         .chain([&input])
-                        .for_each(|term| term.request(ahead, next, &(0..dims.c)));
+                        .for_each(|term| term.request(prefetch, next, &(0..dims.c)));
                 });
                 input.read(simd, patch, 0..dims.c, values, pitch);
                 if let Some(pending) = pending {

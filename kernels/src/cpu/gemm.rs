@@ -5,8 +5,8 @@
 //! packed; its strides describe sliding windows or a transpose in place. Each result adds its
 //! products in order, so how a product is cut into blocks does not change its bits.
 
-use super::ahead::{Ahead, Lines};
 use super::patch::share;
+use super::prefetch::{Lines, Prefetch};
 use super::simd::{Dot, Simd, Singles};
 use super::walk::{Cursor, Walk};
 
@@ -89,7 +89,7 @@ impl Product<'_> {
             simd,
             #[inline(always)]
             || {
-                Ahead::during(
+                Prefetch::during(
                     #[inline(always)]
                     |lines| {
                         let mut cursors = (self.rows.cursor(), self.result_rows.cursor());

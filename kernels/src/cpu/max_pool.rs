@@ -1,8 +1,8 @@
 //! Max pooling. Winners are tap numbers, held as floats while in registers.
 
-use super::ahead::Ahead;
 use super::conv::sweep::Sweep;
 use super::patch::{Blocks, Patch, Tiling};
+use super::prefetch::Prefetch;
 use super::simd::Simd;
 use super::sink::{Results, Sink};
 use super::source::Source;
@@ -36,9 +36,9 @@ pub(super) fn forward<S: Simd>(simd: S, workers: &Workers, operation: MaxPool) -
         let (band, len) = (sweep.band(patch), channels.len());
         let pitch = len.next_multiple_of(S::LANES);
         let taps = tap_offsets(window, band.w, pitch);
-        Ahead::next(|ahead| {
-            source.request(ahead, sweep.band(tiling.after(task / blocks.len())), &channels);
-            sink.request(ahead, patch, &channels);
+        Prefetch::next(|prefetch| {
+            source.request(prefetch, sweep.band(tiling.after(task / blocks.len())), &channels);
+            sink.request(prefetch, patch, &channels);
         });
         source.read(simd, band, channels.clone(), pixels, pitch);
         prefetching!(simd, |lines| {
@@ -95,9 +95,9 @@ pub(super) fn backward<S: Simd>(
         let (band, width, pitch) =
             (sweep.band(patch), canvas(patch).w, len.next_multiple_of(S::LANES));
         let (taps, inside) = (tap_offsets(window, width, pitch), (margin * width + margin) * pitch);
-        Ahead::next(|ahead| {
-            grad.request(ahead, sweep.band(tiling.after(slot)), &channels);
-            sink.request(ahead, patch, &channels);
+        Prefetch::next(|prefetch| {
+            grad.request(prefetch, sweep.band(tiling.after(slot)), &channels);
+            sink.request(prefetch, patch, &channels);
         });
         grad.read(simd, band, channels.clone(), grads, pitch);
         results[inside..][..patch.h * width * pitch].fill(0.0);

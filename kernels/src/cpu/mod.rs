@@ -6,10 +6,9 @@
 #[macro_use]
 mod simd;
 #[macro_use]
-mod ahead;
+mod prefetch;
 
 mod conv;
-mod crew;
 mod elementwise;
 mod gemm;
 mod loss;
@@ -22,6 +21,7 @@ mod sink;
 mod source;
 mod sums;
 mod tensor;
+mod thread_pool;
 mod transfer;
 mod transpose;
 mod update;

@@ -2,8 +2,8 @@
 //! small to tune, and run their references.
 
 use super::Cpu;
-use super::ahead::Ahead;
 use super::elementwise::Stream;
+use super::prefetch::Prefetch;
 use super::simd::Simd;
 use super::sink::{Results, Sink};
 use super::source::Source;
@@ -44,7 +44,7 @@ impl NormKernels for Cpu {
         with_simd!(self, |simd| {
             self.workers.run(stream.groups, |group| {
                 for (patch, next) in stream.patches(group) {
-                    Ahead::next(|ahead| sink.request(ahead, next, &(0..stream.dims.c)));
+                    Prefetch::next(|prefetch| sink.request(prefetch, next, &(0..stream.dims.c)));
                     // SAFETY: each task has its own patches and slot.
                     unsafe { sink.write(simd, group, (patch, 0..stream.dims.c), zeros) };
                 }
@@ -76,7 +76,7 @@ impl Cpu {
             // SAFETY: each task has its own slot.
             let mut sums = Some(unsafe { total.slot(group, &(0..dims.c)) });
             for (patch, next) in stream.patches(group) {
-                Ahead::next(|ahead| source.request(ahead, next, &(0..dims.c)));
+                Prefetch::next(|prefetch| source.request(prefetch, next, &(0..dims.c)));
                 source.read(simd, patch, 0..dims.c, values, stream.pitch);
                 vectorised!(
                     simd,

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use half::bf16;
 
-use super::ahead::Ahead;
 use super::patch::Patch;
+use super::prefetch::Prefetch;
 use super::simd::{Float, Simd};
 use super::sums::{ChannelSums, add_to_sums};
 use super::transfer::{Side, Spot, Strides, Transfer};
@@ -107,14 +107,14 @@ impl<'a> Sink<'a> {
     }
 
     /// Requests what [`Self::write`] will need.
-    pub(super) fn request(&self, ahead: &mut Ahead, patch: Patch, channels: &Range<usize>) {
+    pub(super) fn request(&self, prefetch: &mut Prefetch, patch: Patch, channels: &Range<usize>) {
         match &self.target {
-            Typed::F32(target) => {
-                target.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
-            }
-            Typed::Bf16(target) => {
-                target.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
-            }
+            Typed::F32(target) => target
+                .maps()
+                .for_each(|maps| prefetch.request_patch(maps, self.dims, patch, channels)),
+            Typed::Bf16(target) => target
+                .maps()
+                .for_each(|maps| prefetch.request_patch(maps, self.dims, patch, channels)),
         }
     }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use half::bf16;
 
-use super::ahead::Ahead;
 use super::patch::Patch;
+use super::prefetch::Prefetch;
 use super::simd::{Float, Simd};
 use super::transfer::{Strides, Transfer};
 use crate::ops::{Dims, Operand};
@@ -49,14 +49,14 @@ impl<'a> Source<'a> {
     }
 
     /// Requests what [`Self::read`] will need.
-    pub(super) fn request(&self, ahead: &mut Ahead, patch: Patch, channels: &Range<usize>) {
+    pub(super) fn request(&self, prefetch: &mut Prefetch, patch: Patch, channels: &Range<usize>) {
         match self.terms {
-            Typed::F32(terms) => {
-                terms.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
-            }
-            Typed::Bf16(terms) => {
-                terms.maps().for_each(|maps| ahead.request_patch(maps, self.dims, patch, channels))
-            }
+            Typed::F32(terms) => terms
+                .maps()
+                .for_each(|maps| prefetch.request_patch(maps, self.dims, patch, channels)),
+            Typed::Bf16(terms) => terms
+                .maps()
+                .for_each(|maps| prefetch.request_patch(maps, self.dims, patch, channels)),
         }
     }
 

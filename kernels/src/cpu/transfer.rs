@@ -1,13 +1,13 @@
 //! The loop that moves a rectangle of pixels between feature maps and scratch memory.
 //!
 //! It takes two vectors of channels at a time through all pixels, so that per-channel factors
-//! and sums stay in registers. The strided order is cheap because [`Ahead`](super::ahead::Ahead)
-//! has brought the lines into cache.
+//! and sums stay in registers. The strided order is cheap because
+//! [`Prefetch`](super::prefetch::Prefetch) has brought the lines into cache.
 
 use std::ops::Range;
 
-use super::ahead::Lines;
 use super::patch::Patch;
+use super::prefetch::Lines;
 use super::simd::{Float, Simd};
 use super::workers::Shared;
 use crate::ops::Dims;

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Cpu;
-use super::ahead::fetch;
+use super::prefetch::fetch;
 use super::simd::Simd;
 use crate::ops::{Algorithm, Update, UpdateKernels, UpdateRule};
 use crate::{Result, SpanMut};

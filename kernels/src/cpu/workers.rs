@@ -4,13 +4,13 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::crew::{Crew, Padded, lock};
+use super::thread_pool::{Padded, ThreadPool, lock};
 use crate::memory::{HostMemory, Storage};
 use crate::{Error, Result};
 
 pub(super) struct Workers {
     /// All threads but the caller's, which works too.
-    crew: Crew,
+    pool: ThreadPool,
     /// One per thread, so that it stays in that core's cache.
     private: Vec<Mutex<Option<HostMemory>>>,
     spare: Mutex<Vec<HostMemory>>,
@@ -26,7 +26,8 @@ impl Workers {
             return Err(Error::Threads(format!("{threads} is more than the limit of 4096")));
         }
         Ok(Self {
-            crew: Crew::new(threads - 1).map_err(|error| Error::Threads(error.to_string()))?,
+            pool: ThreadPool::new(threads - 1)
+                .map_err(|error| Error::Threads(error.to_string()))?,
             private: (0..threads).map(|_| Mutex::default()).collect(),
             spare: Mutex::default(),
             stages: Mutex::default(),
@@ -85,7 +86,7 @@ impl Workers {
         }
         self.spread(tasks, &|thread, index| {
             let mut slot = lock(&self.private[thread]);
-            let mut rest = slot.as_mut().map(HostMemory::floats).unwrap_or_default();
+            let mut rest = slot.as_mut().map(HostMemory::floats_mut).unwrap_or_default();
             let slices = std::array::from_fn(|i| {
                 let (part, tail) = std::mem::take(&mut rest).split_at_mut(rounded[i]);
                 rest = tail;
@@ -131,7 +132,7 @@ impl Workers {
                 claims.take_while(|&i| i < stretch(owner + 1)).for_each(|i| task(thread, i));
             }
         };
-        self.crew.run(threads, &work);
+        self.pool.run(threads, &work);
     }
 }
 
@@ -157,13 +158,13 @@ impl Deref for Scratch<'_> {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        self.memory.as_ref().map_or(&[], |memory| &memory.as_floats()[..self.len])
+        self.memory.as_ref().map_or(&[], |memory| &memory.floats()[..self.len])
     }
 }
 
 impl DerefMut for Scratch<'_> {
     fn deref_mut(&mut self) -> &mut [f32] {
-        self.memory.as_mut().map_or(&mut [], |memory| &mut memory.floats()[..self.len])
+        self.memory.as_mut().map_or(&mut [], |memory| &mut memory.floats_mut()[..self.len])
     }
 }
 

@@ -32,12 +32,12 @@ impl HostMemory {
         self.bytes
     }
 
-    pub(crate) fn as_floats(&self) -> &[f32] {
+    pub(crate) fn floats(&self) -> &[f32] {
         // SAFETY: the map holds `bytes` initialised bytes from the aligned `address` on.
         unsafe { std::slice::from_raw_parts(self.address as *const f32, self.bytes / 4) }
     }
 
-    pub(crate) fn floats(&mut self) -> &mut [f32] {
+    pub(crate) fn floats_mut(&mut self) -> &mut [f32] {
         // SAFETY: the map holds `bytes` initialised bytes from the aligned `address` on.
         unsafe { std::slice::from_raw_parts_mut(self.address as *mut f32, self.bytes / 4) }
     }

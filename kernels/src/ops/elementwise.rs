@@ -44,7 +44,8 @@ impl Combine<'_> {
     }
 }
 
-/// Zeroes a gradient where an activation clamped. After a norm, an [`ActivationBackward`](super::ActivationBackward) does this.
+/// Zeroes a gradient where an activation clamped. After a norm, an
+/// [`ActivationBackward`](super::ActivationBackward) does this.
 #[derive(Debug)]
 pub struct ClampBackward<'a> {
     /// The activation.

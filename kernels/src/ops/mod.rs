@@ -1,7 +1,7 @@
 //! The operations, as plain structs for [`Device::run`](crate::Device::run).
 //!
 //! Activations are NHWC and `f32` or `bf16`, of one type within an operation. Parameters, their
-//! gradients and per-channel values are always `f32`. The reference also takes `f64` for all of these.
+//! gradients and per-channel values are always `f32`. The reference also takes `f64` activations.
 //! Each file holds the arguments, their checks and the plain reference that defines the result.
 
 /// Declares a family of operations as a trait with one method each. Every backend states what

@@ -1,8 +1,8 @@
 //! Batch norm, in the steps between which ranks may add up their sums.
 //!
 //! Forward: sums (from a convolution or [`NormSums`]), [`NormAffine`], then any reader of an
-//! [`Operand::Normalised`](super::Operand). Backward: an [`ActivationBackward`], [`NormSlopes`], then any reader
-//! of an [`Operand::NormGradient`](super::Operand).
+//! [`Operand::Normalised`](super::Operand). Backward: an [`ActivationBackward`], [`NormSlopes`],
+//! then any reader of an [`Operand::NormGradient`](super::Operand).
 
 use super::{Activation, Check, Dims};
 use crate::{DType, Result, Span, SpanMut};

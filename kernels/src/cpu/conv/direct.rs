@@ -8,10 +8,10 @@ use std::ops::Range;
 use super::filters::Filters;
 use super::sweep::Sweep;
 use crate::Result;
-use crate::cpu::ahead::Ahead;
 use crate::cpu::gemm::{Product, panel};
 use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::{Pairs, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
@@ -151,9 +151,9 @@ pub(super) fn convolve<S: Simd>(
         let pitch = targets.len().next_multiple_of(S::LANES);
         for (patch, next) in tiling.with_next(groups, group) {
             source.read(simd, panels.sweep.band(patch), 0..channels, band, channels);
-            Ahead::next(|ahead| {
-                source.request(ahead, panels.sweep.band(next), &(0..channels));
-                sink.request(ahead, patch, &targets);
+            Prefetch::next(|prefetch| {
+                source.request(prefetch, panels.sweep.band(next), &(0..channels));
+                sink.request(prefetch, patch, &targets);
             });
             let part = (patch, targets.clone());
             panels.multiply(simd, part.clone(), (band, channels), words, (results, pitch));

@@ -8,10 +8,10 @@ use std::ops::Range;
 use super::direct::{self, Panels};
 use super::sweep::Sweep;
 use crate::Result;
-use crate::cpu::ahead::Ahead;
 use crate::cpu::gemm::{Product, panel};
 use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::{Pairs, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
@@ -87,10 +87,10 @@ impl WeightGradient {
             for (index, (patch, next)) in self.tiling.with_next(self.groups, group).enumerate() {
                 input.read(simd, self.sweep.band(patch), inputs.clone(), band, channels);
                 grad.read(simd, patch, outputs.clone(), grads, pitch);
-                Ahead::next(|ahead| {
-                    grad.request(ahead, next, &outputs);
-                    input.request(ahead, self.sweep.band(next), &inputs);
-                    fused.iter().for_each(|(_, sink)| sink.request(ahead, patch, &inputs));
+                Prefetch::next(|prefetch| {
+                    grad.request(prefetch, next, &outputs);
+                    input.request(prefetch, self.sweep.band(next), &inputs);
+                    fused.iter().for_each(|(_, sink)| sink.request(prefetch, patch, &inputs));
                 });
                 let sum = (&mut *block, index > 0);
                 let factors = [(&*band, channels), (&*grads, pitch)];

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::cpu::ahead::Ahead;
 use crate::cpu::matrix::Matrix;
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::Simd;
 use crate::cpu::walk::Walk;
 use crate::ops::Dims;
@@ -19,21 +19,26 @@ pub(super) struct Filters<'a> {
 
 /// Requests all taps of some filters and channels, of weights or of their gradient.
 pub(super) fn request_block(
-    ahead: &mut Ahead,
+    prefetch: &mut Prefetch,
     weights: *const f32,
     dims: Dims,
     (filters, channels): (Range<usize>, Range<usize>),
 ) {
     let taps = dims.h * dims.w;
     let start = weights.wrapping_add(filters.start * taps * dims.c + channels.start);
-    ahead.request(start, Walk::even(filters.len() * taps, dims.c), channels.len());
+    prefetch.request(start, Walk::even(filters.len() * taps, dims.c), channels.len());
 }
 
 impl Filters<'_> {
     /// Requests what [`Self::pack`] will need for all taps.
-    pub(super) fn request(&self, ahead: &mut Ahead, sources: Range<usize>, targets: Range<usize>) {
+    pub(super) fn request(
+        &self,
+        prefetch: &mut Prefetch,
+        sources: Range<usize>,
+        targets: Range<usize>,
+    ) {
         let block = if self.backward { (sources, targets) } else { (targets, sources) };
-        request_block(ahead, self.values.as_ptr(), self.dims, block);
+        request_block(prefetch, self.values.as_ptr(), self.dims, block);
     }
 
     /// Writes one tap's matrix: a row of target channels, padded with zeros to whole vectors, for

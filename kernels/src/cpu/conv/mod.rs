@@ -56,10 +56,10 @@ fn pairs<S: Simd>(simd: S, input: Operand) -> Option<S::Pairs> {
 }
 
 fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Result<()> {
-    let left = with_float!(operation.input.dtype(), |T| depthwise::forward::try_run::<S, T>(
+    let declined = with_float!(operation.input.dtype(), |T| depthwise::forward::try_run::<S, T>(
         simd, workers, operation
     ));
-    let Some(operation) = left? else { return Ok(()) };
+    let Some(operation) = declined? else { return Ok(()) };
     let ConvForward { scale, bias, residual, activation, output, sums, .. } = operation;
     let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let (source, target) = (Source::new(operation.input, shape.input)?, shape.output());
@@ -83,10 +83,10 @@ fn forward<S: Simd>(simd: S, workers: &Workers, operation: ConvForward) -> Resul
 }
 
 fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Result<()> {
-    let left = with_float!(operation.input.dtype(), |T| depthwise::backward::try_run::<S, T>(
+    let declined = with_float!(operation.input.dtype(), |T| depthwise::backward::try_run::<S, T>(
         simd, workers, operation
     ));
-    let Some(operation) = left? else { return Ok(()) };
+    let Some(operation) = declined? else { return Ok(()) };
     let ConvBackward { grad_input, grad_weights, accumulate, .. } = operation;
     let (shape, pairs) = (flattened(operation.shape), pairs(simd, operation.input));
     let input = Source::new(operation.input, shape.input)?;
@@ -103,12 +103,12 @@ fn backward<S: Simd>(simd: S, workers: &Workers, operation: ConvBackward) -> Res
 
     if shape.depthwise {
         let plan = Depthwise::backward(shape);
-        let learn = sums(plan.groups)?.map(|sums| (input, sums));
-        return plan.run(simd, workers, (grad, filters.values), sink(plan.groups)?, learn);
+        let weight_grad = sums(plan.groups)?.map(|sums| (input, sums));
+        return plan.run(simd, workers, (grad, filters.values), sink(plan.groups)?, weight_grad);
     }
     if let Some(plan) = Winograd::new(shape, true) {
-        let learn = sums(plan.groups())?.map(|sums| (input, sums));
-        return plan.run(simd, workers, (grad, filters), sink(plan.slots())?, learn);
+        let weight_grad = sums(plan.groups())?.map(|sums| (input, sums));
+        return plan.run(simd, workers, (grad, filters), sink(plan.slots())?, weight_grad);
     }
 
     let (plan, sweep) = (WeightGradient::new(shape), Sweep::backward(shape.window));

@@ -1,4 +1,4 @@
-//! The geometry of a convolution and of its input gradient, as one kind of thing.
+//! The geometry that a convolution and its input gradient share.
 //!
 //! Both compute a patch of a target from a band of a source. The input gradient of a convolution
 //! with stride `s` falls into `s * s` phases: the pixels of one phase use the same few taps, on

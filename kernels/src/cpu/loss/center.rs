@@ -1,7 +1,7 @@
 //! CenterNet's loss, one row of the grid per task. The row's targets are drawn into scratch memory,
 //! each box only as far as its Gaussian reaches, and the rows' sums are added in order.
 
-use super::exponential::{decay, ln_1p};
+use super::exponential::{exp_negative, ln_1p};
 use super::{Scalar, sum};
 use crate::Result;
 use crate::cpu::Cpu;
@@ -77,7 +77,8 @@ fn draw_owners(splats: &[Splat], y: usize, weights: &mut [f32], owners: &mut [f3
     for (index, splat) in splats.iter().enumerate() {
         if splat.weight > 0.0 && splat.falloff(splat.centre[0] as usize, y) < NEAR {
             for x in splat.reach(0, NEAR, weights.len()).filter(|&x| splat.falloff(x, y) < NEAR) {
-                (weights[x], owners[x]) = (splat.share * decay(-splat.falloff(x, y)), index as f32);
+                (weights[x], owners[x]) =
+                    (splat.share * exp_negative(-splat.falloff(x, y)), index as f32);
             }
         }
     }
@@ -98,7 +99,7 @@ fn draw_heat(grid: CenterGrid, splats: &[Splat], y: usize, heat: &mut [f32]) {
         } else if splat.falloff(splat.centre[0] as usize, y) < FAR {
             for x in splat.reach(0, FAR, grid.dims.w) {
                 let hit = if splat.centre == [x as f32, y as f32] { splat.hit } else { 0.0 };
-                raise(x, decay(-splat.falloff(x, y)).min(1.0) + hit);
+                raise(x, exp_negative(-splat.falloff(x, y)).min(1.0) + hit);
             }
         }
     }
@@ -111,7 +112,7 @@ fn focal<T: Scalar>(logits: &[T], heat: &mut [f32], factor: f32, grad: &mut [T])
         let cold = (1.0 - *heat) * (1.0 - *heat);
         let (sign, weight) = if *heat > 1.0 { (-1.0, *heat - 1.0) } else { (1.0, cold * cold) };
         let logit = sign * logit.widen();
-        let small = decay(-logit.abs());
+        let small = exp_negative(-logit.abs());
         let larger = 1.0 / (1.0 + small);
         let (p, q) = if logit > 0.0 { (larger, small * larger) } else { (small * larger, larger) };
         let softplus = if logit > 0.0 { logit } else { 0.0 } + ln_1p(small);

@@ -1,6 +1,6 @@
 //! Softmax cross-entropy, a few rows per task.
 
-use super::exponential::decay;
+use super::exponential::exp_negative;
 use super::{Scalar, sum};
 use crate::Result;
 use crate::cpu::Cpu;
@@ -41,7 +41,7 @@ fn row<T: Scalar>(
 ) -> f64 {
     let top = logits.iter().fold(f32::MIN, |top, logit| top.max(logit.widen()));
     for (power, logit) in scratch.iter_mut().zip(logits) {
-        *power = decay(logit.widen() - top);
+        *power = exp_negative(logit.widen() - top);
     }
     let (total, mass) = (sum(scratch), sum(labels) as f32);
     let (log_total, per_power) = (total.ln() as f32, mass / total as f32);

@@ -3,7 +3,7 @@
 /// `exp(x)` for `x <= 0`. It stops falling at `exp(-25)`, so that a cube is no subnormal, which
 /// would slow every later kernel down.
 #[inline(always)]
-pub(super) fn decay(x: f32) -> f32 {
+pub(super) fn exp_negative(x: f32) -> f32 {
     // Adding it leaves a rounded integer in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0;
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];

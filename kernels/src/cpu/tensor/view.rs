@@ -2,7 +2,7 @@
 
 use super::floats::Floats;
 use crate::Result;
-use crate::cpu::ahead::fetch;
+use crate::cpu::prefetch::fetch;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::ops::{Elements, Strided, uniform};
 

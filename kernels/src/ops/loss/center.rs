@@ -114,7 +114,7 @@ impl CenterLoss<'_> {
                 // A centre costs what the opposite logit would cost elsewhere.
                 let (sign, weight) =
                     if hit > 0.0 { (-1.0, hit) } else { (1.0, (1.0 - heat).powi(4)) };
-                let (cost, slope) = false_alarm(sign * logits[cell * dims.c + class]);
+                let (cost, slope) = negative_focal_loss(sign * logits[cell * dims.c + class]);
                 focal += per_focal * weight * cost;
                 grad_logits[cell * dims.c + class] = scale * per_focal * weight * sign * slope;
             }
@@ -134,7 +134,7 @@ impl CenterLoss<'_> {
 }
 
 /// `-p^2 * ln(1 - p)` for the sigmoid `p` of `logit`, and its derivative.
-fn false_alarm(logit: f64) -> (f64, f64) {
+fn negative_focal_loss(logit: f64) -> (f64, f64) {
     let p = 1.0 / (1.0 + (-logit).exp());
     let softplus = logit.max(0.0) + (-logit.abs()).exp().ln_1p();
     (p * p * softplus, p * p * (2.0 * (1.0 - p) * softplus + p))

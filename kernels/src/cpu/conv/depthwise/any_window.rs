@@ -6,10 +6,10 @@
 use std::array::from_fn;
 
 use crate::Result;
-use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::sweep::{Phase, Sweep};
 use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, Patch, Tiling};
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::Simd;
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
@@ -53,7 +53,7 @@ impl Depthwise {
         workers: &Workers,
         (source, weights): (Source, &[f32]),
         sink: Option<Sink>,
-        learn: Option<(Source, WeightSums)>,
+        weight_grad: Option<(Source, WeightSums)>,
     ) -> Result<()> {
         let parts = self.channels.div_ceil(192).max(workers.parts_wanted(self.groups));
         let (blocks, largest) =
@@ -72,16 +72,18 @@ impl Depthwise {
                     .transpose(simd, filters, pitch, pitch);
                 sums.fill(0.0);
                 for (patch, next) in self.tiling.with_next(self.groups, group) {
-                    Ahead::next(|ahead| {
-                        learn.iter().for_each(|(input, _)| input.request(ahead, next, &channels));
-                        source.request(ahead, self.sweep.band(next), &channels);
-                        sink.iter().for_each(|sink| sink.request(ahead, patch, &channels));
+                    Prefetch::next(|prefetch| {
+                        weight_grad
+                            .iter()
+                            .for_each(|(input, _)| input.request(prefetch, next, &channels));
+                        source.request(prefetch, self.sweep.band(next), &channels);
+                        sink.iter().for_each(|sink| sink.request(prefetch, patch, &channels));
                     });
                     source.read(simd, self.sweep.band(patch), channels.clone(), band, pitch);
-                    if let Some((source, _)) = &learn {
+                    if let Some((source, _)) = &weight_grad {
                         source.read(simd, patch, channels.clone(), input, pitch);
                     }
-                    let (input, band) = (learn.is_some().then_some(&*input), &*band);
+                    let (input, band) = (weight_grad.is_some().then_some(&*input), &*band);
                     let mut pass = Pass { band, input, results, filters, sums, pitch };
                     for phase in &self.sweep.phases {
                         pass.phase(simd, &self.sweep, phase, patch);
@@ -92,7 +94,7 @@ impl Depthwise {
                         unsafe { sink.write(simd, group, (patch, channels.clone()), results) };
                     }
                 }
-                if let Some((_, total)) = &learn {
+                if let Some((_, total)) = &weight_grad {
                     let own = channels.start * self.taps..channels.end * self.taps;
                     // SAFETY: as above.
                     let to = unsafe { total.group(group).part(own) };
@@ -102,7 +104,7 @@ impl Depthwise {
             },
         )?;
         sink.into_iter().for_each(|sink| sink.finish(simd));
-        learn.into_iter().for_each(|(_, total)| total.finish(simd, workers));
+        weight_grad.into_iter().for_each(|(_, total)| total.finish(simd, workers));
         Ok(())
     }
 }

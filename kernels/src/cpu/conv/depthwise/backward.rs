@@ -72,19 +72,21 @@ pub(in crate::cpu) fn try_run<'a, S: Simd, T: Float>(
     let (sums, total) = (sums.transpose()?, total.transpose()?);
     let slide = if shape.window.stride == 1 { Pass::row::<S, 1, 3> } else { Pass::row::<S, 2, 2> };
     let lengths = [RECORD, TAPS].map(|vectors| vectors * tasks.blocks.size);
-    workers.run_with(tasks.len(), lengths, |task, [records, learnt]| {
+    workers.run_with(tasks.len(), lengths, |task, [records, grad_taps]| {
         let (group, rows, channels) = tasks.get(task);
         write_records(simd, (weights, factors.as_flattened()), &channels, records);
-        learnt.fill(0.0);
+        grad_taps.fill(0.0);
         // SAFETY: each task has its own pair of a group, with its rows and slot, and a block.
         unsafe {
             let mut slot = sums.as_ref().map(|sums| sums.slot(group, &channels));
-            rows.for_each(|row| slide(&pass, simd, (row, &channels), (records, learnt), &mut slot));
+            rows.for_each(|row| {
+                slide(&pass, simd, (row, &channels), (records, grad_taps), &mut slot)
+            });
         }
         let Some(total) = &total else { return };
         // SAFETY: as above; the group also has its own copy.
         let to = unsafe { total.group(group).part(channels.start * 9..channels.end * 9) };
-        for (to, values) in to.chunks_mut(9 * S::LANES).zip(learnt.chunks(TAPS * S::LANES)) {
+        for (to, values) in to.chunks_mut(9 * S::LANES).zip(grad_taps.chunks(TAPS * S::LANES)) {
             Matrix { values, rows: 9, columns: S::LANES, pitch: S::LANES }
                 .transpose(simd, to, 9, 9);
         }
@@ -105,7 +107,7 @@ struct Pass<'a, T> {
 }
 
 impl<T: Float> Pass<'_, T> {
-    /// An input row lies under at most `ROWS` output rows. `learnt` has records of taps alone.
+    /// An input row lies under at most `ROWS` output rows. `grad_taps` has records of taps alone.
     ///
     /// # Safety
     /// No other task may touch these channels of this row of the input's gradient.
@@ -114,7 +116,7 @@ impl<T: Float> Pass<'_, T> {
         &self,
         simd: S,
         (row, channels): (usize, &Range<usize>),
-        (records, learnt): (&[f32], &mut [f32]),
+        (records, grad_taps): (&[f32], &mut [f32]),
         slot: &mut Option<[&mut [f32]; 2]>,
     ) {
         let Self { source, target, bounds: (low, high), .. } = *self;
@@ -137,14 +139,14 @@ impl<T: Float> Pass<'_, T> {
             [input, to].map(|row| row.later(target, 1)),
         ];
         let (pitch, records) = (source.c, records.chunks_exact(RECORD * S::LANES));
-        let records = records.zip(learnt.chunks_exact_mut(TAPS * S::LANES));
+        let records = records.zip(grad_taps.chunks_exact_mut(TAPS * S::LANES));
         vectorised!(simd, move {
             let (zero, low, high) = (simd.splat(0.0), simd.splat(low), simd.splat(high));
-            for (c, (record, learnt)) in channels.clone().step_by(S::LANES).zip(records) {
+            for (c, (record, grad_taps)) in channels.clone().step_by(S::LANES).zip(records) {
                 let (mut weights, mut products) = ([[zero; 3]; ROWS], [[zero; 3]; ROWS]);
                 for i in 0..ROWS {
                     weights[i] = vectors(simd, record, 3 * rows[i].0);
-                    products[i] = vectors(simd, learnt, 3 * rows[i].0);
+                    products[i] = vectors(simd, grad_taps, 3 * rows[i].0);
                 }
                 let [by_grad, by_output, constant, by, shift, mean] = vectors(simd, record, TAPS);
                 let mut grads = Upcoming::new::<S>(next[0], source, channels, c);
@@ -206,7 +208,7 @@ impl<T: Float> Pass<'_, T> {
 
                 for i in 0..ROWS {
                     for kx in 0..3 {
-                        simd.put(learnt, (3 * rows[i].0 + kx) * S::LANES, products[i][kx]);
+                        simd.put(grad_taps, (3 * rows[i].0 + kx) * S::LANES, products[i][kx]);
                     }
                 }
                 add_to_sums(simd, slot, c - channels.start, sums);

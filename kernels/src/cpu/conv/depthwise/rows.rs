@@ -6,9 +6,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::cpu::ahead::fetch;
 use crate::cpu::matrix::Matrix;
 use crate::cpu::patch::{Blocks, share};
+use crate::cpu::prefetch::fetch;
 use crate::cpu::simd::{Float, Simd};
 use crate::cpu::workers::{Shared, Workers};
 use crate::ops::{ConvShape, Dims, Window};

@@ -6,9 +6,9 @@ use std::ops::Range;
 use super::Winograd;
 use super::stages::{self, CHUNK, Planes, Products, Spread, TAP_ROWS, tiles};
 use crate::Result;
-use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::{Filters, request_block};
 use crate::cpu::patch::{Blocks, share};
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::Sink;
 use crate::cpu::source::Source;
@@ -24,7 +24,7 @@ pub(super) fn run<S: Simd>(
     plan: &Winograd,
     (source, filters): (Source, Filters),
     sink: Option<&Sink>,
-    learn: Option<&(Source, WeightSums)>,
+    weight_grad: Option<&(Source, WeightSums)>,
 ) -> Result<()> {
     for bundles in Blocks::of_size(plan.bundles, WAVE).iter() {
         let wave = Wave { simd, workers, plan, bundles };
@@ -32,8 +32,8 @@ pub(super) fn run<S: Simd>(
         if let Some(sink) = sink {
             wave.convolve(&windows, filters, sink)?;
         }
-        if let Some((input, sums)) = learn {
-            wave.learn(&windows, &wave.spread(*input, Spread::Tiles)?, filters, sums)?;
+        if let Some((input, sums)) = weight_grad {
+            wave.weight_gradient(&windows, &wave.spread(*input, Spread::Tiles)?, filters, sums)?;
         }
     }
     Ok(())
@@ -82,7 +82,9 @@ impl<'a, S: Simd> Wave<'a, S> {
                     (patches[task / chunks.len()], chunks.block(task % chunks.len()));
                 if let Some(&(_, (_, next))) = patches.get((task + 1) / chunks.len()) {
                     let channels = chunks.block((task + 1) % chunks.len());
-                    Ahead::next(|ahead| source.request(ahead, stages::band(next, 1), &channels));
+                    Prefetch::next(|prefetch| {
+                        source.request(prefetch, stages::band(next, 1), &channels)
+                    });
                 }
                 let to = points
                     .values
@@ -134,14 +136,14 @@ impl<'a, S: Simd> Wave<'a, S> {
                 // SAFETY: `weights` is this task's own.
                 unsafe { stages::spread_filters(simd, filters, block, pixels, to) };
                 let (depth, accumulate) = (sources.len(), sources.start > 0);
-                Ahead::next(|ahead| match sources.end < all_sources {
+                Prefetch::next(|prefetch| match sources.end < all_sources {
                     true => filters.request(
-                        ahead,
+                        prefetch,
                         sources.end..all_sources.min(sources.end + CHUNK),
                         targets.clone(),
                     ),
                     false => patches(pieces.clone())
-                        .for_each(|patch| sink.request(ahead, patch, &targets)),
+                        .for_each(|patch| sink.request(prefetch, patch, &targets)),
                 });
                 let (left, planes) = windows.at(index, sources.start);
                 let factors = [(&left[first * planes.pitch..], planes), (weights, by_tap)];
@@ -165,7 +167,7 @@ impl<'a, S: Simd> Wave<'a, S> {
         })
     }
 
-    fn learn(
+    fn weight_gradient(
         &self,
         windows: &Points,
         tiles: &Points,
@@ -181,7 +183,9 @@ impl<'a, S: Simd> Wave<'a, S> {
             |task, [taps, sums]| {
                 let block = (rows.block(task / columns.len()), columns.block(task % columns.len()));
                 let weights = total.group(0).as_ptr();
-                Ahead::next(|ahead| request_block(ahead, weights, filters.dims, block.clone()));
+                Prefetch::next(|prefetch| {
+                    request_block(prefetch, weights, filters.dims, block.clone())
+                });
                 for (index, bundle) in self.bundles.clone().enumerate() {
                     let (rows, depth, columns) =
                         (block.0.len(), self.plan.tiles(bundle), block.1.len());

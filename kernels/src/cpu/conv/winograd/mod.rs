@@ -73,12 +73,12 @@ impl Winograd {
         workers: &Workers,
         operands: (Source, Filters),
         sink: Option<Sink>,
-        learn: Option<(Source, WeightSums)>,
+        weight_grad: Option<(Source, WeightSums)>,
     ) -> Result<()> {
         let schedule = if self.is_wide { wide::run } else { deep::run };
-        schedule(simd, workers, self, operands, sink.as_ref(), learn.as_ref())?;
+        schedule(simd, workers, self, operands, sink.as_ref(), weight_grad.as_ref())?;
         sink.into_iter().for_each(|sink| sink.finish(simd));
-        learn.into_iter().for_each(|(_, sums)| sums.finish(simd, workers));
+        weight_grad.into_iter().for_each(|(_, sums)| sums.finish(simd, workers));
         Ok(())
     }
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::square::{Squares, transform};
 use super::transform::{Taps, Tile, Window};
-use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::Filters;
 use crate::cpu::gemm::Product;
 use crate::cpu::patch::Patch;
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::{Results, Sink};
 use crate::cpu::source::Source;
@@ -216,7 +216,7 @@ impl Products {
             for side in (0..2).filter(|&side| self.cold[side] && point + 1 < POINTS) {
                 let ((values, planes), (rows, columns)) = (factors[side], sizes[side]);
                 let next = values[(point + 1) * planes.plane..].as_ptr();
-                Ahead::resume().request(next, Walk::even(rows, planes.pitch), columns);
+                Prefetch::resume().request(next, Walk::even(rows, planes.pitch), columns);
             }
             let product = Product {
                 left: &left.0[point * left.1.plane..],

@@ -4,9 +4,9 @@
 use super::Winograd;
 use super::stages::{self, Planes, Products, Spread, TAP_ROWS};
 use crate::Result;
-use crate::cpu::ahead::Ahead;
 use crate::cpu::conv::filters::Filters;
 use crate::cpu::patch::{Blocks, share};
+use crate::cpu::prefetch::Prefetch;
 use crate::cpu::simd::{MAX_LANES, Simd};
 use crate::cpu::sink::Sink;
 use crate::cpu::source::Source;
@@ -19,15 +19,15 @@ pub(super) fn run<S: Simd>(
     plan: &Winograd,
     (source, filters): (Source, Filters),
     sink: Option<&Sink>,
-    learn: Option<&(Source, WeightSums)>,
+    weight_grad: Option<&(Source, WeightSums)>,
 ) -> Result<()> {
     let sources = source.dims.c;
-    let groups = if learn.is_some() { plan.groups() } else { plan.bundles };
+    let groups = if weight_grad.is_some() { plan.groups() } else { plan.bundles };
     // The weights' gradient alone can also be split by source channels.
     let slices = workers.threads().div_ceil(groups * plan.targets.div_ceil(MAX_LANES));
-    if slices > 1 && sink.is_some() && learn.is_some() {
+    if slices > 1 && sink.is_some() && weight_grad.is_some() {
         run(simd, workers, plan, (source, filters), sink, None)?;
-        return run(simd, workers, plan, (source, filters), None, learn);
+        return run(simd, workers, plan, (source, filters), None, weight_grad);
     }
     let slices = Blocks::split(sources, if sink.is_some() { 1 } else { slices }, MAX_LANES);
     // Each further block transforms the source again, so there are no more than the threads need.
@@ -47,7 +47,7 @@ pub(super) fn run<S: Simd>(
         unsafe { stages::spread_filters(simd, filters, (rows, blocks.block(block)), taps, to) };
     })?;
 
-    let sums = if learn.is_some() { by_tap.len() } else { 0 };
+    let sums = if weight_grad.is_some() { by_tap.len() } else { 0 };
     let lengths = [plan.pixel_room(blocks.size), by_source.len(), by_target.len(), sums];
     let whole = groups * blocks.len();
     workers.run_with(whole * slices.len(), lengths, |task, [pixels, windows, points, sums]| {
@@ -69,7 +69,7 @@ pub(super) fn run<S: Simd>(
                     )
                 };
             }
-            if let Some(&(input, _)) = learn {
+            if let Some(&(input, _)) = weight_grad {
                 for (row, patch) in plan.rows(bundle) {
                     let to = (Shared::new(points).skip(row * by_target.pitch), by_target);
                     let part = (patch, targets.clone());
@@ -77,16 +77,18 @@ pub(super) fn run<S: Simd>(
                     unsafe { stages::spread(simd, (input, Spread::Tiles), part, pixels, to) };
                 }
             }
-            Ahead::next(|ahead| {
+            Prefetch::next(|prefetch| {
                 for next in plan.patches((bundle + 1) % plan.bundles) {
-                    learn.iter().for_each(|(input, _)| input.request(ahead, next, &targets));
-                    source.request(ahead, stages::band(next, 1), &slice);
+                    weight_grad
+                        .iter()
+                        .for_each(|(input, _)| input.request(prefetch, next, &targets));
+                    source.request(prefetch, stages::band(next, 1), &slice);
                 }
                 sink.iter().for_each(|sink| {
-                    plan.patches(bundle).for_each(|patch| sink.request(ahead, patch, &targets))
+                    plan.patches(bundle).for_each(|patch| sink.request(prefetch, patch, &targets))
                 });
             });
-            if learn.is_some() {
+            if weight_grad.is_some() {
                 let accumulate = bundle > bundles.start;
                 Products {
                     rows: slice.len(),
@@ -118,7 +120,7 @@ pub(super) fn run<S: Simd>(
                 unsafe { stages::gather(simd, (points, by_target), part, pixels, (sink, bundle)) };
             }
         }
-        if let Some((_, total)) = learn {
+        if let Some((_, total)) = weight_grad {
             let to = (total.group(group), filters.dims, false);
             // SAFETY: each task has its own block of its group's copy.
             unsafe { stages::gather_filters(simd, (sums, by_tap), (slice, targets), pixels, to) };

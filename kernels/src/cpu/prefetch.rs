@@ -18,7 +18,7 @@ macro_rules! prefetching {
             #[inline(always)]
             $($move)? || {
                 $crate::cpu::simd::align_stack();
-                $crate::cpu::ahead::Ahead::during(
+                $crate::cpu::prefetch::Prefetch::during(
                     #[inline(always)]
                     $($move)? |$lines| $body,
                 )
@@ -36,14 +36,14 @@ thread_local! {
     static RUNS: Cell<Vec<Range<usize>>> = const { Cell::new(Vec::new()) };
 }
 
-/// This thread's list, while it is held. The latest request is served first.
-pub(super) struct Ahead {
+/// This thread's list of addresses to prefetch, while it is held. The latest request is served first.
+pub(super) struct Prefetch {
     runs: Vec<Range<usize>>,
     /// The bytes that may still be requested.
     room: usize,
 }
 
-impl Ahead {
+impl Prefetch {
     #[inline(always)]
     pub(super) fn resume() -> Self {
         Self { runs: RUNS.take(), room: MOST_BYTES }
@@ -51,9 +51,9 @@ impl Ahead {
 
     /// Replaces the requests that were not served in time with new ones.
     pub(super) fn next(request: impl FnOnce(&mut Self)) {
-        let mut ahead = Self::resume();
-        ahead.runs.clear();
-        request(&mut ahead);
+        let mut prefetch = Self::resume();
+        prefetch.runs.clear();
+        request(&mut prefetch);
     }
 
     /// Requests `len` elements at each offset of a walk from `start`.
@@ -93,8 +93,8 @@ impl Ahead {
     /// Runs inner loops that serve the requests.
     #[inline(always)]
     pub(super) fn during(body: impl FnOnce(&mut Lines)) {
-        let mut ahead = Self::resume();
-        let mut lines = Lines { run: 0..0, later: &mut ahead.runs };
+        let mut prefetch = Self::resume();
+        let mut lines = Lines { run: 0..0, later: &mut prefetch.runs };
         body(&mut lines);
         if !lines.run.is_empty() {
             lines.later.push(lines.run);
@@ -134,7 +134,7 @@ pub(super) fn fetch<T>(_address: *const T) {
     }
 }
 
-impl Drop for Ahead {
+impl Drop for Prefetch {
     #[inline(always)]
     fn drop(&mut self) {
         RUNS.set(std::mem::take(&mut self.runs));

@@ -45,7 +45,7 @@ struct Board {
     is_dismissed: AtomicBool,
 }
 
-pub(super) struct Crew {
+pub(super) struct ThreadPool {
     board: Arc<Board>,
     helpers: Vec<JoinHandle<()>>,
     /// Held by the caller whose stage is open.
@@ -64,15 +64,15 @@ fn spin_until(mut is_done: impl FnMut() -> bool) -> bool {
     true
 }
 
-impl Crew {
+impl ThreadPool {
     pub(super) fn new(helpers: usize) -> std::io::Result<Self> {
-        let mut crew = Self { board: Arc::default(), helpers: Vec::new(), turn: Mutex::default() };
+        let mut pool = Self { board: Arc::default(), helpers: Vec::new(), turn: Mutex::default() };
         for thread in 1..=helpers {
             let (board, named) =
-                (crew.board.clone(), thread::Builder::new().name(format!("kernels-{thread}")));
-            crew.helpers.push(named.spawn(move || board.help(thread))?);
+                (pool.board.clone(), thread::Builder::new().name(format!("kernels-{thread}")));
+            pool.helpers.push(named.spawn(move || board.help(thread))?);
         }
-        Ok(crew)
+        Ok(pool)
     }
 
     /// Calls `work(0)`, and `work(thread)` on each helper below `threads` that turns up before that
@@ -103,7 +103,7 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.board.is_dismissed.store(true, SeqCst);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
@@ -160,12 +160,12 @@ mod tests {
 
     #[test]
     fn no_helper_outlasts_its_stage_and_each_task_runs_once() {
-        let crew = Crew::new(5).unwrap();
+        let pool = ThreadPool::new(5).unwrap();
         let call = || {
             for stage in 0..2000 {
                 let (threads, next, done) =
                     (2 + stage % 5, AtomicUsize::new(0), AtomicUsize::new(0));
-                crew.run(threads, &|thread| {
+                pool.run(threads, &|thread| {
                     assert!(thread < threads);
                     while next.fetch_add(1, SeqCst) < 20 {
                         if stage % 100 == 0 {
@@ -181,15 +181,15 @@ mod tests {
     }
 
     #[test]
-    fn a_panic_on_any_thread_reaches_the_caller_and_the_crew_goes_on() {
-        let crew = Crew::new(2).unwrap();
+    fn a_panic_on_any_thread_reaches_the_caller_and_the_pool_goes_on() {
+        let pool = ThreadPool::new(2).unwrap();
         for failing in 0..4 {
             let all = Barrier::new(3);
             let work = |thread: usize| {
                 all.wait();
                 assert_ne!(thread, failing);
             };
-            assert_eq!(catch_unwind(AssertUnwindSafe(|| crew.run(3, &work))).is_err(), failing < 3);
+            assert_eq!(catch_unwind(AssertUnwindSafe(|| pool.run(3, &work))).is_err(), failing < 3);
         }
     }
 }
