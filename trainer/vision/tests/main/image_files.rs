@@ -1,7 +1,7 @@
 //! Alpha, deep samples, files that are cut off, and writing.
 
 use image::{DynamicImage, ImageBuffer, ImageFormat, Luma, LumaA, Rgb, Rgba};
-use railkit_vision::dataset::{Depth, OnBadFile, Record, Shapes};
+use railkit_vision::dataset::{ClassFolders, Depth, OnBadFile, Record, Shapes};
 use railkit_vision::{Dataset, Image, MAX_PIXELS, Size};
 
 use crate::folder::Folder;
@@ -138,4 +138,17 @@ fn a_failed_save_leaves_nothing_behind() {
         assert!(image.save(folder.path(name)).unwrap_err().to_string().contains(name));
     }
     assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn gif_and_pnm_files_in_a_data_folder_are_not_refused_by_their_names() {
+    let (folder, picture) = (Folder::new(), Image::filled(Size::new(4, 4), [9; 3]).unwrap());
+    for name in ["cat/a.gif", "cat/b.ppm", "dog/c.pgm", "dog/c.png"] {
+        folder.write(name, picture.encode(name).unwrap());
+    }
+    let mut dataset = ClassFolders::new(folder.path("")).open().unwrap();
+    dataset.inspect_images(Depth::Pixels, MAX_PIXELS);
+    assert_eq!(dataset.problems(), []);
+    let wanted = ["cat/a.gif", "cat/b.ppm", "dog/c.png"].map(std::path::PathBuf::from);
+    assert_eq!(dataset.file_names(), wanted, "a converted copy stands for its original");
 }

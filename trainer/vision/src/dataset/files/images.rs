@@ -12,10 +12,13 @@ use crate::error::{Problem, ProblemKind};
 pub const IMAGE_EXTENSIONS: &[&str] =
     &["jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff", "jfif", "jpe", "mpo"];
 
+/// Pictures that are read only if no converted copy lies beside them.
+const RARE_EXTENSIONS: &[&str] = &["gif", "ppm", "pgm", "pbm", "pnm"];
+
 /// Pictures that cannot be decoded. They are listed all the same, so that they are named.
 const UNDECODED_EXTENSIONS: &[&str] = &[
-    "heic", "heif", "hif", "avif", "jxl", "jp2", "gif", "ppm", "pgm", "pbm", "pnm", "tga", "exr",
-    "dcm", "dng", "cr2", "cr3", "nef", "arw", "orf", "raf", "rw2", "pef", "srw",
+    "heic", "heif", "hif", "avif", "jxl", "jp2", "tga", "exr", "dcm", "dng", "cr2", "cr3", "nef",
+    "arw", "orf", "raf", "rw2", "pef", "srw",
 ];
 
 /// The image files in and below `dir`, sorted, without hidden ones such as `._*`.
@@ -27,18 +30,20 @@ pub fn image_files(dir: &Path) -> Result<Vec<PathBuf>> {
 
 pub fn images_among(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     files.retain(|file| is_image(file));
-    if files.iter().any(|file| has_extension(file, UNDECODED_EXTENSIONS)) {
-        let is_decoded = |file: &Path| has_extension(file, IMAGE_EXTENSIONS);
-        let decoded: HashSet<_> =
-            files.iter().filter(|f| is_decoded(f)).map(|file| file.with_extension("")).collect();
-        files.retain(|file| is_decoded(file) || !decoded.contains(&file.with_extension("")));
+    let is_usual = |file: &Path| has_extension(file, IMAGE_EXTENSIONS);
+    if !files.iter().all(|file| is_usual(file)) {
+        let usual: HashSet<_> =
+            files.iter().filter(|f| is_usual(f)).map(|file| file.with_extension("")).collect();
+        files.retain(|file| is_usual(file) || !usual.contains(&file.with_extension("")));
     }
     files
 }
 
 /// Whether the name is that of an image, be its format one that can be decoded or not.
 pub fn is_image(path: &Path) -> bool {
-    has_extension(path, IMAGE_EXTENSIONS) || has_extension(path, UNDECODED_EXTENSIONS)
+    [IMAGE_EXTENSIONS, RARE_EXTENSIONS, UNDECODED_EXTENSIONS]
+        .iter()
+        .any(|kind| has_extension(path, kind))
 }
 
 /// The problem with a photo whose format cannot be decoded.
