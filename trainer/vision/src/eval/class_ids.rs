@@ -165,8 +165,9 @@ impl Join<'_> {
             return Ok(by_id);
         }
 
-        let labelled = self.truth.records().iter().flat_map(|record| &record.annotations);
-        let labelled: HashSet<usize> = labelled.map(|one| one.class).collect();
+        let labelled: HashSet<usize> = (self.truth.records().iter())
+            .flat_map(|record| record.annotations.iter().map(|one| one.class).chain(record.class))
+            .collect();
         let (mut classes, mut all, mut added) = (by_id.clone(), known.to_vec(), HashMap::new());
         let mut free_id = known.iter().map(|class| class.id).max().unwrap_or(0);
         for ((place, Category { name, .. }), class) in places.into_iter().zip(named).zip(by_name) {

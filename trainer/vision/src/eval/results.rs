@@ -30,7 +30,8 @@ impl ResultRow {
         let bbox = image.to_original(detection.bbox);
         let category_id = categories.get(detection.class)?.id;
         let score = f64::from(detection.score);
-        let is_real = bbox.area() > 0.0 && detection.bbox.width().is_finite() && score.is_finite();
+        let numbers = [detection.bbox.width(), detection.bbox.height(), detection.score];
+        let is_real = bbox.area() > 0.0 && numbers.into_iter().all(f32::is_finite);
         is_real.then(|| Self { image_id: image.id, category_id, bbox: bbox.to_xywh(), score })
     }
 

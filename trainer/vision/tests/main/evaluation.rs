@@ -1,9 +1,11 @@
 //! Scores of small cases that can be worked out on paper.
 
 use railkit_vision::dataset::{Annotation, Record};
-use railkit_vision::eval::{Accuracy, BoxScores, Guess, Match, MatchCounts, ResultRow};
+use railkit_vision::eval::{Accuracy, BoxScores, Guess, Match, MatchCounts, ResultRow, Results};
 use railkit_vision::transform::Letterbox;
-use railkit_vision::{BBox, Category, Dataset, Detection, Image, Pipeline, Size};
+use railkit_vision::{BBox, Category, Dataset, Detection, Image, ImageInfo, Pipeline, Size};
+
+use crate::folder::Folder;
 
 const NEAR: [f64; 4] = [0.0, 0.0, 50.0, 50.0];
 const FAR: [f64; 4] = [100.0, 0.0, 50.0, 50.0];
@@ -92,6 +94,30 @@ fn detections_return_to_the_data_sets_ids_and_pixels() {
     assert_eq!(row(BBox::new(25.0, 20.0, 37.5, 37.5), 1), Some(rows(&[(FAR, 0.5)])[0]));
     assert_eq!(row(BBox::new(25.0, 0.0, 50.0, 20.0), 1), None, "wholly in the border");
     assert_eq!(row(BBox::new(25.0, 20.0, 37.5, 37.5), 2), None, "a spare output of the model");
+}
+
+#[test]
+fn a_detection_whose_top_or_bottom_is_not_finite_gives_no_row() {
+    let (info, truth) = (ImageInfo::new(0, 0, Size::new(100, 100)), truth(false));
+    for bbox in [BBox::new(0.0, f32::NAN, 9.0, 9.0), BBox::new(0.0, 0.0, 9.0, f32::INFINITY)] {
+        assert_eq!(ResultRow::new(&Detection::new(bbox, 1, 0.5), &info, truth.categories()), None);
+    }
+}
+
+#[test]
+fn a_classifiers_renamed_class_is_refused_and_not_scored_as_always_wrong() {
+    let categories = [(0, "cat"), (1, "dog")].map(|(id, name)| Category { id, name: name.into() });
+    let records = [0, 1].map(|class| {
+        let mut record = Record::new(class as i64, format!("{class}.jpg").into());
+        record.class = Some(class);
+        record
+    });
+    let mut truth = Dataset::new("truth", categories.into(), records.into()).unwrap();
+    let rows = r#"[{"image_id": 0, "category_id": 0, "category_name": "cat", "score": 1},
+                   {"image_id": 1, "category_id": 1, "category_name": "hound", "score": 1}]"#;
+    let results = Results::read(&Folder::new().write("found.json", rows)).unwrap();
+    let refusal = results.score_classes(&mut truth, &[Some(0), Some(1)], None).unwrap_err();
+    assert!(refusal.to_string().contains(r#"gives its id to "dog""#), "{refusal}");
 }
 
 #[test]
