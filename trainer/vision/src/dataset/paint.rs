@@ -26,7 +26,10 @@ pub(super) fn paint(
                 _ => down,
             };
             let inset = (width * (1.0 - share) / 2.0).round().min(((width - 1.0) / 2.0).floor());
-            row[(left + inset) as usize..(left + width - inset) as usize].fill(color);
+            // A caller may have changed the record's boxes.
+            let [start, end] =
+                [left + inset, left + width - inset].map(|x| row.len().min(x as usize));
+            row[start..end.max(start)].fill(color);
         }
     }
     let mut noise = vec![0u8; size.area() * 3];

@@ -11,6 +11,7 @@ impl Pipeline {
     /// The steps that bring a picture to an input of `size`. What is done to each pixel's colour
     /// alone is not among them. With `resized`, the pipeline's own sizes are scaled to end in `size`.
     pub fn preparation(&self, size: Size, resized: bool) -> Result<Vec<Preparation>> {
+        self.check()?;
         let mut steps = Vec::new();
         for transform in self.transforms.iter().chain(&self.batch_transforms) {
             match transform.preparation() {

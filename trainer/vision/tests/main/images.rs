@@ -133,3 +133,12 @@ fn drawing_marks_the_edges_and_survives_any_box() {
     draw::detections(&mut image, &wild.map(|bbox| found(bbox, 99)), &categories);
     assert_eq!(draw::sheet(&vec![image; 3], 2).unwrap().size(), Size::new(212, 132));
 }
+
+#[test]
+fn a_generated_image_survives_a_box_beyond_its_frame() {
+    let mut record = Shapes::default().open().unwrap().records()[0].clone();
+    for bbox in [[100.0, 100.0, 90.0, 90.0], [200.0, 0.0, 9.0, 9.0], [50.0, 0.0, -9.0, 9.0]] {
+        record.annotations[0].bbox = bbox;
+        assert_eq!(record.image().unwrap().size(), Size::new(128, 128));
+    }
+}
