@@ -148,15 +148,17 @@ impl Axis {
 
     fn ending_on_ticks(self) -> Self {
         Self {
-            low: (self.low / self.step).floor() * self.step,
-            high: (self.high / self.step).ceil() * self.step,
+            low: ((self.low / self.step).floor() * self.step).max(f64::MIN),
+            high: ((self.high / self.step).ceil() * self.step).min(f64::MAX),
             ..self
         }
     }
 
     fn ticks(&self) -> impl Iterator<Item = f64> {
-        let index = |value: f64| (value / self.step + 1e-6).floor() as i64;
-        (index(self.low)..=index(self.high)).map(|index| index as f64 * self.step)
+        // The margin keeps a tick that rounding has moved just beyond an end.
+        let first = (self.low / self.step - 1e-6).ceil() as i64;
+        let last = (self.high / self.step + 1e-6).floor() as i64;
+        (first..=last).map(|index| index as f64 * self.step)
     }
 
     fn place(&self, value: f64, from: f64, to: f64) -> f64 {
@@ -199,5 +201,19 @@ mod tests {
         assert_eq!(labels(&[-3.0, 12.0]), "-5 0 5 10 15");
         assert_eq!(labels(&[3e-4]), "0 1.0e-4 2.0e-4 3.0e-4");
         assert_eq!(labels(&[]), "0 0.2 0.4 0.6 0.8 1.0");
+    }
+
+    #[test]
+    fn no_tick_lies_left_of_an_axis_that_starts_between_two() {
+        let axis = Axis::around([-7.0, 9.0].into_iter(), 1e-30);
+        assert_eq!(Vec::from_iter(axis.ticks()), [-5.0, 0.0, 5.0]);
+    }
+
+    #[test]
+    fn the_largest_float_does_not_get_endless_ticks() {
+        for value in [f64::MAX, f64::MIN] {
+            let axis = Axis::around([value].into_iter(), 1e-30).ending_on_ticks();
+            assert!(axis.ticks().take(100).count() < 10, "{value}");
+        }
     }
 }
