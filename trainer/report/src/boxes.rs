@@ -5,10 +5,11 @@ use railkit_vision::eval::{
     BoxErrors, BoxScores, ClassCurves, ClassScores, ErrorKind, OperatingPoint,
 };
 
-use crate::browser::{Thresholds, describe};
+use crate::browser::describe;
 use crate::chart::{Chart, Series};
 use crate::confusion::Matrix;
 use crate::score::Score;
+use crate::thresholds::Thresholds;
 
 /// Each size's name in COCO's figures, and its areas in words.
 const SIZES: [(&str, &str); 3] =

@@ -12,6 +12,7 @@ mod generator;
 mod page;
 mod row;
 mod score;
+mod thresholds;
 
 pub use self::comparison::{ComparedRun, Comparison, Table};
 pub use self::error::Error;

@@ -9,11 +9,11 @@ use railkit_vision::eval::{
 };
 use serde::Serialize;
 
+use super::suspects::{Suspect, Suspects, confident_from};
 use super::worst::{self, Filter};
-use super::{Browser, Suspect, Suspects, Thresholds, confident_from, file_names, picture};
+use super::{Browser, file_names, picture};
+use crate::thresholds::Thresholds;
 
-/// For a model that has found nothing right yet, and so suggests no threshold.
-const FALLBACK_THRESHOLD: f64 = 0.3;
 /// A picture's longest side is the least in this range that gives a typical box [`BOX_SIDE`] pixels.
 const SIDES: [u32; 2] = [512, 1536];
 const BOX_SIDE: f64 = 20.0;
@@ -42,16 +42,6 @@ struct Boxes {
 /// whether it is a suspect.
 #[derive(Serialize)]
 struct Detection([f32; 4], usize, f32, &'static str, Option<usize>, bool);
-
-impl Thresholds {
-    pub fn of_boxes(scores: &BoxScores) -> Self {
-        let first = scores.suggested.map_or(FALLBACK_THRESHOLD, |point| point.threshold);
-        let detections = scores.images.iter().flat_map(|image| &image.detections);
-        let range = Self::around(detections.map(|one| one.score), first);
-        let steps = ((first - range.low) / range.step() / 2.0).floor().min(5.0);
-        Self { least: range.low + steps * range.step(), ..range }
-    }
-}
 
 impl<'a> Browser<'a> {
     pub fn of_boxes(

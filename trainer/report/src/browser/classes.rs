@@ -3,8 +3,10 @@
 use railkit_vision::Dataset;
 use serde::Serialize;
 
+use super::suspects::{Suspect, Suspects, confident_from};
 use super::worst::{self, Filter};
-use super::{Browser, Suspect, Suspects, Thresholds, confident_from, file_names, picture};
+use super::{Browser, file_names, picture};
+use crate::thresholds::Thresholds;
 
 const PICTURE_SIDE: u32 = 256;
 
