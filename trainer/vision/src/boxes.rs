@@ -1,5 +1,8 @@
 //! Boxes, and the labelled and detected objects that they enclose.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::Size;
 
 /// An upright rectangle in pixels. The image's first pixel covers (0, 0) to (1, 1).
@@ -71,6 +74,44 @@ impl From<Size> for BBox {
     }
 }
 
+/// How four numbers describe a box.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BoxFormat {
+    /// Left, top, right and bottom.
+    #[default]
+    #[serde(alias = "XYXY")]
+    Xyxy,
+    /// Left, top, width and height.
+    #[serde(alias = "XYWH")]
+    Xywh,
+    /// The centre, width and height.
+    #[serde(alias = "CXCYWH")]
+    Cxcywh,
+}
+
+impl BoxFormat {
+    /// COCO's own comes first.
+    pub(crate) const ALL: [Self; 3] = [Self::Xywh, Self::Xyxy, Self::Cxcywh];
+
+    pub(crate) fn meaning(self) -> &'static str {
+        match self {
+            Self::Xywh => "left, top, width and height",
+            Self::Xyxy => "corners",
+            Self::Cxcywh => "centres and sizes",
+        }
+    }
+
+    pub(crate) fn to_xywh(self, [a, b, c, d]: [f64; 4]) -> [f64; 4] {
+        match self {
+            Self::Xywh => [a, b, c, d],
+            Self::Xyxy => [a, b, c - a, d - b],
+            Self::Cxcywh => [a - c / 2.0, b - d / 2.0, c, d],
+        }
+    }
+}
+
 /// Takes a point to `point * scale + offset`. A flip has a negative scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mapping {
@@ -88,6 +129,11 @@ impl Mapping {
     pub fn stretching(from: Size, to: Size) -> Self {
         let scale = [to.width as f32 / from.width as f32, to.height as f32 / from.height as f32];
         Self { scale, offset: [0.0; 2] }
+    }
+
+    /// Moves every point by `offset`.
+    pub(crate) fn shifting(offset: [f32; 2]) -> Self {
+        Self { offset, ..Self::IDENTITY }
     }
 
     /// This mapping followed by `next`.

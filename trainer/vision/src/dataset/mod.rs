@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 pub use data_folder::DataFolder;
 pub use file_names::path_as_text;
 pub use files::{image_files, is_image, listed_paths};
-pub(crate) use formats::coco::{BoxFormat, Id, Number, are_shares, read_json};
+pub(crate) use formats::coco::{Id, Number, are_shares, read_json};
 pub use formats::{ClassFolders, Coco, Voc, Yolo};
 pub use image_index::{ImageIndex, ImageMention, Lookup};
 pub use inspect::{Depth, inspect_together};

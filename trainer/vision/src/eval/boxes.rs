@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::ResultRow;
 use super::matches::{ImageMatches, Match, MatchedDetection};
-use super::matching::{AREAS, COCO, Outcome, counts, outcomes};
+use super::matching::{AREAS, COCO, Outcome, must_be_found, must_be_found_in, outcomes};
 use super::threshold::{Counted, OperatingPoint, Tally};
 use crate::dataset::{Annotation, Record};
 use crate::{Category, Dataset, Error, Result};
@@ -108,7 +108,8 @@ impl BoxScores {
         let labels = truth.records().iter().flat_map(|record| &record.annotations);
         Ok(Self {
             stats,
-            boxes_by_size: [1, 2, 3].map(|area| labels.clone().filter(|l| counts(l, area)).count()),
+            boxes_by_size: [1, 2, 3]
+                .map(|area| labels.clone().filter(|l| must_be_found_in(l, area)).count()),
             classes: classes.collect(),
             images: by_image(truth, results, &tallies),
             suggested,
@@ -169,7 +170,7 @@ fn by_image(truth: &Dataset, results: &[ResultRow], tallies: &[Tally]) -> Vec<Im
         matches[one.row] = (outcome, one.label);
     }
     let undetected = |record: &Record| ImageMatches {
-        boxes: record.annotations.iter().filter(|label| counts(label, 0)).count(),
+        boxes: record.annotations.iter().filter(|label| must_be_found(label)).count(),
         detections: Vec::new(),
     };
     let mut images: Vec<_> = truth.records().iter().map(undetected).collect();
@@ -209,7 +210,9 @@ impl ClassBoxes<'_> {
         }
         ranked.sort_by(|a, b| falling(a.score, b.score));
 
-        let boxes = |area| self.labels.iter().filter(|(_, (_, label))| counts(label, area)).count();
+        let boxes = |area| {
+            self.labels.iter().filter(|(_, (_, label))| must_be_found_in(label, area)).count()
+        };
         let counted = ranked.iter().filter(|one| !one.ignored.get(0, IOU_50));
         let detections = counted
             .map(|one| Counted { row: one.row, score: one.score, label: one.label })

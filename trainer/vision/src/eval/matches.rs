@@ -1,13 +1,5 @@
 //! What AP's matching made of each detection at IoU 0.5, image by image.
 
-use super::matching::counts;
-use crate::dataset::Annotation;
-
-/// Whether leaving this box out is a mistake. A crowd and a `difficult` box need not be found.
-pub fn must_be_found(label: &Annotation) -> bool {
-    counts(label, 0)
-}
-
 /// One image's detections, matched to its boxes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -45,31 +37,9 @@ pub enum Match {
     Ignored,
 }
 
-/// How the detections that reach a score did on one image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MatchCounts {
-    /// The boxes that were found.
-    pub true_positives: usize,
-    /// The detections that found no box.
-    pub false_positives: usize,
-    /// The boxes that were missed.
-    pub false_negatives: usize,
-}
-
 impl ImageMatches {
     /// The detections with a score of `threshold` or more.
     pub fn kept(&self, threshold: f64) -> impl Iterator<Item = &MatchedDetection> {
         self.detections.iter().filter(move |one| one.score >= threshold)
-    }
-
-    /// The counts at `threshold`. The more confident choose first, so it changes no match.
-    pub fn counts(&self, threshold: f64) -> MatchCounts {
-        let count = |outcome| self.kept(threshold).filter(|one| one.outcome == outcome).count();
-        let true_positives = count(Match::TruePositive);
-        MatchCounts {
-            true_positives,
-            false_positives: count(Match::FalsePositive),
-            false_negatives: self.boxes.saturating_sub(true_positives),
-        }
     }
 }

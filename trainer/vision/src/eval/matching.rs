@@ -47,8 +47,13 @@ pub(super) struct Outcome {
     pub label: Option<usize>,
 }
 
+/// Whether leaving this box out is a mistake. A crowd and a `difficult` box need not be found.
+pub fn must_be_found(label: &Annotation) -> bool {
+    must_be_found_in(label, 0)
+}
+
 /// Whether a box must be found among the objects of this range of areas.
-pub(super) fn counts(label: &Annotation, area: usize) -> bool {
+pub(super) fn must_be_found_in(label: &Annotation, area: usize) -> bool {
     !label.crowd && !label.difficult && AREAS[area].contains(&label.area)
 }
 
@@ -84,11 +89,15 @@ pub(super) fn outcomes<'a>(
                 let free = (overlaps.iter().take_while(|(overlap, _)| *overlap >= least))
                     .map(|&(_, at)| at)
                     .filter(|&at| labels[at].crowd || !taken[at].get(area, iou));
-                match free.clone().find(|&at| counts(labels[at], area)).or(free.clone().next()) {
+                match free
+                    .clone()
+                    .find(|&at| must_be_found_in(labels[at], area))
+                    .or(free.clone().next())
+                {
                     Some(at) => {
                         taken[at].set(area, iou, true);
-                        found.set(area, iou, counts(labels[at], area));
-                        ignored.set(area, iou, !counts(labels[at], area));
+                        found.set(area, iou, must_be_found_in(labels[at], area));
+                        ignored.set(area, iou, !must_be_found_in(labels[at], area));
                         label = label.or(found.get(0, 0).then_some(at));
                     }
                     None => ignored.set(area, iou, !range.contains(&(row.bbox[2] * row.bbox[3]))),

@@ -173,7 +173,7 @@ impl Image {
         let (pixels, width) = (self.pixels().as_chunks::<3>().0, self.size.width as usize);
         let column = |x: usize| pixels[x..].iter().step_by(width).copied();
         let columns: Vec<[u8; 3]> = (0..width).flat_map(column).collect();
-        Self::of(Size::new(self.size.height, self.size.width), columns.into_flattened())
+        Self::of(self.size.transposed(), columns.into_flattened())
     }
 
     pub(crate) fn rows(&self) -> std::slice::ChunksExact<'_, u8> {

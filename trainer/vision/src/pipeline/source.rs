@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use railkit_sampler::{BoxError, Key, Source};
 
+use super::failure;
 use crate::error::message::shown;
 use crate::transform::Context;
 use crate::{Dataset, Error, MAX_PIXELS, Sample, Size, Transform};
@@ -82,7 +83,7 @@ impl Source for CachedSource {
         })?;
         for transform in &self.fixed {
             let outcome = transform.apply(&mut sample, &mut Context::detached(Key::new(0)));
-            outcome.map_err(|cause| Error::Transform { name: transform.name().into(), cause })?;
+            outcome.map_err(|cause| failure(&**transform, cause))?;
         }
         // Now, so that a cached sample holds no more than its budget and gives what a fresh one does.
         sample.image.draw_border();

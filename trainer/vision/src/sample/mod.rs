@@ -1,73 +1,21 @@
 //! One image on its way through the transforms, and the moves that keep its labels on it.
 
 mod batch;
+mod format;
 mod normalization;
 mod target;
 
 use std::collections::BTreeMap;
 
 use railkit_sampler::Value;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::batch::padded;
 pub use self::batch::{Batch, Pixels};
+pub use self::format::Format;
 pub use self::normalization::Normalization;
 pub use self::target::{ImageInfo, Target};
 use crate::image::colours;
 use crate::{BBox, Image, Interpolation, Mapping, Result, Size};
-
-/// How four numbers describe a box.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum BoxFormat {
-    /// Left, top, right and bottom.
-    #[default]
-    #[serde(alias = "XYXY")]
-    Xyxy,
-    /// Left, top, width and height.
-    #[serde(alias = "XYWH")]
-    Xywh,
-    /// The centre, width and height.
-    #[serde(alias = "CXCYWH")]
-    Cxcywh,
-}
-
-/// The form in which the pipeline asks for its arrays.
-///
-/// Transforms such as `ConvertBoxes` only note the form here, so every other transform sees
-/// corners in pixels wherever it stands in the list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Format {
-    /// What a box's four numbers are.
-    pub boxes: BoxFormat,
-    /// Whether they are shares of the image's size.
-    pub normalized: bool,
-    /// The number of rows to which lists of objects are padded or cut.
-    pub rows: Option<usize>,
-    /// Whether the image is laid out as `[channel, row, column]`.
-    pub channels_first: bool,
-    /// Whether the `im_info` field counts the padding.
-    pub padded_info: bool,
-    /// Whether the `gt_class` field counts from 1, leaving 0 to the background.
-    pub background: bool,
-}
-
-impl Format {
-    /// The four numbers for a box in an image of `size`.
-    pub fn bbox(&self, bbox: BBox, size: Size) -> [f32; 4] {
-        let [x, y] = bbox.center();
-        let numbers = match self.boxes {
-            BoxFormat::Xyxy => [bbox.x0, bbox.y0, bbox.x1, bbox.y1],
-            BoxFormat::Xywh => [bbox.x0, bbox.y0, bbox.width(), bbox.height()],
-            BoxFormat::Cxcywh => [x, y, bbox.width(), bbox.height()],
-        };
-        let unit = if self.normalized { [size.width, size.height] } else { [1, 1] };
-        std::array::from_fn(|i| numbers[i] / unit[i % 2] as f32)
-    }
-}
 
 /// An image with its labels. Change its geometry through the methods, which move all three together.
 #[derive(Clone, Debug)]
@@ -142,7 +90,7 @@ impl Sample {
     pub(crate) fn transpose(&mut self) {
         self.image = self.image.transposed();
         let ImageInfo { original_size, mapping, .. } = &mut self.info;
-        *original_size = Size::new(original_size.height, original_size.width);
+        *original_size = original_size.transposed();
         mapping.scale.reverse();
         mapping.offset.reverse();
         for object in &mut self.target.objects {
@@ -169,7 +117,7 @@ impl Sample {
     ) -> Result<()> {
         if [x, y] != [0, 0] || size != self.size() {
             self.image = self.image.window([x, y], size, fill)?;
-            self.move_labels(Mapping { scale: [1.0; 2], offset: [-(x as f32), -(y as f32)] });
+            self.move_labels(Mapping::shifting([-(x as f32), -(y as f32)]));
             self.keep_visible(size.into(), min_visible);
         }
         Ok(())

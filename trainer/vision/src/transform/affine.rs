@@ -3,13 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{chance, require_range, require_share, uniform};
-use super::mix::{merge, paste_sample};
-use super::{BoxError, Context, Extent, Fill, Resize, Transform};
+use super::arguments::{ZOOMS, chance, require_range, require_share, uniform};
+use super::{BoxError, Context, Fill, Transform};
 use crate::error::require;
-use crate::{BBox, Image, Interpolation, Result, Sample, Size, Target};
-
-const MAX_SCALE: f32 = 16.0;
+use crate::{BBox, Image, Interpolation, Result, Sample};
 
 /// Turns and scales the picture about its middle, and shifts it, as in torchvision. A box becomes
 /// the one around its turned outline, or else around its turned corners.
@@ -142,91 +139,6 @@ impl Transform for RandomAffine {
         require(is_known, "interpolation", "nearest or bilinear", self.interpolation)?;
         require_share("min_visible", self.min_visible)?;
         require_share("p", self.p)?;
-        require_range("scale", self.scale, [MAX_SCALE.recip(), MAX_SCALE])
-    }
-}
-
-/// DEIM's `Mosaic`: four whole images in a square, which is then turned, scaled and shifted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct AffineMosaic {
-    /// Each image's shorter side, or its `[height, width]`.
-    pub output_size: Extent,
-    /// The limit of each image's longer side.
-    pub max_size: Option<u32>,
-    /// The greatest angle, in degrees either way.
-    pub rotation_range: f32,
-    /// The greatest shift across and down, as shares of the sides.
-    pub translation_range: [f32; 2],
-    /// The least and greatest factor.
-    pub scaling_range: [f32; 2],
-    /// The probability of doing it.
-    pub probability: f32,
-    /// The colour around the square.
-    pub fill_value: Fill,
-}
-
-impl Default for AffineMosaic {
-    fn default() -> Self {
-        Self {
-            output_size: Extent::Side(320),
-            max_size: None,
-            rotation_range: 0.0,
-            translation_range: [0.1; 2],
-            scaling_range: [0.5, 1.5],
-            probability: 1.0,
-            fill_value: Fill::Grey(114.0),
-        }
-    }
-}
-
-impl AffineMosaic {
-    fn parts(&self) -> (Resize, RandomAffine) {
-        let Self {
-            rotation_range: degrees,
-            translation_range: translate,
-            scaling_range: scale,
-            ..
-        } = *self;
-        let resize = Resize { max_size: self.max_size, ..Resize::new(self.output_size) };
-        (
-            resize,
-            RandomAffine {
-                degrees,
-                translate,
-                scale,
-                fill: self.fill_value,
-                ..RandomAffine::default()
-            },
-        )
-    }
-}
-
-impl Transform for AffineMosaic {
-    fn apply(&self, sample: &mut Sample, context: &mut Context) -> Result<(), BoxError> {
-        if !chance(context.rng(), self.probability) {
-            return Ok(());
-        }
-        let ((resize, affine), mut tiles) = (self.parts(), vec![sample.clone()]);
-        for _ in 1..4 {
-            tiles.push(context.other()?.unwrap_or_else(|| sample.clone()));
-        }
-        tiles.iter_mut().try_for_each(|tile| resize.apply(tile, context))?;
-        let Size { width, height } = Size::enclosing(tiles.iter().map(Sample::size));
-        sample.image = Image::filled(Size::new(2 * width, 2 * height), [0; 3])?;
-        sample.target = Target::default();
-        for (number, tile) in (0..).zip(tiles) {
-            let at = [number % 2 * width, number / 2 * height].map(i64::from);
-            let labels = paste_sample(&mut sample.image, tile, at);
-            merge(&mut sample.target, labels, 1.0 / (number + 1) as f32);
-        }
-        affine.apply(sample, context)
-    }
-
-    fn check(&self) -> Result<()> {
-        require_share("probability", self.probability)?;
-        let (resize, affine) = self.parts();
-        resize.check().and(affine.check())
+        require_range("scale", self.scale, ZOOMS)
     }
 }

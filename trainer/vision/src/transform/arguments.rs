@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::error::{require, require_side};
 use crate::{Interpolation, Result, Size};
 
+/// The limits of a factor by which an image is scaled.
+pub(super) const ZOOMS: [f32; 2] = [MAX_ZOOM.recip(), MAX_ZOOM];
+pub(super) const MAX_ZOOM: f32 = 16.0;
+
 /// OpenCV's interpolation codes, in order.
 pub(super) const OPENCV_INTERPOLATIONS: [Interpolation; 5] = [
     Interpolation::Nearest,
@@ -131,6 +135,11 @@ pub(super) fn random_origin(rng: &mut Rng, image: Size, window: Size) -> [i64; 2
 pub(super) fn spare(image: Size, window: Size) -> [i64; 2] {
     [(image.width, window.width), (image.height, window.height)]
         .map(|(a, b)| i64::from(a) - i64::from(b))
+}
+
+/// The width over the height.
+pub(super) fn aspect_ratio(size: Size) -> f32 {
+    size.width as f32 / size.height as f32
 }
 
 /// `size` times a factor for each side, rounded to at least one pixel.

@@ -9,22 +9,27 @@ mod color;
 mod crop;
 mod flip;
 mod format;
+mod iou_crop;
 mod mix;
+mod mosaic;
 mod multi_scale;
 mod paddle;
 mod policy;
 pub(crate) mod preparation;
 mod resize;
+mod sanitize;
 mod window;
 mod zoom;
 
-pub use affine::{AffineMosaic, RandomAffine};
+pub use affine::RandomAffine;
 pub use arguments::{Extent, Fill, OneOrMany};
 pub use color::{ColorDistort, ColorJitter, RandomPhotometricDistort, Spread};
-pub use crop::{CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop, SanitizeBoundingBoxes};
+pub use crop::{CenterCrop, RandomResizedCrop};
 pub use flip::{RandomFlipImage, RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip};
 pub use format::{ConvertBoxes, ConvertPILImage, Dtype, Normalize};
-pub use mix::{CutmixImage, MixupImage, Mosaic};
+pub use iou_crop::{RandomCrop, RandomIoUCrop};
+pub use mix::{CutmixImage, MixupImage};
+pub use mosaic::{AffineMosaic, Mosaic};
 pub use multi_scale::{BatchImageCollateFunction, PadBatch, RandomShape};
 pub use paddle::{
     BboxXYXY2XYWH, DecodeImage, Gt2YoloTarget, MultiscaleTestResize, NormalizeBox, NormalizeImage,
@@ -33,6 +38,7 @@ pub use paddle::{
 pub use policy::MosaicPolicy;
 pub use railkit_sampler::BoxError;
 pub use resize::{Letterbox, Resize, ResizeImage};
+pub use sanitize::SanitizeBoundingBoxes;
 pub use window::RandomWindow;
 pub use zoom::{RandomExpand, RandomZoom, RandomZoomOut};
 

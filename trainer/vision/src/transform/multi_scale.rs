@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{OPENCV_INTERPOLATIONS, chance, require_share, require_sides, uniform};
-use super::mix::{blend, equalize, merge};
+use super::mix::blend;
 use super::{BatchContext, BoxError, Context, Extent, Transform};
 use crate::error::{require, require_side};
 use crate::{Interpolation, Result, Sample, Size};
@@ -79,12 +79,7 @@ impl BatchImageCollateFunction {
         }
         let (own, mut partners) = (uniform(rng, [0.45, 0.55]), samples.to_vec());
         partners.rotate_right(1);
-        for (sample, mut partner) in samples.iter_mut().zip(partners) {
-            equalize(sample, &mut partner)?;
-            blend(&mut sample.image, &partner.image, own);
-            merge(&mut sample.target, partner.target, 1.0 - own);
-        }
-        Ok(())
+        samples.iter_mut().zip(partners).try_for_each(|(sample, other)| blend(sample, other, own))
     }
 }
 
@@ -131,9 +126,7 @@ impl RandomShape {
     pub fn new(sizes: Vec<u32>) -> Self {
         Self { sizes, random_inter: false, resize_box: None }
     }
-}
 
-impl RandomShape {
     fn resize(&self, samples: &mut [Sample], rng: &mut Rng) -> Result<(), BoxError> {
         let side = *self.sizes.choose(rng).ok_or("no `sizes`")?;
         let drawn = OPENCV_INTERPOLATIONS.choose(rng).filter(|_| self.random_inter);

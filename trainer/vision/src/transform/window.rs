@@ -4,12 +4,10 @@ use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{chance, log_uniform, require_range, require_share, scaled, uniform};
+use super::arguments::{ZOOMS, chance, log_uniform, require_range, require_share, scaled, uniform};
 use super::{BoxError, Context, Extent, Fill, Transform};
 use crate::error::require;
 use crate::{BBox, Interpolation, Result, Sample};
-
-const MAX_ZOOM: f32 = 16.0;
 
 /// Zooms, and cuts out a window that usually shows one of the objects whole.
 ///
@@ -106,7 +104,7 @@ impl Transform for RandomWindow {
 
     fn check(&self) -> Result<()> {
         self.size.check("size")?;
-        require_range("scale", self.scale, [MAX_ZOOM.recip(), MAX_ZOOM])?;
+        require_range("scale", self.scale, ZOOMS)?;
         require((1.0..=4.0).contains(&self.stretch), "stretch", "from 1 to 4", self.stretch)?;
         require_share("around_object", self.around_object)?;
         require_share("min_visible", self.min_visible)

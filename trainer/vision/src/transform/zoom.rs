@@ -4,12 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{
-    chance, log_uniform, random_origin, require_range, require_share, scaled, uniform,
+    MAX_ZOOM, ZOOMS, chance, log_uniform, random_origin, require_range, require_share, scaled,
+    uniform,
 };
 use super::{BoxError, Context, Fill, Transform};
 use crate::{Interpolation, Result, Sample};
-
-const MAX_ZOOM: f32 = 16.0;
 
 /// Scale jitter: zooms in or out at a random place, and keeps the image's size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,7 +48,7 @@ impl Transform for RandomZoom {
     }
 
     fn check(&self) -> Result<()> {
-        require_range("scale", self.scale, [MAX_ZOOM.recip(), MAX_ZOOM])?;
+        require_range("scale", self.scale, ZOOMS)?;
         require_share("shift", self.shift)?;
         require_share("min_visible", self.min_visible)?;
         require_share("p", self.p)

@@ -1,7 +1,7 @@
 //! Scores of small cases that can be worked out on paper.
 
 use railkit_vision::dataset::{Annotation, Record};
-use railkit_vision::eval::{Accuracy, BoxScores, Guess, Match, MatchCounts, ResultRow, Results};
+use railkit_vision::eval::{Accuracy, BoxScores, Guess, Match, ResultRow, Results};
 use railkit_vision::transform::Letterbox;
 use railkit_vision::{BBox, Category, Dataset, Detection, Image, ImageInfo, Pipeline, Size};
 
@@ -62,12 +62,8 @@ fn each_detection_keeps_the_match_that_ap_counted() {
     let outcomes: Vec<_> = image.detections.iter().map(|one| one.outcome).collect();
     let (right, wrong) = (Match::TruePositive, Match::FalsePositive);
     assert_eq!(outcomes, [wrong, Match::Ignored, right, wrong]);
-    for (threshold, [true_positives, false_positives, false_negatives]) in
-        [(0.0, [1, 2, 0]), (0.6, [1, 1, 0]), (0.8, [0, 0, 1])]
-    {
-        let wanted = MatchCounts { true_positives, false_positives, false_negatives };
-        assert_eq!(image.counts(threshold), wanted, "at {threshold}");
-    }
+    assert_eq!(image.boxes, 1);
+    assert_eq!([0.0, 0.6, 0.8].map(|threshold| image.kept(threshold).count()), [4, 3, 1]);
 }
 
 #[test]

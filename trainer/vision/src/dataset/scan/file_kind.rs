@@ -108,10 +108,10 @@ fn of_json(file: &Path) -> FileKind {
     let mut text = text_of(file, START);
     let is_object = is_json && text.trim_start().starts_with('{');
     // Any amount of categories or embedded pixels may come before the telling keys.
-    if is_object && read_json(&text).is_none() && text.len() >= START as usize {
+    if is_object && of_json_object(&text).is_none() && text.len() >= START as usize {
         text = text_of(file, u64::MAX);
     }
-    if let Some(kind) = read_json(&text).filter(|_| is_object) {
+    if let Some(kind) = of_json_object(&text).filter(|_| is_object) {
         // Some tools write their detections as a whole COCO file.
         let is_named_so = words(&stem_of(file)).iter().any(|word| RESULTS.contains(&word.as_str()));
         let is_results = is_named_so && text_of(file, u64::MAX).contains("\"score\"");
@@ -133,7 +133,7 @@ fn of_json(file: &Path) -> FileKind {
 }
 
 /// The kind of a JSON object, if it is one that is read.
-fn read_json(text: &str) -> Option<FileKind> {
+fn of_json_object(text: &str) -> Option<FileKind> {
     let has = |key: &str| text.contains(&format!("\"{key}\""));
     let has_list = |key: &str| {
         let key = format!("\"{key}\"");

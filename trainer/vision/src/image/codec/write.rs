@@ -57,7 +57,7 @@ impl Image {
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let folder = path.parent().unwrap_or(".".as_ref());
     // Created by hand to get the usual permissions: temporary files are private to their owner.
     let mut partial = (tempfile::Builder::new().suffix(".partial"))
         .make_in(folder, |path| File::create_new(path))?;

@@ -40,6 +40,11 @@ fn best_anchor_only() -> f32 {
     1.0
 }
 
+/// Anchors are compared with a box by their sides alone.
+fn at_origin([width, height]: [f32; 2]) -> BBox {
+    BBox::new(0.0, 0.0, width, height)
+}
+
 impl Gt2YoloTarget {
     fn level(&self, sample: &Sample, mask: &[usize], stride: u32) -> Result<Value, BoxError> {
         let size = sample.padded_size();
@@ -60,15 +65,8 @@ impl Gt2YoloTarget {
             let (x, y) =
                 (x / size.width as f32 * columns as f32, y / size.height as f32 * rows as f32);
             let (column, row) = ((x as usize).min(columns - 1), (y as usize).min(rows - 1));
-            let overlap = |anchor: usize| {
-                let [anchor_width, anchor_height] = self.anchors[anchor];
-                BBox::new(0.0, 0.0, width, height).iou(BBox::new(
-                    0.0,
-                    0.0,
-                    anchor_width,
-                    anchor_height,
-                ))
-            };
+            let overlap =
+                |anchor: usize| at_origin([width, height]).iou(at_origin(self.anchors[anchor]));
             // Reversed, so that the first of equally good anchors wins.
             let best =
                 (0..self.anchors.len()).rev().max_by(|&a, &b| overlap(a).total_cmp(&overlap(b)));

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::box_format::BoxFormat;
 use super::{Id, Number};
+use crate::BoxFormat;
 
 pub(super) struct File<'a> {
     pub images: Vec<ImageEntry<'a>>,
@@ -76,7 +76,7 @@ impl<'a> File<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         #[derive(Deserialize)]
         #[serde(expecting = "a COCO file: an object with `images`, `annotations` and `categories`")]
-        struct RawSettings<'a> {
+        struct RawFile<'a> {
             #[serde(borrow)]
             images: Section<'a, ImageEntry<'a>>,
             #[serde(borrow)]
@@ -88,7 +88,7 @@ impl<'a> File<'a> {
         if text.trim_start().starts_with('[') {
             return Err("is a list, as results are; labels are an object with `images`".to_owned());
         }
-        let file: RawSettings = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+        let file: RawFile = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
         let mut images = file.images.entries("images", keyed_image)?;
         // Some converters list an image once for each of its objects.
         let mut seen = HashSet::new();

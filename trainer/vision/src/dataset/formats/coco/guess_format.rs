@@ -2,11 +2,12 @@
 
 use hotcoco::primitives::sim::bbox_iou_pair;
 
-use super::box_format::BoxFormat::{self, Cxcywh, Xywh, Xyxy};
-use super::box_format::{LARGEST_SHARE, are_shares};
 use super::objects::Object;
+use crate::BoxFormat::{self, Cxcywh, Xywh, Xyxy};
 use crate::Size;
 
+/// A share of the image may overshoot, but no real box in pixels ends this early.
+const LARGEST_SHARE: f64 = 1.5;
 /// How many objects' outlines and areas are compared with their boxes.
 const COMPARED: usize = 1000;
 /// By how many pixels a box may leave its image and still be taken to fit.
@@ -14,6 +15,10 @@ const OVERSHOOT: f64 = 2.0;
 
 const BBOX_FORMAT_HINT: &str = "say what they are at the top of the file, with \"bbox_format\": \"xywh\" (left, \
     top, width, height), \"xyxy\" (corners) or \"cxcywh\" (centre and size)";
+
+pub(crate) fn are_shares(numbers: &[f64; 4]) -> bool {
+    numbers.iter().all(|number| number.abs() <= LARGEST_SHARE)
+}
 
 /// Takes boxes that are shares of their images to pixels, and says whether they were.
 pub(super) fn scale_shares(

@@ -1,6 +1,5 @@
 //! COCO JSON.
 
-mod box_format;
 mod entries;
 mod guess_format;
 mod images;
@@ -15,13 +14,13 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::box_format::{BoxFormat, are_shares};
 use self::entries::{AnnotationEntry, CategoryEntry, File};
+pub(crate) use self::guess_format::are_shares;
 pub(crate) use self::json::{Id, Number, read_json};
 use self::objects::{Fault, Object, written_box};
 use crate::dataset::files::class_name;
 use crate::dataset::{Dataset, Problem, ProblemKind, Record};
-use crate::{Category, Error, Result};
+use crate::{BoxFormat, Category, Error, Result};
 
 /// A COCO annotation file and its images.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

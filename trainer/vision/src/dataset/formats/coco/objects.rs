@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::box_format::BoxFormat;
 use super::entries::AnnotationEntry;
 use super::outline::Outline;
 use super::{Id, Number};
+use crate::BoxFormat;
 use crate::dataset::Annotation;
 
 /// The keys under which a `bbox` that is a map leaves no doubt. `x` and `y` may be a corner or the centre.
