@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use railkit_kernels::ops::Dims;
-use railkit_nn::{Element, Tensor};
+use railkit_nn::{BoxError, Element, Tensor};
 use railkit_vision::{Normalization, Size};
 
 use crate::{Decoded, Result, VisionTask};
 
 const NO_CANDIDATES: &str = "of the detectors, only CenterNet has a form that OpenCV 4 runs";
+const NO_BOXES: &str = "suppression and original sizes are only for a detector's final boxes";
 
 /// What [`VisionTask::to_onnx`] puts around the network.
 #[derive(Clone, Debug)]
@@ -55,71 +56,87 @@ impl Export {
             metadata: BTreeMap::new(),
         }
     }
+
+    fn normalised(&self, images: &Tensor) -> Tensor {
+        let Some(Normalization { scale, shift }) = self.normalization else {
+            return images.clone();
+        };
+        // Older OpenCV cannot add axes to a constant.
+        let by_channel = |values| images.constant(&[1, 1, 1, 3], values);
+        images * by_channel(scale) + by_channel(shift)
+    }
+
+    fn detection_outputs(&self, mut boxes: Tensor, mut scores: Tensor, labels: Tensor) -> Outputs {
+        if self.clip {
+            (boxes, scores) = clipped(&boxes, &scores, self.size);
+        }
+        if let Some(classes) = self.classes {
+            scores = labels.lt(classes as f32).where_cond(scores, 0.0);
+        }
+        if let Some(max_iou) = self.nms_iou {
+            let one_class = &labels * 0.0;
+            scores = scores.suppress_overlaps(&boxes, (&one_class, 1), max_iou, 0.0);
+        }
+        let labels = labels.cast(Element::Index);
+        if self.takes_original_sizes {
+            let boxes = in_originals(&boxes, self.size);
+            return named([("labels", labels), ("boxes", boxes), ("scores", scores)]);
+        }
+        named([("boxes", boxes), ("scores", scores), ("labels", labels)])
+    }
+
+    fn candidate_outputs(&self, [boxes, mut scores]: [Tensor; 2]) -> Outputs {
+        let columns = scores.size(-1);
+        if let Some(classes) = self.classes.filter(|&classes| classes < columns) {
+            let is_real = Vec::from_iter((0..columns).map(|class| f32::from(class < classes)));
+            scores = &scores * scores.constant(&[1, 1, columns], is_real);
+        }
+        named([("boxes", boxes), ("scores", scores)])
+    }
+}
+
+type Outputs = Vec<(String, Tensor)>;
+
+fn named<const N: usize>(outputs: [(&str, Tensor); N]) -> Outputs {
+    outputs.map(|(name, output)| (name.into(), output)).into()
 }
 
 impl VisionTask {
     /// The bytes of an ONNX file, in `f32` and evaluation mode.
-    pub fn to_onnx(
-        &self,
-        Export {
-            size,
-            normalization,
-            decode,
-            candidates,
-            nms_iou,
-            clip,
-            classes,
-            takes_original_sizes,
-            grid_sample,
-            metadata,
-        }: Export,
-    ) -> Result<Vec<u8>> {
+    pub fn to_onnx(&self, mut export: Export) -> Result<Vec<u8>> {
+        let metadata = std::mem::take(&mut export.metadata);
         let model = |images: &Tensor, network: &dyn Fn(&Tensor) -> Vec<Tensor>| {
-            let normalised = normalization.map(|Normalization { scale, shift }| {
-                // Older OpenCV cannot add axes to a constant.
-                let by_channel = |values| images.constant(&[1, 1, 1, 3], values);
-                images * by_channel(scale) + by_channel(shift)
-            });
-            let input = normalised.as_ref().unwrap_or(images);
-            let outputs =
-                if grid_sample { network(input) } else { input.without_grid_sample(network) };
-            if !decode {
-                return Ok(self.raw_outputs(outputs));
-            }
-            let named = match self.postprocessor.decode(&outputs, size)? {
-                Decoded::Classes(scores) => vec![("scores", scores)],
-                Decoded::Detections { .. } if candidates => {
-                    let [boxes, scores] =
-                        self.postprocessor.candidates(&outputs, size)?.ok_or(NO_CANDIDATES)?;
-                    vec![("boxes", boxes), ("scores", scores)]
-                }
-                Decoded::Detections { mut boxes, mut scores, labels } => {
-                    if clip {
-                        (boxes, scores) = clipped(&boxes, &scores, size);
-                    }
-                    if let Some(classes) = classes {
-                        scores = labels.lt(classes as f32).where_cond(scores, 0.0);
-                    }
-                    if let Some(max_iou) = nms_iou {
-                        scores =
-                            scores.suppress_overlaps(&boxes, (&(&labels * 0.0), 1), max_iou, 0.0);
-                    }
-                    let labels = ("labels", labels.cast(Element::Index));
-                    match takes_original_sizes {
-                        true => {
-                            vec![labels, ("boxes", in_originals(&boxes, size)), ("scores", scores)]
-                        }
-                        false => vec![("boxes", boxes), ("scores", scores), labels],
-                    }
-                }
+            let input = export.normalised(images);
+            let outputs = if export.grid_sample {
+                network(&input)
+            } else {
+                input.without_grid_sample(network)
             };
-            Ok(named.into_iter().map(|(name, output)| (name.into(), output)).collect())
+            self.exported_outputs(outputs, &export)
         };
-        let dims = Dims::new(1, size.height as usize, size.width as usize, 3);
+        let dims = Dims::new(1, export.size.height as usize, export.size.width as usize, 3);
         Ok(self.network().to_onnx(dims, model, metadata)?)
     }
 
-    fn raw_outputs(&self, mut outputs: Vec<Tensor>) -> Vec<(String, Tensor)> {
+    fn exported_outputs(&self, outputs: Vec<Tensor>, export: &Export) -> Result<Outputs, BoxError> {
+        let decoded = export.decode.then(|| self.postprocessor.decode(&outputs, export.size));
+        Ok(match decoded.transpose()? {
+            Some(Decoded::Detections { boxes, scores, labels }) if !export.candidates => {
+                export.detection_outputs(boxes, scores, labels)
+            }
+            _ if export.nms_iou.is_some() || export.takes_original_sizes => {
+                return Err(NO_BOXES.into());
+            }
+            Some(Decoded::Detections { .. }) => {
+                let candidates = self.postprocessor.candidates(&outputs, export.size)?;
+                export.candidate_outputs(candidates.ok_or(NO_CANDIDATES)?)
+            }
+            Some(Decoded::Classes(scores)) => named([("scores", scores)]),
+            None => self.raw_outputs(outputs),
+        })
+    }
+
+    fn raw_outputs(&self, mut outputs: Vec<Tensor>) -> Outputs {
         if let [logits] = &mut outputs[..]
             && matches!(logits.shape(), [_, 1, 1, _])
         {

@@ -25,6 +25,9 @@ impl Matches {
     /// Pairs queries with targets one to one, at the least total cost for each head and image. `costs`
     /// is `[heads, images, queries, rows]`. A row whose `weights`, `[images, rows]`, is 0 is no target.
     pub fn new(costs: &Tensor, weights: &Tensor) -> Self {
+        costs.require(costs.shape().len() == 4, &"matching", || {
+            format!("it takes costs of [heads, images, queries, rows], not {:?}", costs.shape())
+        });
         let [heads, images, queries, rows] = [0, 1, 2, 3].map(|axis| costs.size(axis));
         let weights = weights.reshape(&[images, rows]);
         let (each, all) = ([heads, images, queries], [1, images, queries]);

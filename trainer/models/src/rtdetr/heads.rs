@@ -37,25 +37,33 @@ impl Heads {
             }
             _ => None,
         };
-        let fits = |it: &Self| matches!((it.encoder[1].shape(), it.decoder[1].shape()), ([_, few, 4], [_, _, all, 4]) if few <= all);
         let fault = "this criterion needs the outputs of RT-DETR, D-FINE or DEIM in training";
-        heads.filter(fits).ok_or_else(|| Error::Mismatch(fault.into()))
+        heads.filter(Self::fit_together).ok_or_else(|| Error::Mismatch(fault.into()))
+    }
+
+    fn fit_together(&self) -> bool {
+        let [few, all] = [&self.encoder, &self.decoder].map(|[logits, boxes]| {
+            let (_, queries) = logits.shape().split_last()?;
+            (boxes.shape() == [queries, &[4]].concat()).then_some(queries)
+        });
+        matches!((few, all), (Some([_, few]), Some([_, _, all])) if few <= all) && self.layers() > 0
     }
 
     /// A model's outputs: the last layer's logits and boxes, as in evaluation, and then all of these.
     pub fn into_outputs(self) -> Vec<Tensor> {
-        let last = self.decoder.each_ref().map(|it| self.ordinary(it).select(0, self.layers() - 1));
+        let layer = self.layers().saturating_sub(1);
+        let last = self.decoder.each_ref().map(|it| self.ordinary(it).select(0, layer));
         [last, self.encoder, self.decoder].into_iter().chain(self.distributions).flatten().collect()
     }
 
     /// The number of decoder layers.
     pub fn layers(&self) -> usize {
-        self.decoder[0].size(0) - usize::from(self.distributions.is_some())
+        self.decoder[0].size(0).saturating_sub(self.distributions.is_some().into())
     }
 
     /// The number of denoising queries, which come first.
     pub fn denoising_queries(&self) -> usize {
-        self.decoder[0].size(2) - self.encoder[0].size(1)
+        self.decoder[0].size(2).saturating_sub(self.encoder[0].size(1))
     }
 
     /// One of the decoder's tensors without the denoising queries.

@@ -1,12 +1,13 @@
-//! RT-DETR's criterion on heads that are given by hand.
+//! RT-DETR's criterion and the matching, on tensors that the tests give.
 
 use railkit_kernels::Device;
 use railkit_kernels::ops::Dims;
 use railkit_models::Criterion;
+use railkit_models::loss::Matches;
 use railkit_models::rtdetr::{
     Heads, HungarianMatcher, Loss, LossSettings, LossWeights, SetCriterion,
 };
-use railkit_nn::{Feed, Init, Input, Mode, Network, Tensor};
+use railkit_nn::{Feed, Graph, Init, Input, Mode, Network, Tensor};
 use railkit_vision::{BBox, Batch, Object, Pixels, Size, Target};
 
 /// The loss and the logits' gradient for two queries of one class. The first lies on the one object,
@@ -53,4 +54,31 @@ fn the_class_losses_follow_their_formulas() {
 fn a_cost_that_is_no_number_leaves_no_gradient_that_a_step_would_take() {
     let (value, gradient) = step(Loss::Focal, [f32::NAN; 4]);
     assert!(value.is_nan() && gradient.iter().all(|it| it.is_nan()), "{value}, {gradient:?}");
+}
+
+#[test]
+fn costs_with_a_fifth_axis_are_refused_without_a_panic() {
+    let definition =
+        |x: &Tensor| vec![Matches::new(&x.full(&[1, 1, 2, 2, 4], 1.0), &x.full(&[1, 2], 1.0)).rows];
+    let dims = Dims::new(1, 1, 1, 3);
+    let error = Network::new(&Device::reference(), dims, 0, definition).and_then(|mut network| {
+        network.forward(dims, Input::Values([0.0_f32; 3][..].into()), Mode::Evaluation).map(drop)
+    });
+    let error = error.unwrap_err().to_string();
+    assert!(error.contains("not [1, 1, 2, 2, 4]"), "{error}");
+}
+
+#[test]
+fn heads_that_do_not_fit_are_refused_without_a_panic() {
+    // The decoder has too few logits, or no layer.
+    for (layers, queries) in [(1, 1), (0, 2)] {
+        let graph = Graph::trace(Dims::new(1, 1, 1, 3), |x| {
+            let encoder = [1, 4].map(|width| x.full(&[1, 2, width], 0.0));
+            let decoder = [[layers, 1, queries, 1], [layers, 1, 2, 4]].map(|it| x.full(&it, 0.0));
+            let outputs = Heads::new(encoder, decoder, None).into_outputs();
+            assert!(Heads::of(&outputs).is_err());
+            outputs
+        });
+        assert!(graph.is_err());
+    }
 }

@@ -153,3 +153,39 @@ fn a_class_with_a_negative_offset_is_raised_by_training() {
     assert!((share_of_first(Vec::new()) - 0.5).abs() < 0.05);
     assert!((share_of_first(vec![-3f32.ln(), 0.0]) - 0.75).abs() < 0.05);
 }
+
+#[cfg(feature = "onnx")]
+fn exported(
+    task: &VisionTask,
+    change: impl Fn(&mut railkit_models::Export),
+) -> railkit_models::Result<Vec<u8>> {
+    let mut export = railkit_models::Export::new(SIZE);
+    export.decode = true;
+    change(&mut export);
+    task.to_onnx(export)
+}
+
+#[test]
+#[cfg(feature = "onnx")]
+fn exported_candidates_do_not_ignore_the_number_of_real_classes() {
+    let task = detector(centernet(), Precision::F32, 1);
+    let [unset, all, fewer] = [None, Some(2), Some(1)].map(|classes| {
+        exported(&task, |export| (export.candidates, export.classes) = (true, classes)).unwrap()
+    });
+    assert!(unset == all && all != fewer);
+}
+
+#[test]
+#[cfg(feature = "onnx")]
+fn an_export_without_detections_does_not_ignore_their_options() {
+    let detector = detector(centernet(), Precision::F32, 1);
+    let classifier = classifier(Box::new(Classifier::new(backbone(), 2).unwrap()));
+    for result in [
+        exported(&classifier, |it| it.takes_original_sizes = true),
+        exported(&detector, |it| (it.decode, it.takes_original_sizes) = (false, true)),
+        exported(&detector, |it| (it.candidates, it.nms_iou) = (true, Some(0.5))),
+    ] {
+        let error = result.map(drop).unwrap_err().to_string();
+        assert!(error.contains("only for a detector's final boxes"), "{error}");
+    }
+}

@@ -44,8 +44,10 @@ impl Tensor {
     /// saved with the weights, and never loaded.
     pub fn buffer(&self, name: impl Display, shape: &[usize], values: impl FnOnce() -> Vec<f32>) {
         self.recorder().declare(&name, shape, Role::Constant, Init::Constant(0.0), false);
-        self.initialise(name, |all| {
-            all.iter_mut().zip(values()).for_each(|(to, value)| *to = value)
+        self.initialise(&name, |all| {
+            let values = values();
+            self.require_fills(&name, &values, shape);
+            all.iter_mut().zip(values).for_each(|(to, value)| *to = value);
         });
     }
 
@@ -58,9 +60,7 @@ impl Tensor {
     /// `values` in row-major order. They may differ from pass to pass, as labels do.
     pub fn constant(&self, shape: &[usize], values: impl Into<Vec<f32>>) -> Self {
         let values: Vec<f32> = values.into();
-        self.require(values.len() == elements(shape), &"constant", || {
-            format!("{} values do not fill the shape {shape:?}", values.len())
-        });
+        self.require_fills(&"constant", &values, shape);
         self.recorder().constants.push(values);
         let index = self.recorder().constants.len() - 1;
         self.leaf(Source::Constant(index), shape)
@@ -98,6 +98,12 @@ impl Tensor {
     pub fn loss_scale(&self) -> Option<Self> {
         let scales_loss = self.recorder().scales_loss;
         scales_loss.then(|| self.leaf(Source::LossScale, &[]))
+    }
+
+    fn require_fills(&self, layer: &dyn Display, values: &[f32], shape: &[usize]) {
+        self.require(values.len() == elements(shape), layer, || {
+            format!("{} values do not fill the shape {shape:?}", values.len())
+        });
     }
 
     pub(crate) fn leaf(&self, source: Source, shape: &[usize]) -> Self {

@@ -86,3 +86,15 @@ fn tensors_may_not_depend_on_the_input() {
     assert!(network.graph(Dims { w: 9, ..DIMS }).is_ok());
     assert!(matches!(network.graph(Dims { h: 9, ..DIMS }), Err(Error::Unstable(_))));
 }
+
+#[test]
+fn a_buffer_is_not_cut_or_padded_to_fit_its_shape() {
+    for len in [2, 4] {
+        let graph = Graph::trace(DIMS, |x| {
+            x.buffer("anchors", &[3], || vec![1.0; len]);
+            vec![x.clone()]
+        });
+        let error = graph.unwrap_err().to_string();
+        assert!(error.contains(&format!("`anchors`: {len} values do not fill")), "{error}");
+    }
+}
