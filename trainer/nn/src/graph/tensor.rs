@@ -191,10 +191,15 @@ impl Tensor {
     pub(crate) fn finish(&self, outputs: &[Self]) -> Result<(Graph, Recorder)> {
         self.require(!outputs.is_empty(), &"outputs", || "there is none".into());
         let outputs = outputs.iter().map(|output| self.own_node(output)).collect();
+        self.take_error()?;
         let mut recorder = self.recorder.take();
-        let (nodes, declarations) =
-            (std::mem::take(&mut recorder.nodes), recorder.declarations.clone());
-        recorder.error.take().map_or(Ok((Graph { nodes, declarations, outputs }, recorder)), Err)
+        let nodes = std::mem::take(&mut recorder.nodes);
+        Ok((Graph { nodes, declarations: recorder.declarations.clone(), outputs }, recorder))
+    }
+
+    /// Fails with the first mistake that the trace has recorded.
+    pub(crate) fn take_error(&self) -> Result<()> {
+        self.recorder().error.take().map_or(Ok(()), Err)
     }
 
     /// Another node of the same trace.

@@ -63,8 +63,7 @@ impl<'a> Writer<'a> {
         constants: &'a [Vec<f32>],
         read: &'a dyn Fn(usize) -> Result<Vec<f32>>,
     ) -> Self {
-        let (builder, tensors, forms) =
-            (Builder::default(), RefCell::default(), RefCell::default());
+        let (builder, tensors, forms) = Default::default();
         let values = vec![None; graph.nodes.len()];
         let writer = Self { builder, graph, larger, constants, read, values, tensors, forms };
         writer.builder.input(IMAGES, Kind::Float, writer.sizes(0, true));

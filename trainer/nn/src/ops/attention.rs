@@ -24,10 +24,15 @@ impl Tensor {
     ) -> Self {
         self.attempt(|| {
             let (own, keys) = (self.shape(), key.shape());
-            let fits = matches!((own, keys), ([n, _, c], [m, _, d]) if (n, c) == (m, d) && heads > 0 && c % heads == 0);
+            let fits = match (own, keys) {
+                ([n, _, c], [m, _, d]) => (n, c) == (m, d) && heads > 0 && c % heads == 0,
+                _ => false,
+            };
             self.check(fits && keys == value.shape(), "attention", || {
-                let values = value.shape();
-                format!("queries of {own:?}, keys of {keys:?} and values of {values:?} do not fit {heads} heads")
+                format!(
+                    "queries of {own:?}, keys of {keys:?} and values of {:?} do not fit {heads} heads",
+                    value.shape()
+                )
             })?;
             let blocked = match blocked {
                 Some(blocked) => Some(blocked.mask_for([own[0], own[1], keys[1]])?),

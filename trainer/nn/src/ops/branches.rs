@@ -5,7 +5,7 @@ use railkit_kernels::ops::{ConvForward, ConvShape, Window};
 use super::Primitive;
 use crate::Result;
 use crate::graph::operation::{FoldedConv, Source};
-use crate::graph::{Conv, Element, Node, Norm, Operation, Tensor, dims_of, elements};
+use crate::graph::{Conv, Node, Norm, Operation, Tensor, dims_of, elements};
 use crate::program::{Label, Lowered, Lowering};
 
 impl Tensor {
@@ -31,8 +31,7 @@ impl Tensor {
                 (weights.pad(1, border, border).pad(2, border, border), bias)
             });
             let (weights, bias) = folded.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
-            let stays_f32 = self.recorder().without_autocast;
-            let input = self.cast(if stays_f32 { Element::Float } else { Element::Activation });
+            let input = self.autocast();
             let operation =
                 Operation::FoldedConv(FoldedConv { window: Window::new(size, 1, size / 2) });
             let shape = super::resized(self.shape(), 3, filters);

@@ -49,7 +49,7 @@ impl Tensor {
                 &[.., given],
             ) if (first, depth) == (same, given)
                 && bias.shape() == [filters]
-                && self.elements() * filters > 0 =>
+                && self.elements().min(filters) > 0 =>
             {
                 let layer = ConvLayer {
                     window: Window::new(1, 1, 0),
@@ -97,9 +97,14 @@ impl Tensor {
     }
 
     fn apply(&self, layer: ConvLayer, shape: &[usize]) -> Self {
-        let stays_f32 = self.recorder().without_autocast;
-        let input = self.cast(if stays_f32 { Element::Float } else { Element::Activation });
+        let input = self.autocast();
         self.record(Operation::Conv(layer), &[&input], shape, input.element())
+    }
+
+    /// In the type that a convolution computes in.
+    pub(super) fn autocast(&self) -> Self {
+        let stays_f32 = self.recorder().without_autocast;
+        self.cast(if stays_f32 { Element::Float } else { Element::Activation })
     }
 
     pub(super) fn check_maps(&self, layer: impl Display) -> Option<()> {

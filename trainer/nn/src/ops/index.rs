@@ -81,7 +81,7 @@ impl Gather {
 impl Primitive for Gather {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
         let shape = self.geometry(&to.shape(node.inputs[0]), &node.shape);
-        let (input, indices) = (to.stored(node.inputs[0])?, to.stored(node.inputs[1])?);
+        let [input, indices] = to.stored_inputs(node)?;
         let output = to.allocate_like(node);
         to.emit(Label::of_shape("gather", &node.shape), move |frame| {
             let (input, indices) = (frame.read(input)?, frame.read(indices)?);
@@ -99,7 +99,7 @@ impl Primitive for Gather {
 impl Primitive for ScatterAdd {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
         let shape = self.0.geometry(&node.shape, &to.shape(node.inputs[0]));
-        let (input, indices) = (to.stored(node.inputs[0])?, to.stored(node.inputs[1])?);
+        let [input, indices] = to.stored_inputs(node)?;
         let output = to.allocate_like(node);
         to.emit(Label::of_shape("scatter", &node.shape), move |frame| {
             let (input, indices) = (frame.read(input)?, frame.read(indices)?);

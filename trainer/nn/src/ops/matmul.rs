@@ -68,7 +68,7 @@ impl Primitive for MatMul {
             (elements(&node.shape[..axis]), node.shape[axis], node.shape[axis + 1]);
         let depth = to.shape(node.inputs[0])[axis + usize::from(!transposed[0])];
         let shape = MatMulShape { batch, rows, depth, columns, transposed };
-        let (left, right) = (to.stored(node.inputs[0])?, to.stored(node.inputs[1])?);
+        let [left, right] = to.stored_inputs(node)?;
         let output = to.allocate_like(node);
         let label = Label::of_shape("matrix product", &[batch, rows, depth, columns]);
         to.emit(label.counting(output.len.saturating_mul(depth)), move |frame| {

@@ -3,6 +3,7 @@
 //! steps of `plan/`.
 
 mod activation;
+mod arithmetic;
 mod attention;
 mod branches;
 mod concat;
@@ -44,95 +45,71 @@ pub(crate) trait Primitive {
 
 type Gradients = Vec<Option<Tensor>>;
 
-/// `None` for the operations that run only as fused steps, and for those that are only exported.
-pub(crate) fn primitive(operation: &Operation) -> Option<&dyn Primitive> {
-    use Operation::*;
-    Some(match operation {
-        Source(it) => it,
-        Pointwise(it) => it,
-        View(it) => it,
-        Concat(it) => it,
-        Reduce(it) => it,
-        Gather(it) => it,
-        ScatterAdd(it) => it,
-        TopK(it) => it,
-        MatMul(it) => it,
-        FoldedConv(it) => it,
-        LayerNorm(it) => it,
-        LayerNormBackward(it) => it,
-        Attention(it) => it,
-        AttentionBackward(it) => it,
-        Sampling(it) => it,
-        SamplingBackward(it) => it,
-        Custom(it) => it,
-        Part(it) => it,
-        KnownGradients(it) => it,
-        SumOverRanks(it) => it,
-        SuppressOverlaps(it) => it,
-        Conv(_) | Norm(_) | Pool(_) | Softmax(_) | GridSample(_) => return None,
-    })
+/// Writes the three functions that ask the table below.
+macro_rules! operations {
+    (@if true $it:ident) => { Some($it) };
+    (@if false $it:ident) => { None };
+    ($($variant:ident $lowers:tt $exports:tt $passes:tt)*) => {
+        /// `None` for the operations that run only as fused steps, and for those that are only exported.
+        pub(crate) fn primitive(operation: &Operation) -> Option<&dyn Primitive> {
+            match operation {
+                $(Operation::$variant(_it) => operations!(@if $lowers _it),)*
+            }
+        }
+
+        /// `None` for what only training records, and for what gives way to its plain definition.
+        #[cfg(feature = "onnx")]
+        pub(crate) fn exporter(operation: &Operation) -> Option<&dyn Export> {
+            match operation {
+                $(Operation::$variant(_it) => operations!(@if $exports _it),)*
+            }
+        }
+
+        fn is_differentiable(operation: &Operation) -> bool {
+            match operation {
+                $(Operation::$variant(_) => $passes,)*
+            }
+        }
+    };
 }
 
-/// `None` for what only training records, and for what gives way to its plain definition.
-#[cfg(feature = "onnx")]
-pub(crate) fn exporter(operation: &Operation) -> Option<&dyn Export> {
-    use Operation::*;
-    Some(match operation {
-        Source(it) => it,
-        Pointwise(it) => it,
-        View(it) => it,
-        Concat(it) => it,
-        Reduce(it) => it,
-        Softmax(it) => it,
-        Gather(it) => it,
-        TopK(it) => it,
-        MatMul(it) => it,
-        Conv(it) => it,
-        FoldedConv(it) => it,
-        GridSample(it) => it,
-        Norm(it) => it,
-        Pool(it) => it,
-        LayerNorm(it) => it,
-        SuppressOverlaps(it) => it,
-        ScatterAdd(_) | LayerNormBackward(_) | Attention(_) | AttentionBackward(_)
-        | Sampling(_) | SamplingBackward(_) | Custom(_) | Part(_) | KnownGradients(_)
-        | SumOverRanks(_) => return None,
-    })
+operations! {
+    //                 primitive  exported  differentiable
+    Source             true       true      false
+    Pointwise          true       true      true
+    View               true       true      true
+    Concat             true       true      true
+    Reduce             true       true      true
+    Softmax            false      true      false
+    Gather             true       true      true
+    ScatterAdd         true       false     false
+    TopK               true       true      false
+    MatMul             true       true      true
+    Conv               false      true      true
+    FoldedConv         true       true      false
+    Norm               false      true      true
+    Pool               false      true      true
+    LayerNorm          true       true      true
+    LayerNormBackward  true       false     false
+    Attention          true       false     true
+    AttentionBackward  true       false     false
+    Sampling           true       false     true
+    SamplingBackward   true       false     false
+    GridSample         false      true      false
+    Custom             true       false     false
+    Part               true       false     false
+    KnownGradients     true       false     true
+    SumOverRanks       true       false     false
+    SuppressOverlaps   true       true      false
 }
 
 /// Whether a gradient flows from `node` to its inputs.
 pub(crate) fn passes_gradients(node: &Node) -> bool {
-    use Operation as Op;
-    node.element.is_float()
-        && match node.operation {
-            Op::View(View::Detach) | Op::Pointwise(Function::Unary(Unary::Floor)) => false,
-            Op::Pointwise(_)
-            | Op::View(_)
-            | Op::Concat(_)
-            | Op::Reduce(_)
-            | Op::Gather(_)
-            | Op::MatMul(_)
-            | Op::Conv(_)
-            | Op::Norm(_)
-            | Op::Pool(_)
-            | Op::LayerNorm(_)
-            | Op::Attention(_)
-            | Op::Sampling(_)
-            | Op::KnownGradients(_) => true,
-            Op::Source(_)
-            | Op::Softmax(_)
-            | Op::FoldedConv(_)
-            | Op::GridSample(_)
-            | Op::ScatterAdd(_)
-            | Op::TopK(_)
-            | Op::LayerNormBackward(_)
-            | Op::AttentionBackward(_)
-            | Op::SamplingBackward(_)
-            | Op::Custom(_)
-            | Op::Part(_)
-            | Op::SumOverRanks(_)
-            | Op::SuppressOverlaps(_) => false,
-        }
+    let stops = matches!(
+        node.operation,
+        Operation::View(View::Detach) | Operation::Pointwise(Function::Unary(Unary::Floor))
+    );
+    node.element.is_float() && is_differentiable(&node.operation) && !stops
 }
 
 /// The axes `axes` of `shape` as one.

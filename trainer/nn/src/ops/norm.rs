@@ -26,8 +26,7 @@ impl Tensor {
         norm: Norm,
         channels: usize,
     ) -> NormLayer {
-        let (Norm { momentum, eps, gain, has_counter, always_tracks }, channels) =
-            (norm, [channels]);
+        let Norm { momentum, eps, gain, has_counter, always_tracks } = norm;
         let mut recorder = self.recorder();
         let learnt = recorder.role(Freeze::Norms);
         let mut declare = |part, shape: &[usize], role, value| {
@@ -40,10 +39,10 @@ impl Tensor {
             )
         };
         NormLayer {
-            weight: declare("weight", &channels, learnt, gain),
-            bias: declare("bias", &channels, learnt, 0.0),
-            mean: declare("running_mean", &channels, Role::Statistic, 0.0),
-            variance: declare("running_var", &channels, Role::Statistic, 1.0),
+            weight: declare("weight", &[channels], learnt, gain),
+            bias: declare("bias", &[channels], learnt, 0.0),
+            mean: declare("running_mean", &[channels], Role::Statistic, 0.0),
+            variance: declare("running_var", &[channels], Role::Statistic, 1.0),
             batches: has_counter.then(|| declare("num_batches_tracked", &[], Role::Counter, 0.0)),
             momentum,
             eps,

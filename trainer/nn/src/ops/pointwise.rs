@@ -1,126 +1,14 @@
-//! Elementwise functions, whose operands broadcast.
+//! The elementwise primitive, whose operands broadcast. Its methods are in `arithmetic` and `activation`.
 
 use railkit_kernels::ops::{Activation, Binary, Term, Unary};
 
-use super::operand::Operand;
 use super::{Gradients, Primitive, broadcast};
 use crate::Result;
 use crate::graph::operation::{Function, Source};
 use crate::graph::{Element, Node, Operation, Tensor, elements};
 use crate::program::{Formula, Lowered, Lowering, MAX_TERMS};
 
-macro_rules! unary {
-    ($($(#[$doc:meta])* $method:ident: $function:ident,)*) => {$(
-        $(#[$doc])*
-        pub fn $method(&self) -> Self {
-            self.pointwise(stringify!($method), Function::Unary(Unary::$function), &[])
-        }
-    )*};
-}
-
-macro_rules! binary {
-    ($($(#[$doc:meta])* $method:ident: $function:ident,)*) => {$(
-        $(#[$doc])*
-        pub fn $method(&self, other: impl Operand) -> Self {
-            let function = Function::Binary(Binary::$function);
-            self.pointwise(stringify!($method), function, &[&other.beside(self)])
-        }
-    )*};
-}
-
-/// Arithmetic, which `+`, `-`, `*` and `/` do as well. A chain of it is one pass over memory.
 impl Tensor {
-    unary! {
-        /// The absolute value.
-        abs: Abs,
-        /// The next whole number below. It has no gradient.
-        floor: Floor,
-        /// The square root.
-        sqrt: Sqrt,
-        /// `e` to this power.
-        exp: Exp,
-        /// The natural logarithm.
-        log: Log,
-        /// The sine.
-        sin: Sin,
-        /// The cosine.
-        cos: Cos,
-        /// The arc tangent.
-        atan: Atan,
-        /// The hyperbolic tangent.
-        tanh: Tanh,
-        /// `1 / (1 + exp(-x))`.
-        sigmoid: Sigmoid,
-        /// `log(1 + exp(x))`, without overflow.
-        softplus: Softplus,
-        /// The error function.
-        erf: Erf,
-    }
-
-    binary! {
-        /// The sum.
-        add: Add,
-        /// The difference.
-        sub: Sub,
-        /// The product.
-        mul: Mul,
-        /// The quotient.
-        div: Div,
-        /// The larger of two. Where they are equal, they share the gradient. Of truth values it is "or".
-        maximum: Max,
-        /// The smaller of two. Of truth values it is "and".
-        minimum: Min,
-        /// Whether this is less.
-        lt: Less,
-        /// Whether the two are equal.
-        eq: Equal,
-    }
-
-    /// Whether this is greater.
-    pub fn gt(&self, other: impl Operand) -> Self {
-        other.beside(self).lt(self)
-    }
-
-    /// Whether this is false, or zero.
-    pub fn logical_not(&self) -> Self {
-        self.eq(0.0)
-    }
-
-    /// `chosen` where this is true and `otherwise` elsewhere: `torch.where(self, chosen, otherwise)`.
-    pub fn where_cond(&self, chosen: impl Operand, otherwise: impl Operand) -> Self {
-        let (chosen, otherwise) = (chosen.beside(self), otherwise.beside(self));
-        self.cast(Element::Bool).pointwise("where_cond", Function::Select, &[&chosen, &otherwise])
-    }
-
-    /// At least `low` and at most `high`, which may be infinite. The bounds themselves pass gradients.
-    pub fn clamp(&self, low: f32, high: f32) -> Self {
-        let above = if low == f32::NEG_INFINITY {
-            self.clone()
-        } else {
-            self.lt(low).where_cond(low, self)
-        };
-        if high == f32::INFINITY { above } else { self.gt(high).where_cond(high, above) }
-    }
-
-    /// The product with itself.
-    pub fn square(&self) -> Self {
-        self * self
-    }
-
-    /// This to the power of `exponent`. Only a whole exponent takes a negative base.
-    pub fn powf(&self, exponent: f32) -> Self {
-        match exponent {
-            _ if exponent.fract() != 0.0 => {
-                self.pointwise("powf", Function::Unary(Unary::Power(exponent)), &[])
-            }
-            0.0 => self.full(self.shape(), 1.0),
-            1.0 => self.clone(),
-            ..0.0 => 1.0 / self.powf(-exponent),
-            _ if exponent % 2.0 == 0.0 => self.powf(exponent / 2.0).square(),
-            _ => self * self.powf(exponent - 1.0),
-        }
-    }
-
     pub(super) fn pointwise(&self, name: &str, function: Function, others: &[&Self]) -> Self {
         self.attempt(|| {
             let mut shape = self.shape().to_vec();
@@ -172,6 +60,7 @@ pub(super) fn expanded(to: &mut Lowering, input: usize, shape: &[usize]) -> Resu
 
 impl Primitive for Function {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
+        // Stores the longest operand until the formula is short enough.
         loop {
             let (mut formula, mut terms) = (Formula::new(&node.shape), Vec::new());
             let mut longest = (0, 0);
@@ -181,13 +70,11 @@ impl Primitive for Function {
                 terms.push(formula.include(&operand));
             }
             match *self {
-                Self::Unary(function) => _ = formula.push(Term::Unary(function, terms[0])),
-                Self::Binary(function) => {
-                    _ = formula.push(Term::Binary(function, terms[0], terms[1]))
-                }
-                Self::Select => _ = formula.push(Term::Select(terms[0], terms[1], terms[2])),
+                Self::Unary(function) => formula.push(Term::Unary(function, terms[0])),
+                Self::Binary(function) => formula.push(Term::Binary(function, terms[0], terms[1])),
+                Self::Select => formula.push(Term::Select(terms[0], terms[1], terms[2])),
                 Self::Activate(activation) => formula.activate(activation, terms[0]),
-            }
+            };
             if formula.len() <= MAX_TERMS {
                 return Ok(formula.into());
             }

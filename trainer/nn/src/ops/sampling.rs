@@ -30,8 +30,11 @@ impl Tensor {
                     && levels.iter().all(|level| level.height > 0 && level.width > 0)
             });
             self.check(fits, "deformable_sample", || {
-                let locations = locations.shape();
-                format!("values of {own:?}, locations of {locations:?} and weights of {given:?} do not fit {levels:?}")
+                format!(
+                    "values of {own:?}, locations of {:?} and weights of {given:?} do not fit \
+                     {levels:?}",
+                    locations.shape()
+                )
             })?;
             let (value, shape) = (self.floats(), shape?);
             let [locations, weights] = [locations, weights].map(|it| it.cast(Element::Float));

@@ -2,16 +2,16 @@
 
 use std::fmt::Display;
 
-use railkit_kernels::DType;
 use railkit_kernels::ops::{Convert, NormalisePixels};
+use railkit_kernels::{DType, Span};
 
 use super::Primitive;
 use crate::Result;
 use crate::graph::operation::Source;
 use crate::graph::{
-    Element, Freeze, Init, Input, Node, Operation, Role, Tensor, dims_of, elements,
+    Element, Freeze, Init, Input, Node, Operation, PassData, Role, Tensor, dims_of, elements,
 };
-use crate::program::{Formula, Label, Lowered, Lowering};
+use crate::program::{Formula, Label, Lowered, Lowering, Value};
 
 /// These make a tensor in the same trace as `self`, whose own value plays no part.
 impl Tensor {
@@ -118,31 +118,21 @@ impl Primitive for Source {
             Self::Parameter(index) => to.tensor(index).into(),
             Self::Number(number) => Formula::number(&node.shape, number).into(),
             Self::Constant(index) => {
-                let value = to.allocate_as(DType::F32, elements(&node.shape));
-                to.emit(Label::new("upload", value.len), move |frame| {
-                    let output = frame.write(value)?;
-                    frame.call(|device, data| Ok(device.copy(&data.constants[index][..], output)?))
-                })?;
-                value.into()
+                let len = elements(&node.shape);
+                upload(to, DType::F32, len, move |data| data.constants[index][..].into())?.into()
             }
             Self::LossScale => {
-                let value = to.allocate_as(DType::F32, 1);
-                to.emit(Label::new("upload", 1), move |frame| {
-                    let output = frame.write(value)?;
-                    frame.call(|device, data| {
-                        Ok(device.copy(data.feed.loss_scale.unwrap_or([1.0][..].into()), output)?)
-                    })
-                })?;
-                value.into()
+                upload(to, DType::F32, 1, |data| data.feed.loss_scale.unwrap_or([1.0][..].into()))?
+                    .into()
             }
             Self::Uniform(stream) => {
-                let keys = to.keys.unwrap_or_else(|| to.allocate_as(DType::U32, 2 * node.shape[0]));
-                if to.keys.replace(keys).is_none() {
-                    to.emit(Label::new("upload", keys.len), move |frame| {
-                        let output = frame.write(keys)?;
-                        frame.call(|device, data| Ok(device.copy(&data.feed.keys[..], output)?))
-                    })?;
-                }
+                let keys = match to.keys {
+                    Some(keys) => keys,
+                    None => {
+                        upload(to, DType::U32, 2 * node.shape[0], |data| data.feed.keys[..].into())?
+                    }
+                };
+                to.keys = Some(keys);
                 Formula::uniform(&node.shape, keys, stream).into()
             }
             Self::Computed | Self::Exported(_) => return Err(to.misplaced(0)),
@@ -150,11 +140,26 @@ impl Primitive for Source {
     }
 }
 
+/// Working memory that each pass fills with some of its own data.
+fn upload(
+    to: &mut Lowering,
+    dtype: DType,
+    len: usize,
+    source: impl for<'a> Fn(&'a PassData) -> Span<'a> + Send + Sync + 'static,
+) -> Result<Value> {
+    let value = to.allocate_as(dtype, len);
+    to.emit(Label::new("upload", len), move |frame| {
+        let output = frame.write(value)?;
+        frame.call(|device, data| Ok(device.copy(source(data), output)?))
+    })?;
+    Ok(value)
+}
+
 fn images(node: &Node, to: &mut Lowering) -> Result<Lowered> {
     let value = to.allocate_like(node);
     let staging = to.staged_images.map(|dtype| to.allocate_as(dtype, value.len));
     to.emit(Label::new("input", dims_of(&node.shape)), move |frame| {
-        let (mut staging, output) = (frame.write_any(staging)?, frame.write(value)?);
+        let (mut staging, output) = (frame.write_optional(staging)?, frame.write(value)?);
         frame.call(|device, data| {
             let mut input = data.feed.images.span();
             if let Some(staging) = &mut staging {

@@ -1,6 +1,7 @@
 //! The backward pass: the nodes in reverse. A primitive's rule adds nodes to the graph, which are
 //! lowered like any others. A step has fused kernels of its own.
 
+use railkit_kernels::SpanMut;
 use railkit_kernels::ops::{
     Activation, AveragePoolBackward, ClampBackward, ConvBackward, Convert, MaxPoolBackward,
     NormGradientSums, NormSlopes, UpsampleBackward,
@@ -14,6 +15,13 @@ use crate::graph::operation::{ConvLayer, NormLayer, Pool, Source};
 use crate::graph::{Element, Operation, dims_of, elements};
 use crate::ops::primitive;
 use crate::program::{Label, Maps, Value};
+
+/// The part of a gradient that belongs to `conv`, in a tensor that has `each` values for a filter.
+fn own_rows(conv: ConvLayer, whole: Option<SpanMut>, each: usize) -> Result<Option<SpanMut>> {
+    let Some(whole) = whole else { return Ok(None) };
+    let own = conv.own(whole.len(), each);
+    Ok(Some(whole.slice(own)?))
+}
 
 impl Planner<'_> {
     pub(super) fn backward(&mut self, loss: usize) -> Result<()> {
@@ -98,13 +106,13 @@ impl Planner<'_> {
         norm: NormLayer,
         grad: Value,
     ) -> Result<Value> {
-        let (dims, misplaced) =
-            (dims_of(&self.lowering.shape(index)), |it: &Self| it.lowering.misplaced(index));
-        let [_, affine] = self.saved[index].norm.ok_or_else(|| misplaced(self))?;
+        let dims = dims_of(&self.lowering.shape(index));
+        let [_, affine] = self.saved[index].norm.ok_or_else(|| self.lowering.misplaced(index))?;
         let sums = match self.flows[index].norm_sums {
             Some(sums) => sums,
             None => {
-                let activation = self.norm_activation(index)?.ok_or_else(|| misplaced(self))?;
+                let activation = self.norm_activation(index)?;
+                let activation = activation.ok_or_else(|| self.lowering.misplaced(index))?;
                 self.lowering.emit(Label::new("norm gradient sums", dims), move |frame| {
                     let (grad, activation_backward) =
                         (frame.write(grad)?, activation.borrow(frame)?);
@@ -125,7 +133,7 @@ impl Planner<'_> {
             let ([grad_gamma, grad_beta], accumulate) = frame.gradients(trained)?;
             frame.run(NormSlopes {
                 sums: frame.read(sums)?,
-                batch_sums: frame.read_any(batch_sums)?,
+                batch_sums: frame.read_optional(batch_sums)?,
                 affine: frame.read(affine)?,
                 grad_gamma,
                 grad_beta,
@@ -145,24 +153,17 @@ impl Planner<'_> {
             return Ok(());
         }
         let (shape, input) = self.conv_input(step, conv)?;
-        let (weights, layer) = (self.weights(conv, shape), conv);
+        let weights = self.weights(conv, shape);
         self.lowering.emit(conv_label("conv backward", shape, products), move |frame| {
-            let mut conv = ConvBackward::new(
-                shape,
-                input.read(frame)?,
-                frame.read(weights)?,
-                grad.read(frame)?,
-            );
-            conv.grad_input = contribution.map(|it| it.borrow(frame)).transpose()?;
+            let (input, weights) = (input.read(frame)?, frame.read(weights)?);
+            let mut backward = ConvBackward::new(shape, input, weights, grad.read(frame)?);
+            backward.grad_input = contribution.map(|it| it.borrow(frame)).transpose()?;
             let ([of_weights, of_bias], accumulate) =
-                frame.gradients_to_add_to(trained, layer.first_filter.is_some())?;
-            let [of_weights, of_bias] =
-                [(of_weights, shape.input.c), (of_bias, 1)].map(|(whole, each)| {
-                    whole.map(|it| (layer.own(it.len(), each), it)).map(|(own, it)| it.slice(own))
-                });
-            (conv.grad_weights, conv.grad_bias) = (of_weights.transpose()?, of_bias.transpose()?);
-            conv.accumulate = accumulate;
-            frame.run(conv)
+                frame.gradients_to_add_to(trained, conv.first_filter.is_some())?;
+            [backward.grad_weights, backward.grad_bias] =
+                [own_rows(conv, of_weights, shape.input.c)?, own_rows(conv, of_bias, 1)?];
+            backward.accumulate = accumulate;
+            frame.run(backward)
         })
     }
 

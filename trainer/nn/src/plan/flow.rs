@@ -37,7 +37,7 @@ impl NormActivation {
             input: frame.read(self.norm[0])?,
             affine: frame.read(self.norm[1])?,
             activation: self.activation,
-            output: frame.read_any(self.output)?,
+            output: frame.read_optional(self.output)?,
             sums: frame.write(self.sums)?,
         })
     }

@@ -28,7 +28,7 @@ impl NormTensors {
     fn affine(self, frame: &Frame, sums: Option<Value>, affine: Value) -> Result<()> {
         let Self(NormLayer { momentum, eps, .. }, [gamma, beta, mean, variance]) = self;
         frame.run(NormAffine {
-            sums: frame.read_any(sums)?,
+            sums: frame.read_optional(sums)?,
             gamma: frame.read(gamma)?,
             beta: frame.read(beta)?,
             running_mean: frame.write(mean)?,
@@ -38,6 +38,17 @@ impl NormTensors {
             affine: frame.write(affine)?,
         })
     }
+}
+
+/// What a convolution's kernel does to its result before it writes it.
+#[derive(Clone, Copy, Default)]
+struct Epilogue {
+    scale: Option<Value>,
+    bias: Option<Value>,
+    residual: Option<Value>,
+    activation: Activation,
+    /// Where it sums the statistics for a norm.
+    sums: Option<Value>,
 }
 
 impl Planner<'_> {
@@ -85,7 +96,15 @@ impl Planner<'_> {
         let input = match step.kind {
             Kind::Pool(pool) => return self.pool(index, step, pool, node),
             Kind::Conv(conv) if !needs_bare => return self.folded(step, conv, node),
-            Kind::Conv(conv) => Maps::Plain(self.bare(step, conv, node, sums)?),
+            Kind::Conv(conv) => {
+                let input = self.conv_input(step, conv)?;
+                Maps::Plain(self.conv(
+                    conv,
+                    input,
+                    node,
+                    Epilogue { sums, ..Epilogue::default() },
+                )?)
+            }
             Kind::Identity if step.norm.is_none() => self.lowering.maps(step.input)?,
             Kind::Identity => {
                 let input = self.lowering.stored(step.input)?;
@@ -143,7 +162,7 @@ impl Planner<'_> {
 
     /// The whole step as one convolution, because nothing needs its bare result.
     fn folded(&mut self, step: &Step, conv: ConvLayer, node: &Node) -> Result<Lowered> {
-        let ((shape, input), activation) = (self.conv_input(step, conv)?, step.activation);
+        let (shape, input) = self.conv_input(step, conv)?;
         let (mut scale, mut bias) = (None, conv.bias.map(|bias| self.filters(conv, bias, 1)));
         if let Some(norm) = step.norm {
             let (tensors, channels) = (self.norm_tensors(norm), shape.filters);
@@ -158,39 +177,27 @@ impl Planner<'_> {
             (scale, bias) = (Some(affine.part(0, channels)), Some(affine.part(channels, channels)));
         }
         let residual = step.residual.map(|residual| self.lowering.stored(residual)).transpose()?;
-        let (weights, output) = (self.weights(conv, shape), self.lowering.allocate_like(node));
-        self.lowering.emit(conv_label("conv", shape, 1), move |frame| {
-            let mut conv = ConvForward::new(
-                shape,
-                input.read(frame)?,
-                frame.read(weights)?,
-                frame.write(output)?,
-            );
-            (conv.scale, conv.bias) = (frame.read_any(scale)?, frame.read_any(bias)?);
-            (conv.residual, conv.activation) = (frame.read_any(residual)?, activation);
-            frame.run(conv)
-        })?;
-        Ok(output.into())
+        let epilogue = Epilogue { scale, bias, residual, activation: step.activation, sums: None };
+        Ok(self.conv(conv, (shape, input), node, epilogue)?.into())
     }
 
-    /// A convolution whose norm is applied afterwards.
-    fn bare(
+    fn conv(
         &mut self,
-        step: &Step,
         conv: ConvLayer,
+        (shape, input): (ConvShape, Maps),
         node: &Node,
-        sums: Option<Value>,
+        epilogue: Epilogue,
     ) -> Result<Value> {
-        let (shape, input) = self.conv_input(step, conv)?;
-        let (weights, output) = (self.weights(conv, shape), self.lowering.allocate_like(node));
+        let weights = self.weights(conv, shape);
+        let output = self.lowering.allocate_like(node);
         self.lowering.emit(conv_label("conv", shape, 1), move |frame| {
-            let mut conv = ConvForward::new(
-                shape,
-                input.read(frame)?,
-                frame.read(weights)?,
-                frame.write(output)?,
-            );
-            conv.sums = frame.write_any(sums)?;
+            let (input, weights) = (input.read(frame)?, frame.read(weights)?);
+            let mut conv = ConvForward::new(shape, input, weights, frame.write(output)?);
+            conv.scale = frame.read_optional(epilogue.scale)?;
+            conv.bias = frame.read_optional(epilogue.bias)?;
+            conv.residual = frame.read_optional(epilogue.residual)?;
+            conv.activation = epilogue.activation;
+            conv.sums = frame.write_optional(epilogue.sums)?;
             frame.run(conv)
         })?;
         Ok(output)
@@ -229,7 +236,7 @@ impl Planner<'_> {
                         window,
                         input,
                         output,
-                        winners: frame.write_any(winners)?,
+                        winners: frame.write_optional(winners)?,
                     })
                 })
             }

@@ -52,16 +52,16 @@ impl Plan {
     ) -> Result<Self> {
         let has_loss = conditions.training && elements(&graph.nodes[graph.outputs[0]].shape) == 1;
         let mut planner = Planner::new(&graph, declarations, conditions, device, has_loss);
-        let batch_norms = planner.forward(store)?;
+        let fewest_norm_values = planner.forward(store)?;
         let results = planner.results(&graph.outputs)?;
         let backward = has_loss.then(|| planner.lowering.position());
         if has_loss {
             planner.backward(graph.outputs[0])?;
         }
-        planner.lowering.graph.recorder().error.take().map_or(Ok(()), Err)?;
+        planner.lowering.graph.take_error()?;
 
         let program = planner.lowering.finish();
-        let (Graph { nodes, outputs, .. }, fewest_norm_values) = (graph, batch_norms);
+        let Graph { nodes, outputs, .. } = graph;
         Ok(Self { nodes, outputs, conditions, program, results, backward, fewest_norm_values })
     }
 

@@ -8,7 +8,7 @@ use crate::Result;
 
 /// Lends ranges of a buffer's bytes: each to one writer, or to any number of readers.
 pub(super) struct Carver<'a> {
-    /// Until the first loan. An instruction leaves most buffers alone, and so allocates nothing for them.
+    /// Until a range is first taken. An instruction leaves most buffers alone, and so allocates nothing for them.
     untouched: Option<&'a mut Buffer>,
     /// The pieces that are left, with their starts.
     free: Vec<(usize, SpanMut<'a>)>,

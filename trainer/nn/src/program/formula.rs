@@ -73,12 +73,12 @@ impl Formula {
 
     /// The memory that already holds the result, in row-major order.
     pub fn contiguous(&self) -> Option<Value> {
-        match (&self.terms[..], &self.loads[..]) {
-            ([_], [Load { origin: Origin::Stored(value), offset, strides }]) => (*strides
-                == row_major(&self.shape))
-            .then(|| value.part(*offset, elements(&self.shape))),
-            _ => None,
-        }
+        let ([_], [Load { origin: Origin::Stored(value), offset, strides }]) =
+            (&self.terms[..], &self.loads[..])
+        else {
+            return None;
+        };
+        (*strides == row_major(&self.shape)).then(|| value.part(*offset, elements(&self.shape)))
     }
 
     /// The index of `term`, which is added unless it is there.
@@ -104,8 +104,8 @@ impl Formula {
         own[own.len() - 1]
     }
 
-    /// Adds `activation` of the term `x`.
-    pub fn activate(&mut self, activation: Activation, mut x: usize) {
+    /// Adds `activation` of the term `x`, and returns the index of the result.
+    pub fn activate(&mut self, activation: Activation, mut x: usize) -> usize {
         let (low, high) = activation.bounds();
         for (function, bound) in [(Binary::Max, low), (Binary::Min, high)] {
             if bound.is_finite() {
@@ -113,6 +113,7 @@ impl Formula {
                 x = self.push(Term::Binary(function, x, bound));
             }
         }
+        x
     }
 
     /// Broadcasts to `shape`.

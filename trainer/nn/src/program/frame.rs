@@ -23,10 +23,10 @@ pub(crate) struct Machine {
     pub profile: RefCell<Option<Profile>>,
 }
 
-/// An instruction runs twice over: once in a rehearsal, which only notes the values that it asks
+/// An instruction runs twice over: once in a dry run, which only notes the values that it asks
 /// for, and then in each pass. So what it uses is written down once, and cannot be forgotten.
 pub(crate) enum Frame<'a> {
-    Rehearsal(RefCell<Vec<Home>>),
+    DryRun(RefCell<Vec<Home>>),
     Pass(Box<Running<'a>>),
 }
 
@@ -73,11 +73,11 @@ impl<'a> Frame<'a> {
         Ok(whole.reinterpret(value.dtype)?.slice(value.start..value.start + value.len)?)
     }
 
-    pub fn read_any(&self, value: Option<Value>) -> Result<Option<Span<'a>>> {
+    pub fn read_optional(&self, value: Option<Value>) -> Result<Option<Span<'a>>> {
         value.map(|value| self.read(value)).transpose()
     }
 
-    pub fn write_any(&self, value: Option<Value>) -> Result<Option<SpanMut<'a>>> {
+    pub fn write_optional(&self, value: Option<Value>) -> Result<Option<SpanMut<'a>>> {
         value.map(|value| self.write(value)).transpose()
     }
 
@@ -136,10 +136,10 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// `None` in a rehearsal.
+    /// `None` in a dry run.
     fn noting(&self, home: Home) -> Option<&Running<'a>> {
         match self {
-            Self::Rehearsal(used) => used.borrow_mut().push(home),
+            Self::DryRun(used) => used.borrow_mut().push(home),
             Self::Pass(running) => return Some(running),
         }
         None

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use railkit_kernels::{Buffer, DType, Span};
+use railkit_kernels::{DType, Span};
 
 use super::arena::{self, Block};
 use super::frame::{Frame, Machine};
@@ -42,9 +42,9 @@ impl Assembler {
         label: Label,
         body: impl Fn(&Frame) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        let (rehearsal, now) = (Frame::Rehearsal(Default::default()), self.len());
-        body(&rehearsal)?;
-        if let Frame::Rehearsal(used) = rehearsal {
+        let (dry_run, now) = (Frame::DryRun(Default::default()), self.len());
+        body(&dry_run)?;
+        if let Frame::DryRun(used) = dry_run {
             for home in used.into_inner() {
                 if let Home::Working(block) = home {
                     let life = &mut self.blocks[block].life;
@@ -107,9 +107,7 @@ impl Program {
     /// A result, between two runs of instructions.
     pub fn read<'a>(&self, value: Value, machine: &'a Machine) -> Result<Span<'a>> {
         let whole = match value.home {
-            Home::Working(block) => {
-                Buffer::span(&machine.arena).slice(self.blocks[block].clone())?
-            }
+            Home::Working(block) => machine.arena.span().slice(self.blocks[block].clone())?,
             Home::Tensor(tensor) => machine.store.values(tensor)?,
             home => {
                 let reason = format!("{home:?} holds no tensor of a graph");

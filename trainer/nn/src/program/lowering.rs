@@ -148,16 +148,14 @@ impl Lowering {
         Ok(match *self.state(index)? {
             Lowered::Formula(ref formula) => formula.clone(),
             Lowered::Maps(Maps::Normalised { input, affine, activation }) => {
-                let (mut formula, channels) = (Formula::stored(&shape, input), dims_of(&shape).c);
-                let x = [Binary::Mul, Binary::Add].into_iter().zip(0..).fold(
-                    0,
-                    |x, (function, row)| {
-                        let row =
-                            Formula::stored(&[channels], affine.part(row * channels, channels));
-                        let row = formula.include(&row.expand(&shape));
-                        formula.push(Term::Binary(function, x, row))
-                    },
-                );
+                let channels = dims_of(&shape).c;
+                let (mut formula, mut x) = (Formula::stored(&shape, input), 0);
+                // The affine's first row scales, and its second shifts.
+                for (row, function) in [Binary::Mul, Binary::Add].into_iter().enumerate() {
+                    let row = Formula::stored(&[channels], affine.part(row * channels, channels));
+                    let row = formula.include(&row.expand(&shape));
+                    x = formula.push(Term::Binary(function, x, row));
+                }
                 formula.activate(activation, x);
                 formula
             }

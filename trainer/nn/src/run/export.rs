@@ -36,7 +36,7 @@ impl Network {
         let [first, second, third] = BATCHES.map(|n| {
             let images = Tensor::images(self.recorder(Purpose::Export), Dims { n, ..dims });
             let named = model(&images, &self.definition);
-            images.recorder().error.take().map_or(Ok(()), Err)?;
+            images.take_error()?;
             let (names, outputs): (_, Vec<_>) = named.map_err(Error::Callback)?.into_iter().unzip();
             let (graph, recorder) = images.finish(&outputs)?;
             Ok::<_, Error>(Traced { graph, constants: recorder.constants, names })
@@ -85,6 +85,8 @@ fn check_any_batch([a, b, c]: [&Traced; 3]) -> Result<()> {
         return Ok(());
     }
     Err(Error::Export(
-        "a constant, a number or an operation depends on the batch size; use `expand` and broadcasting".into(),
+        "a constant, a number or an operation depends on the batch size; use `expand` and \
+         broadcasting"
+            .into(),
     ))
 }

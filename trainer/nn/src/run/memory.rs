@@ -23,16 +23,16 @@ impl Network {
 
     /// Whether a training pass over `dims` has a norm that takes its statistics from the batch.
     pub fn uses_batch_statistics(&self, dims: Dims) -> Result<bool> {
-        Ok(self.rehearse(dims, true, &[])?.fewest_norm_values.is_some())
+        Ok(self.plan_without_running(dims, true, &[])?.fewest_norm_values.is_some())
     }
 
     /// The working memory of a pass over `dims`, without its loss's own, once the tensors at the
     /// indices `frozen` are [frozen](Self::freeze). Nothing is allocated.
     pub fn planned_memory(&self, dims: Dims, training: bool, frozen: &[usize]) -> Result<usize> {
-        Ok(self.rehearse(dims, training, frozen)?.program.bytes())
+        Ok(self.plan_without_running(dims, training, frozen)?.program.bytes())
     }
 
-    fn rehearse(&self, dims: Dims, training: bool, frozen: &[usize]) -> Result<Plan> {
+    fn plan_without_running(&self, dims: Dims, training: bool, frozen: &[usize]) -> Result<Plan> {
         let recorder =
             self.recorder(if training { Purpose::Training } else { Purpose::Evaluation });
         let graph = Graph::record(recorder, dims, |images| {

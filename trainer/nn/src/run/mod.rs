@@ -111,8 +111,8 @@ impl Network {
         }
         let outputs = (self.definition)(&images);
         images.require(!outputs.is_empty(), &"outputs", || "there is none".into());
-        let mistake = images.recorder().error.take();
-        mistake.map_or(Ok(Trace { feed, images, outputs }), Err)
+        images.take_error()?;
+        Ok(Trace { feed, images, outputs })
     }
 
     fn recorder(&self, purpose: Purpose) -> Recorder {

@@ -69,13 +69,9 @@ impl Network {
 
     fn plan(&mut self, graph: Graph, conditions: Conditions) -> Result<Arc<Plan>> {
         let (device, store) = (&self.machine.device, &self.machine.store);
-        if !graph
-            .declarations
-            .list
-            .iter()
-            .map(|it| &it.shape)
-            .eq(self.tensors().iter().map(|it| &it.shape))
-        {
+        let [traced, own] =
+            [graph.tensors(), self.tensors()].map(|all| all.iter().map(|it| &it.shape));
+        if !traced.eq(own) {
             let reason = "it is of another network".into();
             return Err(Error::Definition { layer: "trace".into(), reason });
         }
