@@ -2,6 +2,7 @@
 //! function compares pairs of boxes, or every box with every other.
 
 use railkit_nn::Tensor;
+use railkit_vision::Size;
 
 /// From centre, width and height to left, top, right and bottom.
 pub fn to_corners(boxes: &Tensor) -> Tensor {
@@ -27,6 +28,16 @@ pub fn giou(a: &Tensor, b: &Tensor) -> Tensor {
     let ([a_near, a_far], [b_near, b_far]) = (a.chunk(-1), b.chunk(-1));
     let hull = area(&a_near.minimum(b_near), &a_far.maximum(b_far));
     shared / &union - (&hull - &union) / &hull
+}
+
+/// The L1 distance between centres and sizes, where the `targets` are given by their corners.
+pub(crate) fn l1_distance(boxes: &Tensor, targets: &Tensor) -> Tensor {
+    (boxes - to_centres(targets)).abs().sum(-1)
+}
+
+/// `[4]`: the width, height, width and height, which turn a box's shares of `size` into pixels.
+pub(crate) fn extents(beside: &Tensor, Size { width, height }: Size) -> Tensor {
+    beside.constant(&[4], [width, height, width, height].map(|side| side as f32))
 }
 
 fn intersection_and_union(a: &Tensor, b: &Tensor) -> (Tensor, Tensor) {

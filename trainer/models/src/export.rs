@@ -6,6 +6,7 @@ use railkit_kernels::ops::Dims;
 use railkit_nn::{BoxError, Element, Tensor};
 use railkit_vision::{Normalization, Size};
 
+use crate::boxes::extents;
 use crate::{Decoded, Result, VisionTask};
 
 const NO_CANDIDATES: &str = "of the detectors, only CenterNet has a form that OpenCV 4 runs";
@@ -158,8 +159,8 @@ fn in_originals(boxes: &Tensor, Size { width, height }: Size) -> Tensor {
 }
 
 /// Cuts boxes to the input, as prediction does. One that has no area left gets a score of zero.
-fn clipped(boxes: &Tensor, scores: &Tensor, Size { width, height }: Size) -> (Tensor, Tensor) {
-    let far = boxes.constant(&[4], [width, height, width, height].map(|side| side as f32));
+fn clipped(boxes: &Tensor, scores: &Tensor, size: Size) -> (Tensor, Tensor) {
+    let far = extents(boxes, size);
     let boxes = boxes.maximum(0.0).minimum(far);
     let [near, far] = boxes.chunk(-1);
     let has_area = (far - near).min(-1).gt(0.0);

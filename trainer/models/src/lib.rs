@@ -10,6 +10,7 @@ mod detr;
 mod error;
 #[cfg(feature = "onnx")]
 mod export;
+mod gradients;
 pub mod loss;
 mod parts;
 pub mod rtdetr;

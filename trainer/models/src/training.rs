@@ -6,8 +6,8 @@ use railkit_trainer::{BoxError, Model, Parameter, Role, Step, Task};
 use railkit_vision::Batch;
 
 use crate::VisionTask;
+use crate::gradients::Backward;
 use crate::state_dict::stored_type;
-use crate::task::Backward;
 
 impl Model for VisionTask {
     fn device(&self) -> Device {

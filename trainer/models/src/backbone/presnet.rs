@@ -4,6 +4,7 @@ use railkit_nn::{Conv, Norm, Tensor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resnet::{DEPTHS, stage_blocks};
 use super::rtdetr_options::{FirstWeights, RTDETR_RELEASE, check_return_idx, returned, stage};
 use super::{Backbone, Level, Pretrained};
 use crate::error::{among, within};
@@ -116,11 +117,7 @@ impl PResNet {
 
 impl Backbone for PResNet {
     fn levels(&self, images: &Tensor) -> Vec<Level> {
-        let blocks = match self.depth {
-            18 => [2, 2, 2, 2],
-            101 => [3, 4, 23, 3],
-            _ => [3, 4, 6, 3],
-        };
+        let blocks = stage_blocks(self.depth);
         let mut x =
             stage(images, self.freeze_at >= 0, self.freeze_norm, |x, norm| self.stem(x, norm));
         let stages = blocks.into_iter().take(self.num_stages).enumerate().map(|(index, blocks)| {
@@ -148,7 +145,7 @@ impl Backbone for PResNet {
     }
 
     fn check(&self) -> Result<()> {
-        among("depth", self.depth, &[18, 34, 50, 101])?;
+        among("depth", self.depth, &DEPTHS)?;
         within("num_stages", self.num_stages, 1..=4)?;
         check_return_idx(&self.return_idx, self.num_stages)
     }

@@ -7,6 +7,17 @@ use super::{Backbone, Level, Pretrained, conv_norm};
 use crate::Result;
 use crate::error::{among, within};
 
+pub(super) const DEPTHS: [usize; 4] = [18, 34, 50, 101];
+
+/// The number of blocks in each stage.
+pub(super) fn stage_blocks(depth: usize) -> [usize; 4] {
+    match depth {
+        18 => [2, 2, 2, 2],
+        101 => [3, 4, 23, 3],
+        _ => [3, 4, 6, 3],
+    }
+}
+
 /// ResNet, with the layers and names of timm and torchvision.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -66,11 +77,7 @@ impl ResNet {
 
 impl Backbone for ResNet {
     fn levels(&self, images: &Tensor) -> Vec<Level> {
-        let blocks = match self.depth {
-            18 => [2, 2, 2, 2],
-            101 => [3, 4, 23, 3],
-            _ => [3, 4, 6, 3],
-        };
+        let blocks = stage_blocks(self.depth);
         let stem =
             images.freezing(self.freeze(0), |x| x.conv("conv1", conv(64, 7, 2)).norm("bn1").relu());
         let mut x = stem.max_pool(3, 2, 1);
@@ -93,7 +100,7 @@ impl Backbone for ResNet {
     }
 
     fn check(&self) -> Result<()> {
-        among("depth", self.depth, &[18, 34, 50, 101])?;
+        among("depth", self.depth, &DEPTHS)?;
         within("freeze_at", self.freeze_at, -1..=4)
     }
 }

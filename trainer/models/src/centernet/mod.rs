@@ -110,20 +110,15 @@ impl Architecture for CenterNet {
 
 /// The geometry of these outputs, for images of `size`.
 fn grid(part: &str, outputs: &[Tensor], size: Size) -> Result<CenterGrid> {
-    let (dims, [width, height]) = match outputs {
-        [logits, sides] if matches!(*logits.shape(), [n, h @ (1..), w @ (1..), _] if sides.shape() == [n, h, w, 4]) => {
-            (logits.dims(), [size.width, size.height])
-        }
-        _ => {
-            return Err(Error::Mismatch(format!(
-                "{part} needs a model with CenterNet's two outputs"
-            )));
-        }
+    let mismatch = || Error::Mismatch(format!("{part} needs a model with CenterNet's two outputs"));
+    let [logits, sides] = outputs else { return Err(mismatch()) };
+    let dims = match *logits.shape() {
+        [n, h @ (1..), w @ (1..), _] if sides.shape() == [n, h, w, 4] => logits.dims(),
+        _ => return Err(mismatch()),
     };
     // Each halving rounds up, so the ratio of the sizes may fall short of the stride.
-    let stride = (width as usize)
-        .div_ceil(dims.w)
-        .max((height as usize).div_ceil(dims.h))
-        .next_power_of_two() as f32;
+    let across = (size.width as usize).div_ceil(dims.w);
+    let down = (size.height as usize).div_ceil(dims.h);
+    let stride = across.max(down).next_power_of_two() as f32;
     Ok(CenterGrid { dims, stride, unit: UNIT * stride })
 }

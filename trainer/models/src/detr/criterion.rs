@@ -5,7 +5,7 @@ use railkit_vision::Batch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::boxes::{giou, to_centres, to_corners};
+use crate::boxes::{giou, l1_distance, to_corners};
 use crate::error::within;
 use crate::loss::{BoxTargets, Matches};
 use crate::{Criterion, LossTerms, Result};
@@ -55,7 +55,7 @@ impl DetrCriterion {
     ) -> Tensor {
         let probs = log_probs.gather(-1, &labels.unsqueeze(1).unsqueeze(0)).exp();
         let (boxes, corners) = (boxes.unsqueeze(3), corners.unsqueeze(1));
-        let distance = (&boxes - to_centres(&corners)).abs().sum(-1);
+        let distance = l1_distance(&boxes, &corners);
         let overlap = giou(&to_corners(&boxes), &corners);
         distance * self.bbox_cost - probs * self.class_cost - overlap * self.giou_cost
     }
@@ -86,14 +86,13 @@ impl Criterion for DetrCriterion {
         let labels = is_matched.where_cond(matches.of(&targets.labels), no_object as f32);
 
         let class_weights = is_matched.where_cond(&weights, self.eos_coefficient);
-        let surprise = -log_probs.gather(-1, &labels.unsqueeze(-1)).squeeze(-1);
+        let entropy = -log_probs.gather(-1, &labels.unsqueeze(-1)).squeeze(-1);
         let of_head = |values: &Tensor| values.flatten(1, 2).sum(1);
         let total = of_head(&class_weights).sum_over_ranks() / logits.ranks() as f32;
-        let class = (of_head(&(surprise * &class_weights)) / total).sum_all();
+        let class = (of_head(&(entropy * &class_weights)) / total).sum_all();
 
         let weights = weights / targets.count();
-        let l1 = ((&boxes - to_centres(&corners)).abs().sum(-1) * &weights).sum_all()
-            * self.bbox_loss_coefficient;
+        let l1 = (l1_distance(&boxes, &corners) * &weights).sum_all() * self.bbox_loss_coefficient;
         let overlap = ((1.0 - giou(&to_corners(&boxes), &corners)) * &weights).sum_all()
             * self.giou_loss_coefficient;
         let terms = [

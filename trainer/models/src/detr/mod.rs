@@ -83,7 +83,10 @@ impl Architecture for Detr {
 
 /// The logits and the boxes of each head, the last layer's first.
 fn heads<'a>(part: &str, outputs: &'a [Tensor]) -> Result<&'a [[Tensor; 2]]> {
-    let is_head = |[logits, boxes]: &[Tensor; 2]| matches!(*logits.shape(), [images, queries, (2..)] if boxes.shape() == [images, queries, 4]);
+    let is_head = |[logits, boxes]: &[Tensor; 2]| match *logits.shape() {
+        [images, queries, classes] => classes >= 2 && boxes.shape() == [images, queries, 4],
+        _ => false,
+    };
     match outputs.as_chunks() {
         (heads @ [_, ..], []) if heads.iter().all(is_head) => Ok(heads),
         _ => Err(Error::Mismatch(format!("{part} needs a model with DETR's logits and boxes"))),

@@ -42,14 +42,14 @@ impl BoxTargets {
 
     /// What a box loss is divided by: the objects of an average rank, with at least one in all.
     pub fn count(&self) -> Tensor {
-        average_count(&self.weights)
+        average_count(&self.weights.sum_all())
     }
 }
 
-/// The sum of `weights` on an average rank.
-pub(crate) fn average_count(weights: &Tensor) -> Tensor {
+/// The mean of this rank's `count` and the other ranks'.
+pub(crate) fn average_count(count: &Tensor) -> Tensor {
     // The least of one holds for all ranks together, so that several ranks follow one.
-    weights.sum_all().sum_over_ranks().maximum(1.0) / weights.ranks() as f32
+    count.sum_over_ranks().maximum(1.0) / count.ranks() as f32
 }
 
 /// Each image's objects that a loss learns from, in the order of their rows.

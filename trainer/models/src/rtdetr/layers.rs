@@ -6,6 +6,9 @@ use railkit_nn::{Conv, Element, Init, Linear, Tensor};
 
 use crate::Activation;
 
+/// The least probability that [`logit`] tells from zero.
+const LOGIT_FLOOR: f32 = 1e-5;
+
 pub(super) fn conv_norm(x: &Tensor, name: impl Display, conv: Conv) -> Tensor {
     x.scope(name, |x| x.conv("conv", conv).norm("norm"))
 }
@@ -53,7 +56,10 @@ impl Transformer {
 
     /// Two linear layers with their residual and the norm `norm`.
     pub fn feed_forward(self, x: &Tensor, norm: &str, init: Option<Init>) -> Tensor {
-        let linear = |outputs| init.iter().fold(Linear::new(outputs), |it, &init| it.init(init));
+        let linear = |outputs| match init {
+            Some(init) => Linear::new(outputs).init(init),
+            None => Linear::new(outputs),
+        };
         let hidden = self.activation.apply(&x.linear_with("linear1", linear(self.hidden)));
         let result = hidden.dropout(self.dropout).linear_with("linear2", linear(x.size(-1)));
         (x + result.dropout(self.dropout)).layer_norm(norm)
@@ -64,5 +70,3 @@ impl Transformer {
 pub(super) fn logit(x: &Tensor) -> Tensor {
     (x.clamp(LOGIT_FLOOR, 1.0) / (1.0 - x).clamp(LOGIT_FLOOR, 1.0)).log()
 }
-
-const LOGIT_FLOOR: f32 = 1e-5;

@@ -5,7 +5,7 @@ use railkit_vision::Size;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::boxes::to_corners;
+use crate::boxes::{extents, to_corners};
 use crate::error::{only, within};
 use crate::{Decoded, Error, Postprocessor, Result};
 
@@ -37,15 +37,14 @@ impl Default for TopScores {
 
 impl Postprocessor for TopScores {
     fn decode(&self, outputs: &[Tensor], size: Size) -> Result<Decoded> {
-        let (logits, boxes, queries, classes) = match outputs {
-            [logits, boxes, ..] if matches!(*logits.shape(), [n, q, _] if boxes.shape() == [n, q, 4]) => {
-                (logits, boxes, logits.size(1), logits.size(2))
+        let mismatch =
+            || Error::Mismatch("this postprocessor needs each query's logits and box".into());
+        let [logits, boxes] = outputs.first_chunk().ok_or_else(mismatch)?;
+        let (queries, classes) = match *logits.shape() {
+            [images, queries, classes] if boxes.shape() == [images, queries, 4] => {
+                (queries, classes)
             }
-            _ => {
-                return Err(Error::Mismatch(
-                    "this postprocessor needs each query's logits and box".into(),
-                ));
-            }
+            _ => return Err(mismatch()),
         };
         let (best, pairs) = logits.flatten(1, 2).topk(self.num_top_queries.min(queries * classes));
         // Tables keep an exported model from dividing indices, which 16 bits would round.
@@ -53,8 +52,7 @@ impl Postprocessor for TopScores {
             [logits.arange(queries).unsqueeze(1), logits.arange(classes)].map(|table| {
                 table.expand(&[queries, classes]).reshape(&[1, queries * classes]).gather(1, &pairs)
             });
-        let sides = boxes
-            .constant(&[4], [size.width, size.height, size.width, size.height].map(|it| it as f32));
+        let sides = extents(boxes, size);
         Ok(Decoded::Detections {
             boxes: to_corners(&boxes.gather(1, &rows)) * sides,
             scores: best.sigmoid(),

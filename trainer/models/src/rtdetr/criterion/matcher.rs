@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::boxes::{giou, to_centres};
+use crate::boxes::{giou, l1_distance};
 use crate::error::{only, within};
 
 /// Pairs each target with the one query for which class and box cost least in all.
@@ -68,7 +68,7 @@ impl HungarianMatcher {
         let as_negative = p.powf(gamma) * (&not_p + 1e-8).log() * (alpha - 1.0);
 
         let corners = corners.unsqueeze(1);
-        let distance = (boxes.unsqueeze(3) - to_centres(&corners)).abs().sum(-1);
+        let distance = l1_distance(&boxes.unsqueeze(3), &corners);
         let overlap = giou(&super::corners_of(boxes).unsqueeze(3), &corners);
         (as_positive - as_negative) * weights.cost_class + distance * weights.cost_bbox
             - overlap * weights.cost_giou

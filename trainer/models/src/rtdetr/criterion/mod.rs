@@ -12,7 +12,7 @@ pub use self::matcher::{CostWeights, HungarianMatcher};
 pub use self::settings::{Loss, LossSettings, LossWeights};
 use self::terms::{Assigned, Supervised, balance};
 use super::{Heads, denoising};
-use crate::boxes::to_corners;
+use crate::boxes::{extents, to_corners};
 use crate::loss::{BoxTargets, Matches, average_count};
 use crate::{Criterion, Error, LossTerms, Result};
 
@@ -32,6 +32,22 @@ impl SetCriterion {
     /// With the encoder's terms named `enc_0`.
     pub fn new(matcher: HungarianMatcher, settings: LossSettings) -> Self {
         Self { matcher, settings, encoder_is_aux: false }
+    }
+
+    /// The sum of all terms, and each term of each head under its name.
+    fn weighted_terms(&self, groups: &[Supervised], heads: &Heads) -> (Tensor, LossTerms) {
+        let (mut stacks, mut terms) = (Vec::new(), Vec::new());
+        for (group, suffixes) in groups.iter().zip(self.suffixes(heads)) {
+            for (term, weight) in self.settings.terms() {
+                let Some(values) = group.term(term, &self.settings) else { continue };
+                let values = values * weight;
+                for (head, suffix) in suffixes.iter().take(values.size(0)).enumerate() {
+                    terms.push((format!("{}{suffix}", term.name()), values.select(0, head)));
+                }
+                stacks.push(values);
+            }
+        }
+        (Tensor::cat(&stacks, 0).sum_all(), terms)
     }
 
     /// What the names of the terms end in, for the ordinary queries and for the denoising ones.
@@ -59,8 +75,7 @@ impl Criterion for SetCriterion {
             Tensor::cat(&[heads.ordinary(&heads.decoder[at]), heads.encoder[at].unsqueeze(0)], 0)
         });
         let targets = BoxTargets::new(&logits, batch, logits.size(-1))?;
-        let [width, height] = [batch.size.width, batch.size.height].map(|side| side as f32);
-        let corners = &targets.corners / logits.constant(&[4], [width, height, width, height]);
+        let corners = &targets.corners / extents(&logits, batch.size);
         let assign = |is_matched: &Tensor, rows: &Tensor, count: Tensor| {
             let of = |values: &Tensor| values.unsqueeze(0).gather(2, rows);
             let weights = is_matched.where_cond(of(&targets.weights), 0.0);
@@ -73,7 +88,7 @@ impl Criterion for SetCriterion {
         let for_boxes = if self.settings.use_uni_set == Some(true) {
             let Matches { is_matched, rows, .. } = matches.union();
             let pooled = assign(&is_matched, &rows, count.clone());
-            Assigned { count: average_count(&pooled.weights), ..pooled }
+            Assigned { count: average_count(&pooled.weights.sum_all()), ..pooled }
         } else {
             for_classes.clone()
         };
@@ -107,22 +122,8 @@ impl Criterion for SetCriterion {
             });
         }
 
-        let (mut stacks, mut terms) = (Vec::new(), Vec::new());
-        for (group, suffixes) in groups.iter().zip(self.suffixes(&heads)) {
-            for (term, weight) in self.settings.terms() {
-                let Some(values) = group.term(term, &self.settings).map(|it| it * weight) else {
-                    continue;
-                };
-                let named = suffixes.iter().take(values.size(0)).enumerate();
-                terms.extend(
-                    named.map(|(head, end)| {
-                        (format!("{}{end}", term.name()), values.select(0, head))
-                    }),
-                );
-                stacks.push(values);
-            }
-        }
-        terms.insert(0, ("loss".into(), Tensor::cat(&stacks, 0).sum_all() * matches.soundness));
+        let (total, mut terms) = self.weighted_terms(&groups, &heads);
+        terms.insert(0, ("loss".into(), total * matches.soundness));
         Ok(terms)
     }
 

@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::error::{only, within};
+use crate::{Error, Result};
+
 /// A loss that a criterion's `losses` can list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -100,11 +103,10 @@ impl LossSettings {
     }
 
     /// Refuses settings that are out of range.
-    pub fn check(&self) -> crate::Result<()> {
-        use crate::error::{only, within};
+    pub fn check(&self) -> Result<()> {
         if self.terms().next().is_none() {
             let expected = "a list with a loss that `weight_dict` has a factor for".into();
-            return Err(crate::Error::Setting {
+            return Err(Error::Setting {
                 name: "losses",
                 expected,
                 actual: format!("{:?}", self.losses),

@@ -5,7 +5,8 @@ use railkit_nn::{Element, Tensor};
 use super::super::distribution;
 use super::corners_of;
 use super::settings::{LossSettings, Term};
-use crate::boxes::{giou, iou, to_centres};
+use crate::boxes::{giou, iou, l1_distance};
+use crate::loss::average_count;
 
 /// Softens the distributions that earlier layers learn from the last.
 const TEMPERATURE: f32 = 5.0;
@@ -50,9 +51,7 @@ impl Supervised<'_> {
         let Assigned { weights, corners, count, .. } = &self.for_boxes;
         Some(match term {
             Term::Varifocal | Term::Focal | Term::Matchability => self.classes(term, settings),
-            Term::L1 => {
-                of_heads(&((&self.boxes - to_centres(corners)).abs().sum(-1) * weights)) / count
-            }
+            Term::L1 => of_heads(&(l1_distance(&self.boxes, corners) * weights)) / count,
             Term::Giou => {
                 of_heads(&((1.0 - giou(&corners_of(&self.boxes), corners)) * weights)) / count
             }
@@ -118,7 +117,7 @@ impl Supervised<'_> {
             divergence * is_matched.where_cond(first(&self.overlap(assigned), last), confidence);
         let groups = [is_matched.cast(Element::Float), is_matched.logical_not() * &self.counts];
         let [matched, unmatched] = groups.map(|members| {
-            let count = of_heads(&members).sum_over_ranks().maximum(1.0) / members.ranks() as f32;
+            let count = average_count(&of_heads(&members));
             of_heads(&(&losses * members)) / count
         });
         let [of_matched, of_unmatched] = self.balance;

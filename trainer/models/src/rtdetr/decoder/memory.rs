@@ -23,7 +23,7 @@ impl Decoder {
         });
         let project = |maps: &Tensor, index: usize, kernel: usize, stride: usize| {
             let conv = Conv::new(settings.hidden_dim, kernel).stride(stride);
-            let conv = self.xavier().iter().fold(conv, |conv, &init| conv.init(init));
+            let conv = self.xavier().map_or(conv, |init| conv.init(init));
             conv_norm(maps, format_args!("input_proj.{index}"), conv)
         };
         for (index, Level { maps, .. }) in levels.iter_mut().enumerate() {
