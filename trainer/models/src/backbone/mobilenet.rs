@@ -72,8 +72,8 @@ impl MobileNetV2 {
             }
             for block in 0..blocks {
                 index += 1;
-                let (channels, stride) =
-                    (rounded(channels as f32 * self.width), if block == 0 { stride } else { 1 });
+                let channels = rounded(channels as f32 * self.width);
+                let stride = if block == 0 { stride } else { 1 };
                 let layers = |x: &Tensor| inverted_residual(x, expansion, channels, stride);
                 level.maps = level.maps.scope(format!("features.{index}.conv"), layers);
             }
@@ -142,8 +142,8 @@ fn from_timm() -> Vec<Rule> {
     let mut rules: Vec<_> = ends.into_iter().map(|(from, to)| Rule::prefix(from, to)).collect();
     for (index, (stage, block)) in (1..).zip(blocks) {
         for (from, to) in if stage == 0 { &first[..] } else { &later } {
-            let (from, to) =
-                (format!("blocks.{stage}.{block}.{from}."), format!("features.{index}.conv.{to}."));
+            let from = format!("blocks.{stage}.{block}.{from}.");
+            let to = format!("features.{index}.conv.{to}.");
             rules.push(Rule::prefix(from, to));
         }
     }

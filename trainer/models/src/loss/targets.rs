@@ -31,8 +31,8 @@ impl BoxTargets {
                 [bbox.x0, bbox.y0, bbox.x1, bbox.y1]
             })
         });
-        let (weights, shape) =
-            (padded().map(|it| it.map_or(0.0, |it| it.weight)), [images.len(), rows]);
+        let weights = padded().map(|it| it.map_or(0.0, |it| it.weight));
+        let shape = [images.len(), rows];
         Ok(Self {
             corners: beside.constant(&[images.len(), rows, 4], Vec::from_iter(corners)),
             labels: beside.indices(&shape, padded().map(|it| it.map_or(0, |it| it.class))),

@@ -39,9 +39,8 @@ impl Anchors {
 
     /// Adds those of the given maps to the state dict, where RT-DETRv2 and D-FINE expect them.
     pub fn declare(beside: &Tensor, maps: &[[usize; 2]], margin: f32) {
-        let (cells, anchors) = (maps.iter().map(|[rows, columns]| rows * columns).sum(), || {
-            Self::new(maps.iter().copied(), margin)
-        });
+        let cells = maps.iter().map(|[rows, columns]| rows * columns).sum();
+        let anchors = || Self::new(maps.iter().copied(), margin);
         beside.buffer("anchors", &[1, cells, 4], || anchors().logit_values(f32::INFINITY));
         beside.buffer("valid_mask", &[1, cells, 1], || anchors().validity());
         beside.store_as("valid_mask", Element::Bool);

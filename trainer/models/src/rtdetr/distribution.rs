@@ -36,8 +36,8 @@ pub(super) fn bins(beside: &Tensor, settings: &Distributions) -> Tensor {
 
 /// The boxes whose left, top, right and bottom have these `probabilities`, `[..., 4, bins]`.
 pub(super) fn boxes(probabilities: &Tensor, bins: &Tensor, base: &Tensor) -> Tensor {
-    let ([before, after], [centre, size]) =
-        (((probabilities * bins).sum(-1) + 0.5).chunk(-1), base.chunk(-1));
+    let [before, after] = ((probabilities * bins).sum(-1) + 0.5).chunk(-1);
+    let [centre, size] = base.chunk(-1);
     to_centres(&Tensor::cat(&[&centre - before * &size, &centre + after * &size], -1))
 }
 

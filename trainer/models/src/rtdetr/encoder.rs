@@ -143,8 +143,8 @@ impl HybridEncoder {
     fn attend(&self, maps: &Tensor) -> Tensor {
         let Self { nhead: heads, dim_feedforward: hidden, enc_act: activation, dropout, .. } =
             *self;
-        let (transformer, positions) =
-            (Transformer { heads, hidden, activation, dropout }, self.positions(maps));
+        let transformer = Transformer { heads, hidden, activation, dropout };
+        let positions = self.positions(maps);
         let tokens = (0..self.num_encoder_layers).fold(maps.flatten(1, 2), |x, layer| {
             x.scope(format_args!("layers.{layer}"), |x| {
                 transformer.feed_forward(

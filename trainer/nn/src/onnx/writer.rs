@@ -123,8 +123,9 @@ impl<'a> Writer<'a> {
     /// A node's value in this type and layout. One of fewer axes gains leading ones to be channels first.
     fn form(&self, index: usize, kind: Kind, channels_first: bool) -> String {
         let convert = || {
-            let (own, shape, to) =
-                (self.value(index), &self.graph.nodes[index].shape, &self.builder);
+            let own = self.value(index);
+            let shape = &self.graph.nodes[index].shape;
+            let to = &self.builder;
             let mut name = own.name.clone();
             if own.kind != kind {
                 name = to.op("Cast", &[&name], &[("to", Int(kind as usize))]);

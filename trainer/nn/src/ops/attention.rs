@@ -140,8 +140,8 @@ impl Primitive for Attention {
 impl Primitive for Backward<Attention> {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
         let last = node.inputs.len() - 1;
-        let (inputs, grad) =
-            (Inputs::new(self.0.heads, &node.inputs[..last], to)?, to.stored(node.inputs[last])?);
+        let inputs = Inputs::new(self.0.heads, &node.inputs[..last], to)?;
+        let grad = to.stored(node.inputs[last])?;
         let results = inputs.tokens.map(|tokens| to.allocate_as(tokens.dtype, tokens.len));
         to.emit(inputs.label("attention backward", 5), move |frame| {
             let [query, key, value] = results.map(|result| frame.write(result));

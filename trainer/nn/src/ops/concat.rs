@@ -30,8 +30,8 @@ impl Tensor {
                 })?;
                 (len, element) = (len.saturating_add(size), element.max(tensor.element()));
             }
-            let (operation, shape) =
-                (Operation::Concat(Concat { axis }), resized(first.shape(), axis, len));
+            let operation = Operation::Concat(Concat { axis });
+            let shape = resized(first.shape(), axis, len);
             (tensors.len() > 1).then(|| first.record(operation, &tensors, &shape, element))
         })
     }
@@ -62,14 +62,14 @@ impl Tensor {
 impl Primitive for Concat {
     /// Each input's formula is computed straight into its place.
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
-        let (output, whole) =
-            (to.allocate_like(node), merged(&node.shape, self.axis..self.axis + 1));
+        let output = to.allocate_like(node);
+        let whole = merged(&node.shape, self.axis..self.axis + 1);
         let (pitch, mut start) = (whole.len * whole.inner, 0);
         for &input in &node.inputs {
             let run = to.shape(input)[self.axis] * whole.inner;
             if run > 0 {
-                let (formula, place) =
-                    (to.formula(input)?, output.part(start, (whole.outer - 1) * pitch + run));
+                let formula = to.formula(input)?;
+                let place = output.part(start, (whole.outer - 1) * pitch + run);
                 to.compute(formula, place, Some([run, pitch]))?;
             }
             start += run;

@@ -83,8 +83,8 @@ impl Tensor {
         let window = Window::new(conv.kernel, conv.stride, conv.padding);
         let mut layer =
             ConvLayer { window, filters: conv.filters, weight: 0, bias: None, first_filter: None };
-        let (Dims { n, h, w, c }, mut recorder) =
-            (layer.shape(self.dims()).weights(), self.recorder());
+        let Dims { n, h, w, c } = layer.shape(self.dims()).weights();
+        let mut recorder = self.recorder();
         let default = Init::Uniform((c as f32 * h as f32 * w as f32).sqrt().recip());
         let role = recorder.role(Freeze::Everything);
         let mut declare = |part, shape: &[usize], init: Option<Init>| {

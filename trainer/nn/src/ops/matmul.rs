@@ -64,8 +64,9 @@ fn product((left, left_turned): Factor, (right, right_turned): Factor) -> Tensor
 impl Primitive for MatMul {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
         let (axis, transposed) = (node.shape.len() - 2, self.transposed);
-        let (batch, rows, columns) =
-            (elements(&node.shape[..axis]), node.shape[axis], node.shape[axis + 1]);
+        let batch = elements(&node.shape[..axis]);
+        let rows = node.shape[axis];
+        let columns = node.shape[axis + 1];
         let depth = to.shape(node.inputs[0])[axis + usize::from(!transposed[0])];
         let shape = MatMulShape { batch, rows, depth, columns, transposed };
         let [left, right] = to.stored_inputs(node)?;

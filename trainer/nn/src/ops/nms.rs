@@ -62,11 +62,11 @@ impl Primitive for SuppressOverlaps {
         let (inputs, output) = (to.stored_inputs::<3>(node)?, to.allocate_like(node));
         let (rule, count) = (*self, node.shape[1]);
         to.emit(Label::new("suppression", count), move |frame| {
-            let ([scores, boxes, labels], output) =
-                (inputs.map(|input| frame.read(input)), frame.write(output)?);
+            let [scores, boxes, labels] = inputs.map(|input| frame.read(input));
+            let output = frame.write(output)?;
             frame.call(|device, _| {
-                let (mut scores, labels) =
-                    (host::download(device, scores?)?, host::download(device, labels?)?);
+                let mut scores = host::download(device, scores?)?;
+                let labels = host::download(device, labels?)?;
                 let boxes = host::download(device, boxes?)?;
                 let images = boxes.as_chunks().0.chunks(count).zip(labels.chunks(count));
                 for (scores, (boxes, labels)) in scores.chunks_mut(count).zip(images) {
@@ -101,8 +101,8 @@ mod export {
             let limit = to.ints(&[to.fixed_size(1)?]);
             let kept = op("NonMaxSuppression", &[&boxes, &by_class, &limit, &overlap, &floor]);
             let kept = to.op("Gather", &[&kept, &to.ints(&[0, 2])], &[("axis", Int(1))]);
-            let (zeros, survivors) =
-                (op("Mul", &[&scores, &zero]), op("GatherND", &[&scores, &kept]));
+            let zeros = op("Mul", &[&scores, &zero]);
+            let survivors = op("GatherND", &[&scores, &kept]);
             Ok(Exported::floats(op("ScatterND", &[&zeros, &kept, &survivors])))
         }
     }

@@ -58,8 +58,8 @@ impl Tensor {
         for &SamplingLevel { height, width: columns, points } in &shape.levels {
             let maps = value.narrow(1, cell, height * columns);
             let maps = maps.reshape(&[batch * heads, height, columns, width]);
-            let (grid, read) =
-                (grid.narrow(2, point, points), [batch * heads, queries, points, width]);
+            let grid = grid.narrow(2, point, points);
+            let read = [batch * heads, queries, points, width];
             reads.push(self.record(
                 Operation::GridSample(GridSample),
                 &[&maps, &grid],
@@ -83,8 +83,8 @@ impl Tensor {
         let [columns, rows, first] =
             [0, 1, 2].map(|at| self.indices(&[maps.len()], maps.iter().map(|map| map[at])));
         let [value, locations, weights] = [self, locations, weights].map(|it| it.transpose(1, 2));
-        let (x, y) =
-            (locations.select(-1, 0) * &columns - 0.5, locations.select(-1, 1) * &rows - 0.5);
+        let x = locations.select(-1, 0) * &columns - 0.5;
+        let y = locations.select(-1, 1) * &rows - 0.5;
         let corners =
             [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)].map(|(right, down): (f32, f32)| {
                 let (column, row) = (x.floor() + right, y.floor() + down);
@@ -123,8 +123,9 @@ impl Sampling {
 
 impl Primitive for Sampling {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
-        let (shape, inputs, output) =
-            (self.shape(node, to), to.stored_inputs(node)?, to.allocate_like(node));
+        let shape = self.shape(node, to);
+        let inputs = to.stored_inputs(node)?;
+        let output = to.allocate_like(node);
         to.emit(Label::of_shape("deformable sampling", &node.shape), move |frame| {
             let inputs = read(frame, &shape, inputs)?;
             frame.run(ops::DeformableSample { inputs, output: frame.write(output)? })
@@ -139,8 +140,8 @@ impl Primitive for Sampling {
 
 impl Primitive for Backward<Sampling> {
     fn lower(&self, node: &Node, to: &mut Lowering) -> Result<Lowered> {
-        let (shape, [value, locations, weights, grad]) =
-            (self.0.shape(node, to), to.stored_inputs(node)?);
+        let shape = self.0.shape(node, to);
+        let [value, locations, weights, grad] = to.stored_inputs(node)?;
         let inputs = [value, locations, weights];
         let results = inputs.map(|input| to.allocate_as(input.dtype, input.len));
         let label = Label::of_shape("deformable sampling backward", &to.shape(node.inputs[3]));

@@ -23,8 +23,9 @@ impl Tensor {
     /// Merges the axes from `first` to `last`. `flatten(1, 2)` turns feature maps into tokens.
     pub fn flatten(&self, first: isize, last: isize) -> Self {
         self.attempt(|| {
-            let (shape, first, last) =
-                (self.shape(), self.axis("flatten", first)?, self.axis("flatten", last)?);
+            let shape = self.shape();
+            let first = self.axis("flatten", first)?;
+            let last = self.axis("flatten", last)?;
             self.check(first <= last, "flatten", || format!("axis {first} comes after {last}"))?;
             Some(self.reshape(
                 &[&shape[..first], &[elements(&shape[first..=last])], &shape[last + 1..]].concat(),

@@ -47,8 +47,8 @@ impl Planner<'_> {
             return self.lowering.emit(
                 Label::new("add gradients", elements(&node.shape)),
                 move |frame| {
-                    let (input, ([output], accumulate)) =
-                        (frame.read(input)?, frame.gradients([Some(tensor)])?);
+                    let input = frame.read(input)?;
+                    let ([output], accumulate) = frame.gradients([Some(tensor)])?;
                     output.map_or(Ok(()), |output| frame.run(Convert { input, output, accumulate }))
                 },
             );
@@ -114,8 +114,8 @@ impl Planner<'_> {
                 let activation = self.norm_activation(index)?;
                 let activation = activation.ok_or_else(|| self.lowering.misplaced(index))?;
                 self.lowering.emit(Label::new("norm gradient sums", dims), move |frame| {
-                    let (grad, activation_backward) =
-                        (frame.write(grad)?, activation.borrow(frame)?);
+                    let grad = frame.write(grad)?;
+                    let activation_backward = activation.borrow(frame)?;
                     frame.run(NormGradientSums { dims, grad, activation_backward })
                 })?;
                 activation.sums
@@ -176,8 +176,8 @@ impl Planner<'_> {
             Pool::Max(window) => {
                 let winners = self.saved[index].winners.ok_or_else(|| to.misplaced(index))?;
                 to.emit(Label::new("max pool backward", dims), move |frame| {
-                    let (grad_output, grad_input) =
-                        (frame.read(grad)?, contribution.borrow(frame)?);
+                    let grad_output = frame.read(grad)?;
+                    let grad_input = contribution.borrow(frame)?;
                     frame.run(MaxPoolBackward {
                         dims,
                         window,

@@ -222,8 +222,9 @@ impl Planner<'_> {
 
     fn pool(&mut self, index: usize, step: &Step, pool: Pool, node: &Node) -> Result<Lowered> {
         let to = &mut self.lowering;
-        let (dims, input, output) =
-            (dims_of(&to.shape(step.input)), to.maps(step.input)?, to.allocate_like(node));
+        let dims = dims_of(&to.shape(step.input));
+        let input = to.maps(step.input)?;
+        let output = to.allocate_like(node);
         match pool {
             Pool::Max(window) => {
                 let winners =

@@ -86,8 +86,8 @@ impl Display for Profile {
             )?;
             rows.sort_by_key(|(_, timing)| std::cmp::Reverse(timing.time));
             for (label, Timing { calls, time, flops }) in rows.into_iter().take(limit) {
-                let (calls, milliseconds) =
-                    (calls as f64 / passes, 1e3 * time.as_secs_f64() / passes);
+                let calls = calls as f64 / passes;
+                let milliseconds = 1e3 * time.as_secs_f64() / passes;
                 let share = 100.0 * time.div_duration_f64(total.time);
                 write!(f, "  {label:<56} {calls:>6.0} {milliseconds:>9.2} {share:>5.1}%")?;
                 if flops > 0.0 {

@@ -97,11 +97,8 @@ impl Network {
 
     /// Applies the definition to a batch, without computing anything yet.
     pub fn trace<'a>(&self, mut feed: Feed<'a>, mode: Mode) -> Result<Trace<'a>> {
-        let mut recorder = self.recorder(if mode == Mode::Training {
-            Purpose::Training
-        } else {
-            Purpose::Evaluation
-        });
+        let purpose = if mode == Mode::Training { Purpose::Training } else { Purpose::Evaluation };
+        let mut recorder = self.recorder(purpose);
         recorder.other_ranks = feed.ranks.map_or(0, |(count, _)| count - 1);
         recorder.scales_loss = feed.loss_scale.is_some();
         let images = Tensor::images(recorder, feed.dims);

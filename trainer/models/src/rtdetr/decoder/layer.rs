@@ -23,8 +23,8 @@ impl Decoder {
     ) -> Tensor {
         let &DecoderSettings { nhead: heads, dim_feedforward: hidden, activation, dropout, .. } =
             self.settings();
-        let (transformer, positions) =
-            (Transformer { heads, hidden, activation, dropout }, self.positions(boxes));
+        let transformer = Transformer { heads, hidden, activation, dropout };
+        let positions = self.positions(boxes);
         x.scope(format_args!("decoder.layers.{index}"), |x| {
             let x = transformer.self_attention(x, &positions, blocked);
             let read = placed(&x, &positions).scope("cross_attn", |x| self.read(x, boxes, memory));
@@ -83,10 +83,9 @@ impl Decoder {
         x: &Tensor,
         boxes: &Tensor,
         levels: &[SamplingLevel],
-        shape: [usize; 4],
+        [images, queries, heads, points]: [usize; 4],
     ) -> Tensor {
-        let ([images, queries, heads, points], is_discrete) =
-            (shape, self.settings().cross_attn_method == Sampling::Discrete);
+        let is_discrete = self.settings().cross_attn_method == Sampling::Discrete;
         let of_points = |value: &dyn Fn(&SamplingLevel) -> Vec<f32>| -> Vec<f32> {
             levels.iter().flat_map(|level| value(level).repeat(level.points)).collect()
         };
