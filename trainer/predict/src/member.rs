@@ -36,12 +36,11 @@ impl Member {
     ) -> railkit_components::Result<Self> {
         let mut task = inference_task(registry, config, &Runtime::new(device.clone()))?;
         weights.load(&mut task, None)?;
-        let threshold = weights.threshold().filter(|score| (0.0..=1.0).contains(score));
         Ok(Self {
             task: Mutex::new(task),
             pipeline: evaluation_transforms(registry, config)?,
             classes,
-            threshold: threshold.unwrap_or(FALLBACK_THRESHOLD),
+            threshold: weights.threshold().unwrap_or(FALLBACK_THRESHOLD),
         })
     }
 

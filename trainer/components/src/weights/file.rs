@@ -57,12 +57,8 @@ impl WeightsFile {
     /// The number of classes of an RT-DETR, D-FINE or DEIM, whose files do not name them.
     pub fn score_rows(&self) -> Option<usize> {
         let mut tensors = self.checkpoint.tensors();
-        tensors
-            .find(|(name, _)| name.ends_with("decoder.enc_score_head.bias"))?
-            .1
-            .shape
-            .first()
-            .copied()
+        let (_, bias) = tensors.find(|(name, _)| name.ends_with("decoder.enc_score_head.bias"))?;
+        bias.shape.first().copied()
     }
 
     /// The metadata under `key`.
@@ -73,7 +69,8 @@ impl WeightsFile {
     /// The score threshold that suited these very weights on the validation images, or else
     /// the usual one of a model from the hub.
     pub fn threshold(&self) -> Option<f32> {
-        self.checkpoint.text(THRESHOLD).map_or(self.usual_threshold, |text| text.parse().ok())
+        let parsed = |text: &str| text.parse().ok().filter(|score| (0.0..=1.0).contains(score));
+        self.checkpoint.text(THRESHOLD).map_or(self.usual_threshold, parsed)
     }
 
     /// Loads every tensor of the model, or fails. `rules` rename the file's tensors.

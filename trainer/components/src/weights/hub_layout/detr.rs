@@ -4,6 +4,7 @@ use railkit_checkpoint::Rule;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::resnet::ResNet;
 use super::{JsonFile, Model};
 use crate::error::Result;
 
@@ -47,10 +48,8 @@ struct Backbone {
     model_type: String,
     backbone: Option<String>,
     output_stride: Option<usize>,
-    layer_type: Option<String>,
-    depths: Option<Vec<usize>>,
-    downsample_in_bottleneck: Option<bool>,
-    downsample_in_first_stage: Option<bool>,
+    #[serde(flatten)]
+    resnet: ResNet,
     hidden_act: Option<String>,
 }
 
@@ -90,7 +89,11 @@ pub(super) fn translate(file: &JsonFile) -> Result<Model> {
 impl Config {
     fn depth(&self, file: &JsonFile) -> Result<usize> {
         let timm_name = match &self.backbone_config {
-            Some(backbone) if backbone.model_type == "resnet" => return backbone.depth(file),
+            Some(backbone) if backbone.model_type == "resnet" => {
+                let has_relu = backbone.hidden_act.as_ref().is_none_or(|it| it == "relu");
+                file.require(has_relu, "a ResNet with another `hidden_act` than relu")?;
+                return backbone.resnet.depth(file);
+            }
             Some(backbone) => backbone.backbone.as_ref().unwrap_or(&backbone.model_type),
             None => self.backbone.as_deref().unwrap_or("resnet50"),
         };
@@ -98,21 +101,9 @@ impl Config {
         let name =
             timm_name.trim_start_matches("timm/").trim_start_matches("microsoft/").replace('-', "");
         let is_named = |depth: &usize| name.split('.').next() == Some(&format!("resnet{depth}"));
-        let fault = || {
-            format!(
-                "railkit does not have the backbone `{timm_name}`, only resnet18, 34, 50 and 101"
-            )
-        };
-        [18, 34, 50, 101].into_iter().find(is_named).ok_or_else(|| file.fault(fault()))
-    }
-}
-
-impl Backbone {
-    fn depth(&self, file: &JsonFile) -> Result<usize> {
-        let is_usual = self.downsample_in_bottleneck != Some(true)
-            && self.downsample_in_first_stage != Some(true)
-            && self.hidden_act.as_ref().is_none_or(|activation| activation == "relu");
-        super::resnet_depth(self.layer_type.as_deref(), self.depths.as_deref(), is_usual, file)
+        let lacking =
+            || file.lacks(&format!("the backbone `{timm_name}`, only resnet18, 34, 50 and 101"));
+        [18, 34, 50, 101].into_iter().find(is_named).ok_or_else(lacking)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod detr;
 mod preprocessor;
+mod resnet;
 mod rtdetr;
 mod rtdetr_tensors;
 
@@ -96,9 +97,13 @@ impl JsonFile {
         Error::HubLayout { path: self.path.clone(), cause: cause.to_string() }
     }
 
-    /// Refuses a setting that would make the model another one than railkit's.
+    /// The error for a setting that would make the model another one than railkit's.
+    fn lacks(&self, what: &str) -> Error {
+        self.fault(format!("railkit does not have {what}"))
+    }
+
     fn require(&self, holds: bool, what: &str) -> Result<()> {
-        holds.then_some(()).ok_or_else(|| self.fault(format!("railkit does not have {what}")))
+        holds.then_some(()).ok_or_else(|| self.lacks(what))
     }
 }
 
@@ -160,22 +165,4 @@ fn with_coco_ids(categories: Vec<Category>) -> Vec<Category> {
     let coco = Category::of_coco();
     let respelt = categories.iter().zip(&coco).filter(|(own, coco)| own.name != coco.name).count();
     if categories.len() == coco.len() && respelt <= MOST_RESPELT { coco } else { categories }
-}
-
-/// `is_usual` says that the other settings of transformers' ResNet are its defaults.
-fn resnet_depth(
-    layer_type: Option<&str>,
-    depths: Option<&[usize]>,
-    is_usual: bool,
-    file: &JsonFile,
-) -> Result<usize> {
-    match (layer_type.unwrap_or("bottleneck"), depths.unwrap_or(&[3, 4, 6, 3])) {
-        ("basic", [2, 2, 2, 2]) if is_usual => Ok(18),
-        ("basic", [3, 4, 6, 3]) if is_usual => Ok(34),
-        ("bottleneck", [3, 4, 6, 3]) if is_usual => Ok(50),
-        ("bottleneck", [3, 4, 23, 3]) if is_usual => Ok(101),
-        _ => {
-            Err(file.fault("railkit does not have this ResNet, only the usual 18, 34, 50 and 101"))
-        }
-    }
 }

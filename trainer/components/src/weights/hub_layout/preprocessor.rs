@@ -76,7 +76,7 @@ impl Preprocessor {
             0 => "nearest",
             2 => "bilinear",
             3 => "bicubic",
-            other => return Err(file.fault(format!("railkit does not have `resample` {other}"))),
+            other => return Err(file.lacks(&format!("`resample` {other}"))),
         };
         Ok(
             json!({"type": "Resize", "size": size, "max_size": max_size, "interpolation": interpolation}),

@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::resnet::ResNet;
 use super::{JsonFile, Model, rtdetr_tensors};
 use crate::error::Result;
 
@@ -69,10 +70,8 @@ struct Backbone {
     model_type: Option<String>,
     out_indices: Option<Vec<usize>>,
     hidden_act: Option<String>,
-    layer_type: Option<String>,
-    depths: Option<Vec<usize>>,
-    downsample_in_bottleneck: Option<bool>,
-    downsample_in_first_stage: Option<bool>,
+    #[serde(flatten)]
+    resnet: ResNet,
     stem_channels: Option<[usize; 3]>,
     stage_out_channels: Option<[usize; 4]>,
     use_learnable_affine_block: Option<bool>,
@@ -90,7 +89,7 @@ pub(super) fn translate(file: &JsonFile) -> Result<Model> {
         "scores by softmax (`use_focal_loss: false`)",
     )?;
     if let (Some(name), None) = (&config.backbone, &config.backbone_config) {
-        file.require(false, &format!("the backbone `{name}`"))?;
+        return Err(file.lacks(&format!("the backbone `{name}`")));
     }
 
     let [model, decoder, criterion, postprocessor, version] = match &*config.model_type {
@@ -168,14 +167,12 @@ impl Backbone {
     fn translate(&self, is_dfine: bool, file: &JsonFile) -> Result<(&'static str, Value)> {
         let usual = if is_dfine { "hgnet_v2" } else { "rt_detr_resnet" };
         let (name, mut block) = match self.model_type.as_deref().unwrap_or(usual) {
-            "rt_detr_resnet" => ("PResNet", json!({"depth": self.depth(file)?})),
+            "rt_detr_resnet" => ("PResNet", json!({"depth": self.resnet.depth(file)?})),
             "hgnet_v2" => {
                 let use_lab = self.use_learnable_affine_block == Some(true);
                 ("HGNetv2", json!({"name": self.size(file)?, "use_lab": use_lab}))
             }
-            other => {
-                return Err(file.fault(format!("railkit does not have the backbone `{other}`")));
-            }
+            other => return Err(file.lacks(&format!("the backbone `{other}`"))),
         };
         file.require(
             self.hidden_act.as_ref().is_none_or(|it| it == "relu"),
@@ -189,12 +186,6 @@ impl Backbone {
         Ok((name, block))
     }
 
-    fn depth(&self, file: &JsonFile) -> Result<usize> {
-        let is_usual = self.downsample_in_bottleneck != Some(true)
-            && self.downsample_in_first_stage != Some(true);
-        super::resnet_depth(self.layer_type.as_deref(), self.depths.as_deref(), is_usual, file)
-    }
-
     fn size(&self, file: &JsonFile) -> Result<&'static str> {
         let first_stage = self.stage_out_channels.map_or(128, |channels| channels[0]);
         Ok(match (self.stem_channels.unwrap_or([3, 32, 48]), first_stage) {
@@ -205,7 +196,7 @@ impl Backbone {
             ([3, 32, 48], 128) => "B4",
             ([3, 32, 64], 128) => "B5",
             ([3, 48, 96], 192) => "B6",
-            _ => return Err(file.fault("railkit does not have this HGNetv2, only B0 to B6")),
+            _ => return Err(file.lacks("this HGNetv2, only B0 to B6")),
         })
     }
 }

@@ -6,7 +6,7 @@ use railkit_checkpoint::{Tensor, Weights};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Patterns and their replacements, which apply in order.
 type Renames = &'static [(&'static str, &'static str)];
@@ -79,9 +79,8 @@ pub(super) fn restack(weights: Weights, config: &Value) -> Result<Weights> {
         (OF_HGNET, config["HGNetv2"].is_object()),
     ];
     let rules = lists.into_iter().filter(|list| list.1).flat_map(|list| list.0);
-    let rules = rules.map(|&(pattern, to)| Regex::new(pattern).map(|pattern| (pattern, to)));
-    let rules =
-        rules.collect::<Result<Vec<_>, _>>().map_err(|cause| Error::Patterns(cause.to_string()))?;
+    let compiled = |&(pattern, to)| (Regex::new(pattern).expect("the patterns are valid"), to);
+    let rules: Vec<(Regex, &str)> = rules.map(compiled).collect();
     let rename = |name: String| {
         rules.iter().fold(name, |name, (pattern, to)| pattern.replace(&name, *to).into_owned())
     };
