@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::console::shown;
 use crate::digest::sha256;
-use crate::runs::WEIGHTS;
+use crate::runs::{METRICS, WEIGHTS};
 
 /// The file's name in a run folder.
 pub const SUMMARY: &str = "summary.json";
@@ -133,7 +133,7 @@ impl RunSummary {
 
 /// The rows of a run's `metrics.jsonl`. A line that a crash has torn is no row.
 pub fn logged_rows(folder: &Path) -> Result<Vec<Row>> {
-    let file = folder.join("metrics.jsonl");
+    let file = folder.join(METRICS);
     if !file.is_file() {
         return Ok(Vec::new());
     }

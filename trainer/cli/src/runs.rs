@@ -1,5 +1,6 @@
 //! Recognising the folders and files of stored runs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The final config in a run folder.
@@ -7,7 +8,10 @@ pub const CONFIG: &str = "config.yaml";
 /// Beside the folds of a cross-validation: the config that each of them starts from.
 pub const FOLDS: &str = "folds.yaml";
 pub const REPORT: &str = "report.html";
-/// A detector's and a classifier's results on the test split.
+pub const METRICS: &str = "metrics.jsonl";
+/// A detector's and a classifier's results on the validation split.
+pub const RESULTS: [&str; 2] = ["detections.json", "predictions.json"];
+/// The same for the test split.
 pub const TEST_RESULTS: [&str; 2] = ["detections_test.json", "predictions_test.json"];
 /// A run's weights, in the order in which they are looked for.
 pub const WEIGHTS: [&str; 2] = ["model_best.safetensors", "model_last.safetensors"];
@@ -30,17 +34,12 @@ pub fn has_events(folder: &Path) -> bool {
 
 /// The folder of a run's latest checkpoint, without reading its tensors.
 pub fn newest_checkpoint(run: &Path) -> Option<PathBuf> {
-    let is_whole =
-        |folder: &PathBuf| is_numbered(folder, "step-") && folder.join("state.json").is_file();
-    entries(&run.join("checkpoints")).filter(is_whole).max()
+    numbered(&run.join("checkpoints"), "step-").rfind(|folder| folder.join("state.json").is_file())
 }
 
 /// The runs in `folder` that are folds of a cross-validation.
 pub fn folds_in(folder: &Path) -> Vec<PathBuf> {
-    let mut folds: Vec<_> =
-        entries(folder).filter(|fold| is_numbered(fold, "fold") && is_run(fold)).collect();
-    folds.sort();
-    folds
+    numbered(folder, "fold").filter(|fold| is_run(fold)).collect()
 }
 
 /// The run folder that a checkpoint, or a file of one, lies in.
@@ -61,7 +60,29 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn is_numbered(path: &Path, prefix: &str) -> bool {
-    let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(prefix));
-    number.is_some_and(|number| number.parse::<u64>().is_ok())
+/// The entries of `folder` whose name is `prefix` and a number, in the order of those numbers.
+fn numbered(folder: &Path, prefix: &str) -> impl DoubleEndedIterator<Item = PathBuf> + use<> {
+    let with_number = |path: PathBuf| {
+        let number: u64 = path.file_name()?.to_str()?.strip_prefix(prefix)?.parse().ok()?;
+        Some((number, path))
+    };
+    BTreeSet::from_iter(entries(folder).filter_map(with_number)).into_iter().map(|(_, path)| path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_eleventh_fold_comes_after_the_third() {
+        let folder = tempfile::tempdir().unwrap();
+        let folds = [2, 10].map(|fold| folder.path().join(fold_folder(fold)));
+        for fold in &folds {
+            std::fs::create_dir(fold).unwrap();
+            [CONFIG, WEIGHTS[0]]
+                .iter()
+                .for_each(|name| std::fs::write(fold.join(name), "").unwrap());
+        }
+        assert_eq!(folds_in(folder.path()), folds);
+    }
 }

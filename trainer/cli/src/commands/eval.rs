@@ -130,8 +130,8 @@ fn print_tables(stats: &[(&str, f64)], by_class: &str) -> Result<()> {
     let mut stdout = console::stdout();
     for line in stats.chunks(6) {
         let (names, values): (Vec<_>, _) =
-            line.iter().map(|&(name, value)| (name, tables::figure(value))).unzip();
-        writeln!(stdout, "{}", tables::table(&names, [values]))?;
+            line.iter().map(|&(name, value)| (name, console::figure(value))).unzip();
+        writeln!(stdout, "{}", console::table(&names, [values]))?;
     }
     Ok(write!(stdout, "{by_class}")?)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanCount;
-use railkit_checkpoint::{Checkpoint, DType};
+use railkit_checkpoint::Checkpoint;
 use railkit_kernels::Device;
 use railkit_models::Runtime;
 use railkit_optim_groups::{Group, Parameter};
@@ -14,11 +14,11 @@ use railkit_trainer::{Algorithm, OptimizerSettings, Role, layouts};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::source::SourceFlags;
-use crate::console::{printable, printable_json, shown, stdout};
-use crate::data::tables::table;
+use super::flags::SourceFlags;
+use crate::components;
+use crate::console::{printable, printable_json, shown, stdout, table};
 use crate::recipe::Source;
-use crate::{components, hub};
+use crate::weights::WeightsFile;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,7 +43,7 @@ const STATISTICS: [&str; 7] = [
 pub struct Args {
     #[command(flatten)]
     source: SourceFlags,
-    /// Take the names from a checkpoint of any framework, and only the optimiser from the config
+    /// Take the names from a run or a checkpoint of any framework, and only the optimiser from the config
     #[arg(short = 't', long, visible_alias = "checkpoint", value_name = "FILE")]
     weights: Option<PathBuf>,
     /// The part of the checkpoint that is the model, such as ema.module; '' for all of it
@@ -87,14 +87,12 @@ pub fn run(args: Args, registry: &Registry) -> Result<()> {
     let source = Source::from(&args.source);
     let (scope, tensors) = match &args.weights {
         Some(path) => {
-            let checkpoint = Checkpoint::open(hub::fetch(path)?)?;
-            let config = match checkpoint.text("config").filter(|_| source.config.is_none()) {
-                Some(carried) => {
-                    source.load_carried(&serde_json::from_str(carried)?, path, true, registry)?
-                }
+            let file = WeightsFile::open(path)?;
+            let config = match file.config().filter(|_| source.config.is_none()) {
+                Some(carried) => source.load_carried(&carried, path, true, registry)?,
                 None => source.load(registry).context("cannot load the optimiser's config")?,
             };
-            (config.scope(registry)?, stored(&checkpoint, args.subtree.as_deref())?)
+            (config.scope(registry)?, stored(&file.into_checkpoint(), args.subtree.as_deref())?)
         }
         None => {
             let config = source.resolve(registry)?;
@@ -144,9 +142,7 @@ fn stored(checkpoint: &Checkpoint, subtree: Option<&str>) -> Result<Vec<Tensor>>
         format!("{}.", subtree.trim_end_matches('.'))
     };
     let parameters: Vec<_> = (checkpoint.tensors())
-        .filter(|(_, info)| {
-            matches!(info.dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16)
-        })
+        .filter(|(_, info)| info.dtype.is_float())
         .filter(|(name, _)| !name.rsplit('.').next().is_some_and(|leaf| STATISTICS.contains(&leaf)))
         .filter_map(|(name, info)| {
             Some(Tensor {

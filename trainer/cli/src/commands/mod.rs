@@ -7,12 +7,13 @@ mod config;
 mod data;
 mod eval;
 mod export;
+mod flags;
 mod ground_truth;
 mod groups;
 mod list;
 mod page_file;
 mod predict;
-mod source;
+mod signature;
 mod train;
 
 use std::io::Write;

@@ -8,7 +8,7 @@ use railkit_registry::Registry;
 use railkit_trainer::collective::Launch;
 use railkit_vision::dataset::Split;
 
-use super::source::SourceFlags;
+use super::flags::SourceFlags;
 use crate::data::SplitChoice;
 use crate::recipe::{Request, Resume};
 use crate::training::{self, DeviceChoice, Options, TimeBudget};

@@ -1,22 +1,14 @@
 //! The text of an error, or of several at once.
 
 use std::error::Error;
-use std::fmt;
 
 use super::text::printable_message;
 
 const NEXT_ERROR: &str = "\n\nerror: ";
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join(NEXT_ERROR))]
 struct Errors(Vec<String>);
-
-impl fmt::Display for Errors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(NEXT_ERROR))
-    }
-}
-
-impl Error for Errors {}
 
 /// Fails with one error that lists all of `errors`, if there are any.
 pub fn fail_with_all(errors: &[String]) -> anyhow::Result<()> {

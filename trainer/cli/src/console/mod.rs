@@ -6,6 +6,7 @@ mod output;
 mod profile;
 mod progress;
 mod summary;
+mod table;
 mod text;
 
 pub use failure::fail_with_all;
@@ -14,4 +15,5 @@ pub use output::stdout;
 pub use profile::StepTimes;
 pub use progress::{Progress, clock};
 pub use summary::{Summary, outcome_text, say_how_to_continue};
-pub use text::{counted, printable, printable_json, printable_lines, shown};
+pub use table::{figure, table};
+pub use text::{class_names, counted, printable, printable_json, printable_lines, shown};

@@ -14,10 +14,7 @@ use railkit_vision::dataset::Split;
 use railkit_vision::{Category, Dataset, Size};
 
 use super::progress::{clock, headline};
-use super::text::{counted, printable, printable_lines, shown};
-
-/// Longer lists of classes or groups end with a count of the rest.
-const SHOWN: usize = 8;
+use super::text::{counted, first_few, printable, printable_lines, shown};
 
 pub struct Summary {
     model: String,
@@ -157,14 +154,6 @@ impl Summary {
 
 fn elements<'a>(layouts: impl Iterator<Item = &'a Layout>) -> HumanCount {
     HumanCount(layouts.map(|layout| layout.elements() as u64).sum())
-}
-
-fn first_few(mut items: Vec<String>, separator: &str) -> String {
-    if items.len() > SHOWN + 1 {
-        let rest = items.split_off(SHOWN).len();
-        items.push(format!("and {rest} more"));
-    }
-    items.join(separator)
 }
 
 pub fn say_how_to_continue(folder: &Path) {

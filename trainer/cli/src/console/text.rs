@@ -3,6 +3,7 @@
 use indicatif::HumanCount;
 use railkit_hub::text::{is_control, without_credentials};
 pub use railkit_hub::text::{printable, shown};
+use railkit_vision::Category;
 
 /// As [`printable`], for a message whose line breaks are meant.
 pub fn printable_lines(text: &str) -> String {
@@ -42,6 +43,21 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         _ => "s",
     };
     format!("{} {noun}{ending}", HumanCount(count))
+}
+
+/// Joins `items`. A long list ends with a count of the rest.
+pub(super) fn first_few(mut items: Vec<String>, separator: &str) -> String {
+    const SHOWN: usize = 8;
+    if items.len() > SHOWN + 1 {
+        let rest = items.split_off(SHOWN).len();
+        items.push(format!("and {rest} more"));
+    }
+    items.join(separator)
+}
+
+/// `"cat", "dog"`, for a message.
+pub fn class_names<'a>(classes: impl IntoIterator<Item = &'a Category>) -> String {
+    first_few(classes.into_iter().map(|class| format!("{:?}", class.name)).collect(), ", ")
 }
 
 #[cfg(test)]

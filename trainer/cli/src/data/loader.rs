@@ -14,6 +14,7 @@ use railkit_vision::{Batch, Category, Dataset, Detection, Image, Pipeline, Sampl
 
 use super::class_balance;
 use super::labels::Data;
+use crate::console::{class_names, shown};
 
 /// What a loader is for.
 #[derive(Clone, Copy)]
@@ -91,7 +92,7 @@ impl Loader {
         batch: &Batch,
         run: &mut dyn FnMut(&Batch) -> Result<Vec<Prediction>, BoxError>,
     ) -> Result<Vec<Prediction>, BoxError> {
-        let Some((tiling, image)) = self.tiling.zip(self.tiling.and_then(|_| batch.image(0)))
+        let Some((tiling, image)) = self.tiling.and_then(|tiling| Some((tiling, batch.image(0)?)))
         else {
             return run(batch);
         };
@@ -176,22 +177,22 @@ impl Loader {
 }
 
 fn match_classes(dataset: &mut Dataset, classes: &[Category]) -> anyhow::Result<()> {
-    const SHOWN: usize = 8;
     dataset.align_classes(classes);
     let used: BTreeSet<usize> = dataset.records().iter().flat_map(|r| r.classes()).collect();
-    let unknown = used.range(classes.len()..).map(|&class| &dataset.categories()[class].name);
-    let (count, source) = (unknown.clone().count(), crate::console::shown(dataset.source()));
-    let unknown: Vec<_> = unknown.take(SHOWN).collect();
-    if count > 0 {
-        let known: Vec<_> = classes.iter().map(|class| &class.name).take(SHOWN).collect();
-        anyhow::ensure!(
-            count < used.len(),
-            "{source} has no class in common with the model: it has {unknown:?}, and the model {known:?}"
-        );
-        tracing::warn!(
-            "{source} has classes that the model lacks, which count as never found: {unknown:?}"
-        );
+    let unknown = Vec::from_iter(used.range(classes.len()..).map(|&at| &dataset.categories()[at]));
+    if unknown.is_empty() {
+        return Ok(());
     }
+    let (shares_any, source) = (unknown.len() < used.len(), shown(dataset.source()));
+    let unknown = class_names(unknown);
+    anyhow::ensure!(
+        shares_any,
+        "{source} has no class in common with the model: it has {unknown}, and the model {}",
+        class_names(classes)
+    );
+    tracing::warn!(
+        "{source} has classes that the model lacks, which count as never found: {unknown}"
+    );
     Ok(())
 }
 

@@ -25,6 +25,5 @@ pub(crate) use pools::{Pools, Source, identity};
 pub(crate) use railkit_components::data::Files;
 pub use railkit_components::data::{DatasetSpec, LoaderSpec, add_transform};
 pub(crate) use scored::{Sources, SplitChoice};
-pub(crate) use scorer::results_file;
-pub(crate) use scorer::{ImageScores, Scorer, Scores};
+pub(crate) use scorer::{ImageScores, Scorer, Scores, results_file};
 pub(crate) use split_record::{SPLIT_RECORD, SplitRecord};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::loader::Loader;
 use super::{metrics, tables};
+use crate::runs::{RESULTS, TEST_RESULTS};
 
 const WRONG_KIND: &str = "one of the model and the `evaluator` is for boxes, the other for classes";
 
@@ -20,7 +21,6 @@ pub struct Scorer {
 
 /// The result of one evaluation.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Scores {
     /// The figures over all classes, and then those of each class.
     pub metrics: Metrics,
@@ -104,22 +104,10 @@ impl Scorer {
         if evaluation.collective.ranks().rank > 0 {
             return Ok(None);
         }
-        let (metrics, table, threshold, results, by_image) = if self.classifies {
-            let guesses: Vec<Guess> = class_rows.iter().filter_map(|row| row.guess).collect();
-            let accuracy = Accuracy::new(dataset.categories(), &guesses);
-            let figures = metrics::of_classes(&accuracy);
-            let results = serde_json::to_vec(&prediction_rows(dataset, &class_rows))?;
-            let mut answers = vec![None; dataset.len()];
-            class_rows.iter().for_each(|row| answers[row.index] = row.best);
-            (figures, tables::accuracy(&accuracy), None, results, ImageScores::Classes(answers))
-        } else {
-            let scores = BoxScores::new(dataset, &rows)?;
-            let threshold = scores.suggested.map(|point| point.threshold as f32);
-            let results = serde_json::to_vec(&named_rows(dataset, &rows))?;
-            let (figures, table) = (metrics::of_boxes(&scores), tables::boxes(&scores));
-            (figures, table, threshold, results, ImageScores::Boxes(scores.into()))
-        };
-        Ok(Some(Scores { metrics, table, threshold, results, by_image }))
+        Ok(Some(match self.classifies {
+            true => Scores::of_classes(dataset, &class_rows)?,
+            false => Scores::of_boxes(dataset, &rows)?,
+        }))
     }
 
     /// The names of the figures that it will report on `dataset`.
@@ -131,6 +119,33 @@ impl Scorer {
             return Some(metrics::of_classes(&accuracy).into_keys().collect());
         }
         Some(metrics::of_boxes(&BoxScores::new(dataset, &[]).ok()?).into_keys().collect())
+    }
+}
+
+impl Scores {
+    fn of_boxes(dataset: &Dataset, rows: &[ResultRow]) -> Result<Self, BoxError> {
+        let scores = BoxScores::new(dataset, rows)?;
+        Ok(Self {
+            metrics: metrics::of_boxes(&scores),
+            table: tables::boxes(&scores),
+            threshold: scores.suggested.map(|point| point.threshold as f32),
+            results: serde_json::to_vec(&named_rows(dataset, rows))?,
+            by_image: ImageScores::Boxes(scores.into()),
+        })
+    }
+
+    fn of_classes(dataset: &Dataset, rows: &[ClassRow]) -> Result<Self, BoxError> {
+        let guesses: Vec<Guess> = rows.iter().filter_map(|row| row.guess).collect();
+        let accuracy = Accuracy::new(dataset.categories(), &guesses);
+        let mut answers = vec![None; dataset.len()];
+        rows.iter().for_each(|row| answers[row.index] = row.best);
+        Ok(Self {
+            metrics: metrics::of_classes(&accuracy),
+            table: tables::accuracy(&accuracy),
+            threshold: None,
+            results: serde_json::to_vec(&prediction_rows(dataset, rows))?,
+            by_image: ImageScores::Classes(answers),
+        })
     }
 }
 
@@ -165,7 +180,7 @@ fn prediction_rows(dataset: &Dataset, class_rows: &[ClassRow]) -> Vec<serde_json
 }
 
 /// Where a run keeps its predictions. The test split has a file of its own beside validation's.
-pub(crate) fn results_file(dataset: &Dataset, split: &str) -> String {
-    let stem = if dataset.is_classification() { "predictions" } else { "detections" };
-    format!("{stem}{}.json", if split == "test" { "_test" } else { "" })
+pub(crate) fn results_file(dataset: &Dataset, split: &str) -> &'static str {
+    let [of_boxes, of_classes] = if split == "test" { TEST_RESULTS } else { RESULTS };
+    if dataset.is_classification() { of_classes } else { of_boxes }
 }

@@ -1,7 +1,9 @@
 //! `split.json`: which images a run trained on and scored.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
+use anyhow::Context;
 use railkit_vision::Dataset;
 use railkit_vision::dataset::{HoldOut, Record, Split};
 use serde::{Deserialize, Serialize};
@@ -60,6 +62,16 @@ impl SplitRecord {
         let before = earlier.into_iter().flat_map(Self::trained).filter(|hash| !own.contains(hash));
         record.trained_before = before.map(str::to_owned).collect();
         record
+    }
+
+    /// The record that a run folder holds, if it has one.
+    pub fn read(run: &Path) -> anyhow::Result<Option<Self>> {
+        let file = run.join(SPLIT_RECORD);
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&file)?)?);
+        file.is_file()
+            .then(read)
+            .transpose()
+            .with_context(|| format!("cannot read {}", shown(&file)))
     }
 
     /// What weights know of their images: all that `texts` of [`Self::to_metadata`] name.

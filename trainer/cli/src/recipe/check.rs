@@ -8,7 +8,7 @@ use super::auto::resolve_with_placeholders;
 use super::dialect::paddle;
 use super::overrides::{self, is_overridden};
 use super::targets::targets;
-use super::{LOADERS, Settings, TRAIN_LOADER, loop_settings, schema};
+use super::{SCORED_LOADERS, Settings, TRAIN_LOADER, loop_settings, schema};
 
 /// What a config is about to be used for.
 #[derive(Clone, Copy, PartialEq)]
@@ -125,7 +125,7 @@ fn is_wanted(key: &str, config: &Value, purpose: Purpose) -> bool {
         "lr_scheduler" | "lr_warmup_scheduler" => trains && has(key),
         "ema" => trains && config["use_ema"] == true && has(key),
         "scaler" => trains && config["use_amp"] == true && has(key),
-        "evaluator" => LOADERS[1..].iter().any(|(_, loader)| has(loader)),
+        "evaluator" => SCORED_LOADERS.into_iter().any(has),
         _ => has(key),
     }
 }

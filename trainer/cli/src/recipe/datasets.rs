@@ -8,7 +8,7 @@ use railkit_vision::dataset::{Layout, Split};
 use serde_json::{Value, json};
 
 use super::overrides::is_overridden;
-use super::{AUTO, LOADERS, TRAIN_LOADER};
+use super::{AUTO, LOADERS, TEST_LOADER, TRAIN_LOADER, VAL_LOADER};
 use crate::data::identity;
 
 /// For each loader, the key that names its folder alone.
@@ -36,17 +36,16 @@ pub(super) fn expand_data(config: &mut Config, resumed: bool) -> anyhow::Result<
         dirs.push(config.get::<Option<PathBuf>>(key)?);
         config.remove(key);
     }
-    let [_, val_loader, test_loader] = LOADERS.map(|(_, loader)| loader);
     if dirs[1..].iter().any(Option::is_some) {
         ensure!(
-            config.contains(val_loader),
-            "--val-data and --test-data take their transforms from `{val_loader}`, which the config lacks"
+            config.contains(VAL_LOADER),
+            "--val-data and --test-data take their transforms from `{VAL_LOADER}`, which the config lacks"
         );
     }
-    if dirs[2].is_some() && !config.contains(test_loader) {
-        let mut block = config.to_value()[val_loader].take();
+    if dirs[2].is_some() && !config.contains(TEST_LOADER) {
+        let mut block = config.to_value()[VAL_LOADER].take();
         block["dataset"] = json!({"transforms": block["dataset"]["transforms"]});
-        config.set(test_loader, block, "--test-data")?;
+        config.set(TEST_LOADER, block, "--test-data")?;
     }
     let tree = config.to_value();
     let dir_of = |loader: &str| tree[loader]["dataset"]["dir"].as_str().map(PathBuf::from);
@@ -77,7 +76,8 @@ pub(super) fn expand_data(config: &mut Config, resumed: bool) -> anyhow::Result<
 /// Gives the two loaders of one folder the same rule for holding images out, since otherwise some
 /// images would be in neither. `names_val` says that the validation folder was named by itself.
 fn share_hold_out(config: &mut Config, names_val: bool) -> anyhow::Result<()> {
-    let key = |name: &str| [0, 1].map(|at| format!("{}.dataset.{name}", LOADERS[at].1));
+    let key =
+        |name: &str| [TRAIN_LOADER, VAL_LOADER].map(|loader| format!("{loader}.dataset.{name}"));
     let [Ok(train), Ok(val)] = key("dir").map(|key| config.get::<PathBuf>(&key)) else {
         return Ok(());
     };
@@ -181,7 +181,7 @@ pub fn hold_out_fold(config: &mut Config, fold: Option<usize>, folds: usize) -> 
     let tree = config.to_value();
     let dir_of =
         |loader: &str| tree[loader]["dataset"]["dir"].as_str().map(|dir| identity(dir.as_ref()));
-    for (_, loader) in &LOADERS[..2] {
+    for loader in [TRAIN_LOADER, VAL_LOADER] {
         if tree[loader]["dataset"]["type"] != "DataFolder" {
             bail!("folds are cut from a data folder, and `{loader}` has none: give --data DIR");
         }

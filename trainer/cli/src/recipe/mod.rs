@@ -20,6 +20,7 @@ mod final_config;
 mod inference;
 mod length;
 mod overrides;
+mod plan;
 mod request;
 mod schema;
 mod secrets;
@@ -37,17 +38,21 @@ pub use class_rows::{rows_of_config, rows_of_weights};
 pub use draft::Draft;
 pub use final_config::FinalConfig;
 pub use overrides::is_override_value;
+pub use plan::{Plan, Resume, fold_count};
 use railkit_config::Config;
-pub use request::{Plan, Request, Resume, fold_count};
+pub use request::Request;
 pub use schema::schema;
 use serde_json::Value;
 pub use settings::{Settings, loop_settings};
 pub use source::{LabelOptions, Source};
 
 pub const TRAIN_LOADER: &str = "train_dataloader";
+pub const VAL_LOADER: &str = "val_dataloader";
+pub const TEST_LOADER: &str = "test_dataloader";
+pub const SCORED_LOADERS: [&str; 2] = [VAL_LOADER, TEST_LOADER];
 /// Each split's name and the key of its loader.
 pub const LOADERS: [(&str, &str); 3] =
-    [("train", TRAIN_LOADER), ("val", "val_dataloader"), ("test", "test_dataloader")];
+    [("train", TRAIN_LOADER), ("val", VAL_LOADER), ("test", TEST_LOADER)];
 /// The value of a setting that is left to the data.
 const AUTO: &str = "auto";
 

@@ -8,8 +8,9 @@ use railkit_registry::Registry;
 
 use super::auto::is_rtdetr;
 use super::overrides::is_overridden;
+use super::plan::{Folds, Plan, Resume, fold_count};
 use super::source::{Reuse, Source};
-use super::{Draft, TRAIN_LOADER, builtin, datasets, shortcuts};
+use super::{Draft, datasets, shortcuts};
 use crate::console::shown;
 use crate::runs;
 
@@ -28,49 +29,6 @@ pub struct Request {
     pub batch_size: Option<usize>,
     pub fold: Option<u16>,
     pub folds: Option<u16>,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum Resume {
-    No,
-    Newest,
-    From(PathBuf),
-}
-
-/// The one run, or the folds, that a request comes to.
-pub struct Plan {
-    /// The run's config, or the one that the folds start from.
-    pub draft: Draft,
-    pub folds: Option<Folds>,
-    /// Names the run folder if nothing else does.
-    pub name: String,
-    pub output_dir: Option<PathBuf>,
-    pub resume: Resume,
-}
-
-/// The folds of a cross-validation that are to be trained.
-pub struct Folds {
-    pub count: usize,
-    /// Each one's number and config.
-    pub runs: Vec<(usize, Draft)>,
-}
-
-impl Plan {
-    /// Each run's config, with its folder below the output folder.
-    pub fn runs(&self) -> Vec<(PathBuf, &Draft)> {
-        let Some(folds) = &self.folds else { return vec![(PathBuf::new(), &self.draft)] };
-        folds.runs.iter().map(|(fold, draft)| (runs::fold_folder(*fold), draft)).collect()
-    }
-
-    /// The number of folds, if all of them are trained.
-    pub fn all_folds(&self) -> Option<usize> {
-        self.folds.as_ref().filter(|folds| folds.runs.len() == folds.count).map(|folds| folds.count)
-    }
-}
-
-/// The number of folds that the config in `file` speaks of.
-pub fn fold_count(file: &Path) -> anyhow::Result<u16> {
-    Ok(builtin::loader().load(file)?.get(&format!("{TRAIN_LOADER}.dataset.folds"))?)
 }
 
 impl Request {
@@ -192,9 +150,9 @@ impl Request {
     fn load_resumed(&self, file: &Path, registry: &Registry) -> anyhow::Result<Draft> {
         let mut saved = self.source.load_saved(file, Reuse::Resume, registry)?;
         // A run that is extended keeps its stages where they were.
-        self.epochs
-            .iter()
-            .try_for_each(|&epochs| shortcuts::set_epochs(&mut saved.config, epochs))?;
+        if let Some(epochs) = self.epochs {
+            shortcuts::set_epochs(&mut saved.config, epochs)?;
+        }
         self.with_flags(saved)
     }
 
@@ -237,8 +195,7 @@ impl Request {
         if let (Some(run), false) = (&run, self.test_only) {
             return self.load_resumed(&run.join(runs::CONFIG), registry).map(Some);
         }
-        let checkpoint = checkpoint.map(|path| path.to_string_lossy().into_owned());
-        let config = match (checkpoint.as_ref().or(self.tuning.as_ref()), run) {
+        let config = match (checkpoint.or(self.tuning.as_ref().map(PathBuf::from)), run) {
             (Some(weights), _) => {
                 let SavedModel { weights: file, config, .. } = SavedModel::open(weights)?;
                 match (runs::run_that_wrote(&file.path), config) {

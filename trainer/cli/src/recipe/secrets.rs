@@ -7,7 +7,7 @@ use railkit_registry::Registry;
 use serde_json::Value;
 
 use super::check::check;
-use super::{Purpose, schema};
+use super::{Purpose, children, schema};
 
 /// Makes a run's final config fit to be saved, logged and put into weights. It builds the same
 /// components as before, but a URL in it may no longer open.
@@ -56,22 +56,11 @@ fn remove_credentials(
     path: &mut Vec<String>,
     value: &Value,
 ) -> anyhow::Result<()> {
-    let children: Vec<(String, &Value)> = match value {
-        Value::String(text) if without_credentials(text) != *text => {
-            let cleaned = without_credentials(text);
-            return Ok(config.set(
-                KeyPath::from_iter(path),
-                cleaned,
-                "a URL without its credentials",
-            )?);
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect()
-        }
-        Value::Object(entries) => entries.iter().map(|(key, child)| (key.clone(), child)).collect(),
-        _ => return Ok(()),
-    };
-    for (key, child) in children {
+    if let Some(text) = value.as_str().filter(|text| without_credentials(text) != *text) {
+        let origin = "a URL without its credentials";
+        config.set(KeyPath::from_iter(&*path), without_credentials(text), origin)?;
+    }
+    for (key, child) in children(value) {
         // A tagged list has this level only as JSON.
         let depth = path.len();
         path.extend((key != "!args").then_some(key));

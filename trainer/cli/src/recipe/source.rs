@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::auto::{self, Detector};
 use super::{
-    DataStatistics, Draft, Facts, FinalConfig, LOADERS, Purpose, TRAIN_LOADER, builtin, datasets,
-    dialect,
+    DataStatistics, Draft, Facts, FinalConfig, LOADERS, Purpose, TRAIN_LOADER, VAL_LOADER, builtin,
+    datasets, dialect,
 };
 use crate::data::identity;
 
@@ -87,13 +87,13 @@ impl Source {
         for key in ["CenterNet.neck", "CenterNet.stride"] {
             config.remove(key);
         }
-        let normalize = normalize_in(&carried[LOADERS[1].1]).filter(|_| trains);
+        let normalize = normalize_in(&carried[VAL_LOADER]).filter(|_| trains);
         let recipe = config.to_value();
         for (key, value) in super::children(carried) {
             match &recipe[&key] {
                 // The classes are the data's.
                 _ if trains && key == "num_classes" => {}
-                _ if normalize.is_some() && key == LOADERS[1].1 => {}
+                _ if normalize.is_some() && key == VAL_LOADER => {}
                 Value::Object(_) if key == detector.model || key == "HybridEncoder" => {
                     for (name, value) in super::children(value) {
                         config.set(KeyPath::from_iter([&key, &name]), value.clone(), &origin)?;
@@ -111,7 +111,7 @@ impl Source {
                 )?;
             }
         }
-        if !trains && !carried[LOADERS[1].1].is_null() {
+        if !trains && !carried[VAL_LOADER].is_null() {
             config.remove(TRAIN_LOADER);
         }
         config.apply(&self.update)?;

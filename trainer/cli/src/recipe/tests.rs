@@ -96,6 +96,15 @@ fn either_spelling_of_epochs_overrides_the_other() {
 }
 
 #[test]
+fn the_average_and_the_scaler_need_no_type() {
+    let words = ["use_ema=true", "ema.decay=0.9", "use_amp=true", "scaler.enabled=false"];
+    let config = resolve("shapes", &words).unwrap();
+    assert_eq!(config["ema"], json!({"decay": 0.9, "type": "ModelEMA"}));
+    assert_eq!(config["scaler"]["type"], "GradScaler");
+    assert!(resolve("shapes", &["use_ema=true", "ema.type=Other"]).is_err());
+}
+
+#[test]
 fn unused_keys_in_a_file_only_warn_unless_they_are_slips() {
     let registry = components::builtin().unwrap();
     let findings = |text: &str| {

@@ -48,25 +48,23 @@ fn stored<'a>(folder: &'a RunFolder, key: &str) -> Option<&'a str> {
 
 pub fn gather(inputs: &Inputs, draft: &Draft, classes: &[Category], folder: &RunFolder) -> Facts {
     let config = stored(folder, weights::CONFIG).and_then(|text| serde_json::from_str(text).ok());
+    let dataset = inputs.splits[0].data.dataset();
+    let evaluated =
+        if let Weights::ToEvaluate(model) = &inputs.weights { Some(model) } else { None };
     Facts {
-        statistics: DataStatistics::of(inputs.splits[0].data.dataset()),
+        statistics: DataStatistics::of(dataset),
         ranks: folder.ranks().world_size,
         classes: Some(classes.len()),
-        logit_offsets: crate::data::logit_offsets(inputs.splits[0].data.dataset(), classes),
+        logit_offsets: crate::data::logit_offsets(dataset, classes),
         detections: inputs.splits.iter().map(|split| detection_cap(split.data.dataset())).max(),
         exif: inputs.exif,
         overlaps: inputs.overlaps,
-        trained_at: match &inputs.weights {
-            Weights::ToEvaluate(model) => model.input_size(),
-            _ => None,
-        },
-        trained_tiling: match &inputs.weights {
-            Weights::ToEvaluate(model) => Some(Tiling::of_weights(&model.weights)),
-            _ => None,
-        },
-        symmetry: match &inputs.weights {
-            Weights::ToEvaluate(_) => Default::default(),
-            _ => symmetry_for(draft, inputs.splits[0].data.dataset()),
+        trained_at: evaluated.and_then(|model| model.input_size()),
+        trained_tiling: evaluated.map(|model| Tiling::of_weights(&model.weights)),
+        symmetry: if evaluated.is_some() {
+            Default::default()
+        } else {
+            symmetry_for(draft, dataset)
         },
         resumed: folder.resumption().map(|resumption| ResumedRun {
             config: config.unwrap_or_default(),

@@ -16,7 +16,7 @@ use siphasher::sip::SipHasher13;
 
 use crate::console::shown;
 use crate::data::SplitRecord;
-use crate::runs::newest_checkpoint;
+use crate::runs::{RESULTS, newest_checkpoint};
 
 pub enum Format1Split {
     Rebuilt(SplitRecord),
@@ -79,7 +79,7 @@ fn stored_fingerprint(run: &Path) -> Option<String> {
 
 /// Format 1's fingerprint: the bytes that Rust 1.95's `Hash` gave its `DefaultHasher` on x86-64.
 fn fingerprint(run: &Path, train: &Dataset) -> Option<String> {
-    let weights = WeightsFile::open(newest_checkpoint(run)?.to_str()?).ok()?;
+    let weights = WeightsFile::open(newest_checkpoint(run)?).ok()?;
     let (classes, mut train) = (weights.categories()?, train.clone());
     train.inspect_images(Depth::Headers, MAX_PIXELS);
     train.align_classes(&classes);
@@ -109,6 +109,5 @@ struct Row {
 }
 
 fn results(run: &Path) -> Option<Vec<Row>> {
-    let mut files = ["detections.json", "predictions.json"].iter();
-    serde_json::from_slice(&files.find_map(|name| fs::read(run.join(name)).ok())?).ok()
+    serde_json::from_slice(&RESULTS.iter().find_map(|name| fs::read(run.join(name)).ok())?).ok()
 }

@@ -88,9 +88,9 @@ fn step(task: &mut VisionTask, batch: &Batch) -> anyhow::Result<Results> {
     });
     let sum = Tensor::stack(&Vec::from_iter(sums), 0).sum_all();
     task.network_mut().run(trace, &[sum])?.backward(false, &mut |_, _| Ok(()))?;
-    for loan in task.network_mut().lend()? {
-        if let Some(gradient) = loan.gradient {
-            let name = format!("the gradient of {}", loan.declaration.name);
+    for parameter in task.network_mut().lend()? {
+        if let Some(gradient) = parameter.gradient {
+            let name = format!("the gradient of {}", parameter.declaration.name);
             results.push((name, device.download(gradient)?));
         }
     }

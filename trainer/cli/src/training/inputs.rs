@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use railkit_components::weights::{InitialWeights, SavedModel};
 use railkit_config::Config;
 use railkit_models::Architecture;
@@ -14,7 +14,7 @@ use super::session::Session;
 use super::{output_dir, previous_split};
 use crate::console::shown;
 use crate::data::{Data, EarlierSplit, Loader, Pools, Source, Sources, SplitRecord};
-use crate::recipe::{LOADERS, Resume, TRAIN_LOADER};
+use crate::recipe::{Resume, SCORED_LOADERS, TEST_LOADER, TRAIN_LOADER, VAL_LOADER};
 use crate::runs;
 
 /// One split's images.
@@ -65,7 +65,7 @@ impl Inputs {
 
         let weights = weights(session, &scope, output).map_err(&mut noted).ok();
         let source = |key| scope.build(key, &Arguments::new()).map(|spec| Source::of(&spec));
-        let [val, test] = [1, 2].map(|at| scope.has(LOADERS[at].1).then(|| source(LOADERS[at].1)));
+        let [val, test] = SCORED_LOADERS.map(|key| scope.has(key).then(|| source(key)));
         // An evaluation leaves the training loader unchecked, and can do without it.
         let train = source(TRAIN_LOADER).ok();
         let sources = Sources { train, val: val.transpose()?, test: test.transpose()? };
@@ -83,8 +83,8 @@ impl Inputs {
 
         let loader = |split| match split {
             Split::Train if !session.settings.test_only => TRAIN_LOADER,
-            Split::Test if sources.test.is_some() => LOADERS[2].1,
-            _ => LOADERS[1].1,
+            Split::Test if sources.test.is_some() => TEST_LOADER,
+            _ => VAL_LOADER,
         };
         let splits = splits.into_iter().map(|(split, data)| SplitData {
             split,
@@ -228,7 +228,6 @@ fn weights_to_evaluate(session: &Session) -> anyhow::Result<SavedModel> {
     };
     let source =
         source.context("--test-only needs weights: give -t WEIGHTS, or --output-dir with a run")?;
-    ensure!(source.to_str().is_some(), "the name of {} is not UTF-8", shown(&source));
     Ok(SavedModel::open_for_own_config(source)?)
 }
 

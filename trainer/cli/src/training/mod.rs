@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use device::DeviceChoice;
 use output_dir::OutputDir;
-pub use previous_split::{recorded, split_behind};
+pub use previous_split::split_behind;
 use railkit_registry::Registry;
 use railkit_trainer::collective::{Distribution, Launch};
 use railkit_trainer::{Collective, Ending, Signals};
@@ -52,16 +52,9 @@ pub struct Options {
 }
 
 /// The error of a run that a signal stopped after it had saved.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
 pub struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 pub fn train(
     plan: &Plan,

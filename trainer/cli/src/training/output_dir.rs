@@ -10,7 +10,8 @@ use crate::data::{SPLIT_RECORD, identity};
 use crate::recipe::{self, Plan, Resume, Settings, TRAIN_LOADER, fold_count};
 use crate::run_summary::{RunSummary, SUMMARY};
 use crate::runs::{
-    CONFIG, FOLDS, REPORT, TEST_RESULTS, folds_in, has_events, is_run, run_folder_of,
+    CONFIG, FOLDS, METRICS, REPORT, RESULTS, TEST_RESULTS, folds_in, has_events, is_run,
+    run_folder_of,
 };
 
 /// The files that a run writes beside its weights and its summary.
@@ -18,10 +19,10 @@ const WRITTEN: [&str; 9] = [
     CONFIG,
     SPLIT_RECORD,
     REPORT,
-    "metrics.jsonl",
-    "detections.json",
+    METRICS,
+    RESULTS[0],
     TEST_RESULTS[0],
-    "predictions.json",
+    RESULTS[1],
     TEST_RESULTS[1],
     "wandb_upload.py",
 ];

@@ -13,7 +13,6 @@ use railkit_vision::dataset::Split;
 use super::inputs::{Inputs, SplitData, SplitLoader};
 use super::session::Session;
 use super::{memory, optimizer};
-use crate::console::Summary;
 use crate::data::Loader;
 use crate::recipe::{self, FinalConfig};
 
@@ -42,15 +41,8 @@ impl Session<'_> {
         config: &FinalConfig,
         seconds: f64,
     ) -> anyhow::Result<(Pace, u64)> {
-        let (scope, hardware) = (config.scope(self.registry)?, self.hardware);
-        let mut unshown = Summary::new(
-            &scope,
-            &hardware.device,
-            hardware.threads,
-            hardware.precision,
-            folder.ranks(),
-        );
-        let mut task = self.task(config.tree(), &inputs.weights, classes, folder, &mut unshown)?;
+        let scope = config.scope(self.registry)?;
+        let (mut task, _) = self.task(config.tree(), &inputs.weights, classes, folder)?;
         let load = |images: &SplitData| self.load(&scope, images.clone(), classes, config.tiling());
         let splits = inputs.splits.iter().map(load).collect::<anyhow::Result<Vec<_>>>()?;
         let (mut settings, _) = recipe::loop_settings(self.registry, config.tree())?;

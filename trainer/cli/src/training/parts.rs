@@ -16,19 +16,19 @@ use super::gpu_check;
 use super::inputs::{SplitData, SplitLoader, Weights};
 use super::session::Session;
 use crate::components;
-use crate::console::{self, Summary};
+use crate::console;
 use crate::data::{Loader, LoaderOptions, LoaderSpec, Scorer, Scores};
 use crate::recipe::TRAIN_LOADER;
 
 impl Session<'_> {
+    /// The task with its first weights, and where those come from, in words.
     pub(super) fn task(
         &self,
         config: &Value,
         weights: &Weights,
         classes: &[Category],
         folder: &RunFolder,
-        summary: &mut Summary,
-    ) -> anyhow::Result<VisionTask> {
+    ) -> anyhow::Result<(VisionTask, String)> {
         let mut runtime = Runtime::new(self.hardware.device.clone());
         (runtime.precision, runtime.sync_bn) = (self.hardware.precision, self.settings.sync_bn);
         runtime.seed = self.settings.seed.unwrap_or(0);
@@ -54,8 +54,7 @@ impl Session<'_> {
                     .apply(&mut task, classes)?
             }
         };
-        summary.model(&mut task, origin)?;
-        Ok(task)
+        Ok((task, origin))
     }
 
     pub(super) fn load(

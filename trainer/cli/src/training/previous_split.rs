@@ -1,28 +1,19 @@
 //! Finding out how the run behind some weights had divided its images.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use railkit_components::weights::{TRAINED_ON, WeightsFile};
 use railkit_registry::{Arguments, Registry};
 use railkit_vision::dataset::{DataFolder, Split};
 
 use super::format_1_split::{Format1Split, rebuild_split};
 use super::session::Session;
-use crate::console::shown;
-use crate::data::{EarlierSplit, SPLIT_RECORD, Source, SplitRecord, identity};
+use crate::data::{EarlierSplit, Source, SplitRecord, identity};
 use crate::recipe::{Resume, TRAIN_LOADER};
 use crate::runs::{
-    TEST_RESULTS, folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote,
+    RESULTS, TEST_RESULTS, folds_in, is_run, newest_checkpoint, run_folder_of, run_that_wrote,
 };
-
-/// The record that a run folder holds, if it has one.
-pub fn recorded(run: &Path) -> anyhow::Result<Option<SplitRecord>> {
-    let file = run.join(SPLIT_RECORD);
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&file)?)?);
-    file.is_file().then(read).transpose().with_context(|| format!("cannot read {}", shown(&file)))
-}
 
 /// The record of the run that goes on in `output` with the data in `dir`, and whether that run is
 /// of format 1 and has none of its own.
@@ -38,7 +29,7 @@ pub fn of_resumed(
         }
         _ => (Some(output.to_owned()), newest_checkpoint(output)),
     };
-    if let Some(record) = run.as_deref().map(recorded).transpose()?.flatten() {
+    if let Some(record) = run.as_deref().map(SplitRecord::read).transpose()?.flatten() {
         return Ok((Some(record), false));
     }
     // A checkpoint that cannot be opened is for the trainer to report.
@@ -65,7 +56,7 @@ pub fn of_resumed(
 /// The split of a fold that has not begun, if the others in `folds` were split by format 1.
 pub fn of_other_folds(folds: &Path, folder: &DataFolder) -> anyhow::Result<Option<SplitRecord>> {
     for other_fold in folds_in(folds) {
-        if recorded(&other_fold)?.is_none_or(|record| record.dealt)
+        if SplitRecord::read(&other_fold)?.is_none_or(|record| record.dealt)
             && let Format1Split::Rebuilt(record) = rebuild_split(folder, None)?
         {
             return Ok(Some(record));
@@ -81,7 +72,7 @@ pub fn of_weights(
     registry: &Registry,
 ) -> anyhow::Result<EarlierSplit> {
     let run = run_that_wrote(&weights.path);
-    let record = run.as_deref().map(recorded).transpose()?.flatten();
+    let record = run.as_deref().map(SplitRecord::read).transpose()?.flatten();
     if let Some(record) = record.or_else(|| carried(weights)) {
         return Ok(EarlierSplit::new(record, false));
     }
@@ -113,11 +104,10 @@ pub fn split_behind(
     registry: &Registry,
 ) -> anyhow::Result<EarlierSplit> {
     let folder = results.with_file_name(".");
-    let mut names = ["detections.json", "predictions.json"].into_iter().chain(TEST_RESULTS);
-    if !names.any(|name| results.ends_with(name)) {
+    if !RESULTS.iter().chain(&TEST_RESULTS).any(|name| results.ends_with(name)) {
         return Ok(EarlierSplit::default());
     }
-    if let Some(record) = recorded(&folder)? {
+    if let Some(record) = SplitRecord::read(&folder)? {
         return Ok(EarlierSplit::new(record, true));
     }
     match is_run(&folder).then(|| WeightsFile::open(&folder)) {

@@ -6,8 +6,10 @@ use std::time::Instant;
 
 use railkit_checkpoint::write_atomically;
 use railkit_components::weights;
+use railkit_models::VisionTask;
 use railkit_trainer::{
-    Ending, Event, Flow, Hook, RunFolder, Signals, Start, Timeline, TrainData, Trainer,
+    Ending, Event, Flow, Hook, OptimizerSettings, RunFolder, Signals, Start, Timeline, TrainData,
+    Trainer,
 };
 use railkit_vision::Category;
 use railkit_vision::dataset::Split;
@@ -18,7 +20,7 @@ use super::profile::Profiled;
 use super::session::Session;
 use super::{facts, memory, optimizer, report, sanity};
 use crate::console::{self, Summary};
-use crate::data::{SPLIT_RECORD, SplitRecord};
+use crate::data::{Loader, SPLIT_RECORD, SplitRecord};
 use crate::recipe::{self, Draft, FinalConfig, Resume};
 use crate::runs;
 
@@ -38,7 +40,8 @@ impl Session<'_> {
 
         let Hardware { device, threads, precision, .. } = self.hardware;
         let mut summary = Summary::new(&scope, device, *threads, *precision, ranks);
-        let mut task = self.task(tree, &inputs.weights, &categories, &folder, &mut summary)?;
+        let (mut task, origin) = self.task(tree, &inputs.weights, &categories, &folder)?;
+        summary.model(&mut task, origin)?;
         let load = |images| self.load(&scope, images, &categories, config.tiling());
         let mut splits = inputs.splits.into_iter().map(load).collect::<anyhow::Result<Vec<_>>>()?;
         for SplitLoader { split, held_out, loader, .. } in &splits {
@@ -46,26 +49,16 @@ impl Session<'_> {
         }
         summary.input(splits[0].loader.dataset().categories(), input);
         let (mut settings, _) = recipe::loop_settings(self.registry, tree)?;
-        let mut optimizer = None;
-        if !self.settings.test_only {
-            let loader = &splits[0].loader;
-            sanity::check_norms(&task, loader, self.settings.sync_bn, ranks)?;
-            let timeline = Timeline::new(&settings, loader.batches_per_epoch())?;
-            let optimizer = optimizer.insert(optimizer::build(
-                &scope,
-                self.settings,
-                &timeline,
-                &mut settings,
-            )?);
-            sanity::check_patterns(&mut task, optimizer, &config)?;
-            summary.training(
+        let optimizer = (!self.settings.test_only).then(|| {
+            self.checked_optimizer(
+                &config,
                 &mut task,
-                optimizer,
-                &settings,
-                &timeline,
-                loader.total_batch_size(),
-            )?;
-        }
+                &splits[0].loader,
+                &mut settings,
+                &mut summary,
+            )
+        });
+        let optimizer = optimizer.transpose()?;
         let workload = self.workload(&splits, input, tree, &settings, optimizer.as_ref())?;
         memory::check(&mut task, &workload)?;
         let training = optimizer.map(|optimizer| (splits.remove(0).loader, optimizer));
@@ -114,6 +107,24 @@ impl Session<'_> {
             report::print(&outcome, scores, output, started.elapsed(), self.options.json)?;
         }
         Ok(outcome.ending)
+    }
+
+    /// Builds the optimiser, and refuses a run that would not learn as it was meant to.
+    fn checked_optimizer(
+        &self,
+        config: &FinalConfig,
+        task: &mut VisionTask,
+        loader: &Loader,
+        settings: &mut railkit_trainer::Settings,
+        summary: &mut Summary,
+    ) -> anyhow::Result<OptimizerSettings> {
+        sanity::check_norms(task, loader, self.settings.sync_bn, self.collective.ranks())?;
+        let timeline = Timeline::new(settings, loader.batches_per_epoch())?;
+        let scope = config.scope(self.registry)?;
+        let optimizer = optimizer::build(&scope, self.settings, &timeline, settings)?;
+        sanity::check_patterns(task, &optimizer, config)?;
+        summary.training(task, &optimizer, settings, &timeline, loader.total_batch_size())?;
+        Ok(optimizer)
     }
 
     /// The only place where a run's config takes in its data and its checkpoint.

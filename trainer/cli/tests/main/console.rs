@@ -85,6 +85,9 @@ fn a_preview_replaces_only_previews() {
     let (preview, second) = (words("data preview", &[]), folder.path().join("preview/train_1.jpg"));
     succeeds(folder.path(), &preview);
     succeeds(folder.path(), &preview);
+    let edited = [fs::read(&second).unwrap(), b"a note".into()].concat();
+    fs::write(&second, edited).unwrap();
+    assert!(fails(folder.path(), &preview).contains("train_1.jpg"));
     fs::write(&second, "mine").unwrap();
     let error = fails(folder.path(), &preview);
     assert!(error.contains("train_1.jpg") && error.contains("--force"), "{error}");

@@ -111,3 +111,10 @@ fn an_overlap_fails_with_both_patterns() {
     let error = fails(Path::new("."), &words);
     assert!(error.contains("matches both `backbone` and `bias`"), "{error}");
 }
+
+#[test]
+fn a_run_folder_stands_for_its_weights() {
+    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/run-v1");
+    let of = |weights: &str| succeeds(Path::new("."), &["groups", "--weights", weights]);
+    assert_eq!(of(run), of(&format!("{run}/model_best.safetensors")));
+}

@@ -1,14 +1,14 @@
 //! The rows of scores and times.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use railkit_vision::dataset::Split;
 
 use super::Rows;
 use super::stored_run::StoredRun;
-use crate::console::clock;
+use crate::console::{clock, figure};
 use crate::data::metrics::is_of_one_class;
-use crate::data::tables::figure;
 
 /// COCO's other figures are in the JSON.
 const LEFT_OUT: [&str; 5] = ["AR1", "AR10", "AR_small", "AR_medium", "AR_large"];
@@ -52,18 +52,17 @@ pub(super) fn by_class(runs: &[StoredRun]) -> Rows {
 /// A row for each figure of `split` that `is_shown`, and that any run has.
 fn scores(runs: &[StoredRun], split: Split, is_shown: impl Fn(&str) -> bool) -> Rows {
     let split = split.to_string();
-    let mut names: Vec<&String> = Vec::new();
-    for scored in runs.iter().filter_map(|run| run.summary.splits.get(&split)) {
-        let new: Vec<_> = scored.scores.keys().filter(|name| !names.contains(name)).collect();
-        names.extend(new.into_iter().filter(|name| is_shown(name)));
-    }
+    let (scored, mut seen) =
+        (runs.iter().filter_map(|run| run.summary.splits.get(&split)), HashSet::new());
+    let names = scored.flat_map(|scored| scored.scores.keys());
+    let names = names.filter(|name| is_shown(name) && seen.insert(*name));
     let of_figure = |name: &String| {
         row(runs, format!("{split} {name}"), |run| {
             let value = run.summary.splits.get(&split)?.scores.get(name)?.as_f64()?;
             (value >= 0.0).then(|| figure(value))
         })
     };
-    names.into_iter().filter_map(of_figure).collect()
+    names.filter_map(of_figure).collect()
 }
 
 /// `None` if no run has a cell.

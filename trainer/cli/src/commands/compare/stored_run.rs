@@ -1,6 +1,5 @@
 //! What a run folder of any format tells about its run.
 
-use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -56,7 +55,7 @@ impl StoredRun {
             let best_metric = config.as_ref().and_then(|config| config["best_metric"].as_str());
             RunSummary::from_files(&folder, &rows, best_metric)
         });
-        let record = crate::training::recorded(&folder)?;
+        let record = SplitRecord::read(&folder)?;
         Ok(Self { folder, name: String::new(), summary, rows, config, record })
     }
 }
@@ -70,9 +69,7 @@ fn short_names(places: &[PathBuf]) -> Vec<String> {
     };
     let name = |place: &PathBuf| {
         let is_unique = |&length: &usize| {
-            let others = places.iter().filter(|other| *other != place);
-            !HashSet::<String>::from_iter(others.map(|other| tail(other, length)))
-                .contains(&tail(place, length))
+            places.iter().all(|other| other == place || tail(other, length) != tail(place, length))
         };
         tail(place, (1..=place.components().count()).find(is_unique).unwrap_or(usize::MAX))
     };

@@ -5,8 +5,7 @@ use railkit_trainer::Row;
 use super::Rows;
 use super::results::{overall, row};
 use super::stored_run::StoredRun;
-use crate::console::printable;
-use crate::data::tables::table;
+use crate::console::{printable, table};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CURVE_WIDTH: usize = 12;

@@ -8,9 +8,8 @@ use railkit_vision::Dataset;
 use railkit_vision::dataset::{DataFolder, Depth, OnBadFile, Problem, Split};
 use serde::Serialize;
 
-use crate::commands::source::LabelFlags;
-use crate::console::{printable, printable_json, shown, stdout};
-use crate::data::tables::table;
+use crate::commands::flags::LabelFlags;
+use crate::console::{printable, printable_json, shown, stdout, table};
 use crate::data::{Division, EarlierSplit, Files, Pools, Source};
 
 /// COCO's limits of small and medium areas.

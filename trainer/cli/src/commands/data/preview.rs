@@ -1,7 +1,7 @@
 //! `railkit data preview`.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,15 +10,14 @@ use railkit_registry::{Arguments, Registry, Scope};
 use railkit_sampler::Value;
 use railkit_vision::{Batch, Category, Image, Interpolation, Sample, Size, draw};
 
-use crate::commands::source::SourceFlags;
+use crate::commands::flags::SourceFlags;
+use crate::commands::signature::Signature;
 use crate::console::{fail_with_all, printable, shown, stdout};
 use crate::data::{Loader, LoaderOptions, LoaderSpec};
 use crate::recipe::{self, DataStatistics, Facts, FinalConfig, LOADERS, Source};
 
 /// Smaller pictures are enlarged, so that labels fit on them.
 const LEAST_SIDE: u32 = 192;
-/// The JPEG comment by which a later preview knows the pictures that it may replace.
-const SIGNATURE: &[u8] = b"railkit data preview";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,9 +55,8 @@ pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
     let steps = (args.epoch.saturating_mul(per_epoch)..u64::MAX).take(args.batches);
     for file in steps.take(per_epoch.try_into()?).map(file_of) {
         ensure!(
-            args.force
-                || is_free(&file).with_context(|| format!("cannot read {}", shown(&file)))?,
-            "{} exists and is no preview; choose another --output-dir, or give --force to replace it",
+            args.force || is_free(&file),
+            "{} exists, and is not as a preview wrote it; choose another --output-dir, or give --force to replace it",
             shown(&file)
         );
     }
@@ -69,7 +67,7 @@ pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
         let file = file_of(batch.step);
         let pictures = pictures(batch.data, dataset.categories())?;
         let sheet = draw::sheet(&pictures, pictures.len().isqrt() + 1)?;
-        write_atomically(&file, &signed(sheet.to_jpeg()?))?;
+        write_atomically(&file, &Signature::PREVIEW.sign(sheet.to_jpeg()?))?;
         writeln!(stdout, "{}", shown(&file))?;
     }
     if !loader.field_names().is_empty() {
@@ -82,27 +80,9 @@ pub fn run(mut args: Args, registry: &Registry) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Puts the signature behind the first segment, because JFIF's own must open the file.
-fn signed(mut jpeg: Vec<u8>) -> Vec<u8> {
-    const COMMENT: [u8; 2] = [0xff, 0xfe];
-    let at = 4 + usize::from(u16::from_be_bytes([jpeg[4], jpeg[5]]));
-    let length = (2 + SIGNATURE.len() as u16).to_be_bytes();
-    jpeg.splice(at..at, [&COMMENT, &length, SIGNATURE].concat());
-    jpeg
-}
-
-/// Whether `file` is absent, or the picture of an earlier preview.
-fn is_free(file: &Path) -> io::Result<bool> {
-    const HEAD_BYTES: u64 = 64;
-    match fs::symlink_metadata(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
-        Ok(entry) if !entry.is_file() => Ok(false),
-        _ => {
-            let mut head = Vec::new();
-            File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
-            Ok(head.windows(SIGNATURE.len()).any(|bytes| bytes == SIGNATURE))
-        }
-    }
+/// Whether `file` is absent, or still as an earlier preview wrote it.
+fn is_free(file: &Path) -> bool {
+    file.symlink_metadata().is_err() || (!file.is_symlink() && Signature::PREVIEW.is_intact(file))
 }
 
 /// The loader as a run would have it, with its sizes derived from the same data.

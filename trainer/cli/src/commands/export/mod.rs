@@ -16,7 +16,7 @@ use railkit_registry::Registry;
 use railkit_vision::Size;
 
 use self::input::Input;
-use super::source::{ModelFlags, fraction};
+use super::flags::{ModelFlags, fraction};
 use crate::console::{printable, shown, stdout};
 
 /// The metadata key of the input's preparation, as JSON.

@@ -1,15 +1,16 @@
 //! The labels of `--gt`, and which of their images results or given files belong to.
 
-use std::collections::{HashMap, HashSet};
+mod choice;
+
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use railkit_vision::Dataset;
-use railkit_vision::dataset::{
-    DataFolder, ImageIndex, ImageMention, LabelFormat, Layout, Lookup, OnBadFile, Split,
-};
+use railkit_vision::dataset::{DataFolder, ImageMention, LabelFormat, Layout, Split};
 use railkit_vision::eval::detection_cap;
 
+pub use self::choice::{Choice, Place};
 use crate::console::{counted, shown};
 use crate::data::EarlierSplit;
 
@@ -49,29 +50,6 @@ pub struct GroundTruth {
     splits: Vec<(Split, Dataset)>,
 }
 
-/// The images to score.
-pub struct Choice {
-    pub dataset: Dataset,
-    /// As in "the val split".
-    pub title: String,
-    /// The other splits of the data set, or the whole of one that was parted.
-    pub others: Vec<Dataset>,
-}
-
-/// What a mentioned image is to a [`Choice`].
-#[derive(Clone, Copy, PartialEq)]
-pub enum Place {
-    Record(usize),
-    InOtherSplit,
-    Unlabelled,
-}
-
-impl Place {
-    pub fn record(self) -> Option<usize> {
-        if let Self::Record(record) = self { Some(record) } else { None }
-    }
-}
-
 impl GroundTruth {
     pub fn open(path: &Path, args: &Args) -> Result<Self> {
         let is_special = path.exists() && !path.is_file() && !path.is_dir();
@@ -89,19 +67,14 @@ impl GroundTruth {
         let is_label_file = path.is_file() && layout.format() != LabelFormat::Yolo;
         // `val.json` is the val split, and has none to hold out.
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let wanted = args.split.map(|images| match images {
-            Images::Val
-                if is_label_file
-                    && splits.len() == 1
-                    && name.replace("trainval", "").contains("val") =>
-            {
-                Images::All
-            }
-            Images::Test if is_label_file && splits.len() == 1 && name.contains("test") => {
-                Images::All
-            }
-            other => other,
-        });
+        let is_the_file = |images: Images| match images {
+            _ if !is_label_file || splits.len() != 1 => false,
+            Images::Val => name.replace("trainval", "").contains("val"),
+            Images::Test => name.contains("test"),
+            Images::Train | Images::All => false,
+        };
+        let wanted =
+            args.split.map(|images| if is_the_file(images) { Images::All } else { images });
         Ok(Self {
             path: path.to_owned(),
             is_label_file,
@@ -139,7 +112,7 @@ impl GroundTruth {
                 best = Some(Choice { title: "the images that the run scored".into(), ..choice });
             }
         }
-        best.map(readable).transpose()
+        best.map(Choice::checked).transpose()
     }
 
     /// The split of `--split`, or else the one that `mentions` belong to. `hint` breaks a tie.
@@ -148,7 +121,7 @@ impl GroundTruth {
             Some(images) => self.take(images, mentions)?,
             None => self.best_fit(mentions, hint)?,
         };
-        readable(choice)
+        choice.checked()
     }
 
     fn best_fit(&self, mentions: &[ImageMention], hint: Option<Split>) -> Result<Choice> {
@@ -166,11 +139,11 @@ impl GroundTruth {
                 _ => self.take(images, mentions),
             };
             let Ok(choice) = choice else { continue };
-            let fit = fit(&choice.dataset, mentions);
+            let fit = choice.fit(mentions);
             match &best {
                 Some((as_good, Images::Val, val)) if *as_good == fit && images == Images::Test => {
                     ensure!(
-                        !names_other_files(&val.dataset, &choice.dataset, mentions),
+                        !val.names_other_files(&choice, mentions),
                         "the names fit the images of both the val and the test split of {}; \
                          choose one with --split",
                         shown(&self.path)
@@ -247,77 +220,4 @@ impl GroundTruth {
         let images = counted(choice.dataset.len(), "image");
         format!("{} of {} ({images})", choice.title, shown(&self.path))
     }
-}
-
-impl Choice {
-    /// The place of each of `mentions`. `remedy` ends the message if one could be several images.
-    pub fn places(&self, mentions: &[ImageMention], remedy: &str) -> Result<Vec<Place>> {
-        let (index, records) = (ImageIndex::new(&self.dataset), self.dataset.records());
-        let others: Vec<_> = self.others.iter().map(ImageIndex::new).collect();
-        let mut places = Vec::new();
-        // For each record, how closely and by which mentions it is named at best.
-        let mut claims = HashMap::<usize, Vec<(usize, usize)>>::new();
-        for (number, image) in mentions.iter().enumerate() {
-            let elsewhere = others.iter().filter_map(|other| closeness(other.find(image))).max();
-            places.push(match index.find(image) {
-                Lookup::Several(one, other) => bail!(
-                    "the image {image} may be {} or {}; {remedy}",
-                    shown(&records[one].path),
-                    shown(&records[other].path)
-                ),
-                Lookup::Found { record, closeness } if Some(closeness) >= elsewhere => {
-                    if image.name.is_some() {
-                        claims.entry(record).or_default().push((closeness, number));
-                    }
-                    Place::Record(record)
-                }
-                _ if elsewhere.is_some() => Place::InOtherSplit,
-                _ => Place::Unlabelled,
-            });
-        }
-        let mut contested: Vec<_> = claims.into_iter().filter(|(_, by)| by.len() > 1).collect();
-        contested.sort_unstable();
-        for (record, mut claims) in contested {
-            claims.sort_unstable_by(|a, b| b.cmp(a));
-            let [one, other] = [claims[0], claims[1]].map(|(_, number)| &mentions[number]);
-            let labelled = shown(&records[record].path);
-            ensure!(
-                claims[0].0 > claims[1].0,
-                "the images {other} and {one} both fit {labelled}; {remedy}"
-            );
-            claims[1..].iter().for_each(|&(_, number)| places[number] = Place::Unlabelled);
-        }
-        Ok(places)
-    }
-}
-
-/// Refuses unusable label files. Faults of single boxes bear on training only.
-fn readable(choice: Choice) -> Result<Choice> {
-    let mut unread = choice.dataset.clone();
-    unread.retain(|_| false);
-    unread.report_problems(OnBadFile::Stop)?;
-    Ok(choice)
-}
-
-fn closeness(lookup: Lookup) -> Option<usize> {
-    if let Lookup::Found { closeness, .. } = lookup { Some(closeness) } else { None }
-}
-
-/// How many of `mentions` are images of `dataset`, and then how closely they fit.
-fn fit(dataset: &Dataset, mentions: &[ImageMention]) -> (usize, usize) {
-    let index = ImageIndex::new(dataset);
-    let found = mentions.iter().map(|image| index.find(image)).filter(|&l| l != Lookup::Nothing);
-    found.fold((0, 0), |(count, sum), lookup| (count + 1, sum + closeness(lookup).unwrap_or(0)))
-}
-
-/// Whether a name among `mentions` is that of different files in the two data sets.
-fn names_other_files(one: &Dataset, other: &Dataset, mentions: &[ImageMention]) -> bool {
-    let indexed = [one, other].map(|dataset| (dataset, ImageIndex::new(dataset)));
-    mentions.iter().filter(|image| image.name.is_some()).any(|image| {
-        let [a, b] = indexed.each_ref().map(|(dataset, index)| match index.find(image) {
-            Lookup::Found { record, .. } => Some(&dataset.records()[record].path),
-            _ => None,
-        });
-        a != b
-    })
 }

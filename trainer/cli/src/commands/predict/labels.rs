@@ -10,7 +10,7 @@ use railkit_vision::{Category, Dataset, MAX_PIXELS};
 
 use super::input::Input;
 use crate::commands::ground_truth::{Choice, GroundTruth};
-use crate::console::{counted, printable};
+use crate::console::{class_names, counted, printable};
 
 /// Keeps the inputs that `truth` has, each with its record, and returns the `model`'s classes under
 /// the labels' ids.
@@ -32,8 +32,8 @@ pub(super) fn keep_labelled(
     ensure!(
         Category::join(model, own).iter().any(Option::is_some),
         "the model, with {}, has no class in common with {labelled}, with {}",
-        some_names(model),
-        some_names(own)
+        class_names(model),
+        class_names(own)
     );
     tracing::info!("{} of the {} given images are in {labelled}", kept.len(), files.len());
     if let absent @ 1.. = choice.dataset.len() - kept.len() {
@@ -57,11 +57,6 @@ fn classes(dataset: &Dataset, model: &[Category]) -> Vec<Category> {
     let mut aligned = dataset.clone();
     aligned.align_classes(model);
     aligned.categories()[..model.len()].to_vec()
-}
-
-fn some_names(classes: &[Category]) -> String {
-    let names: Vec<_> = classes.iter().take(3).map(|class| format!("{:?}", class.name)).collect();
-    names.join(", ") + if classes.len() > names.len() { ", ..." } else { "" }
 }
 
 /// Whether `railkit eval` would find each image again by the name that it has, and no other.

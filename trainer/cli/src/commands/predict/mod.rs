@@ -23,9 +23,9 @@ use self::job::Job;
 use self::output::{Output, Writer};
 use self::summary::Summary;
 use self::video::Ffmpeg;
+use super::flags::{ModelFlags, fraction};
 use super::ground_truth::{self, GroundTruth};
-use super::source::{ModelFlags, fraction};
-use crate::console::shown;
+use crate::console::{class_names, shown};
 use crate::predictor::{Filter, Mode, Predictor, SavedModel, Selection, Tiles};
 use crate::recipe::{self, Source};
 use crate::training::DeviceChoice;
@@ -221,11 +221,8 @@ impl Args {
 
 /// Names are compared as everywhere else, without regard to letter case and white space.
 fn class_index(name: &str, categories: &[Category]) -> Result<usize> {
-    const SHOWN: usize = 30;
     let wanted = [Category { id: 0, name: name.to_owned() }];
     Category::join(&wanted, categories)[0].with_context(|| {
-        let known = Vec::from_iter(categories.iter().take(SHOWN).map(|class| &class.name));
-        let more = if categories.len() > SHOWN { " and more" } else { "" };
-        format!("the model has no class {name:?}; it has {known:?}{more}")
+        format!("the model has no class {name:?}; it has {}", class_names(categories))
     })
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use railkit_vision::dataset::{image_files, is_image, listed_paths};
 
-use super::output::{Ledger, signature};
+use super::output::Ledger;
 use super::video::is_video;
+use crate::commands::signature::Signature;
 use crate::console::{counted, shown};
 
 const GLOB_CHARACTERS: [char; 3] = ['*', '?', '['];
@@ -65,10 +66,11 @@ fn images_in(folder: &Path) -> Result<Vec<Found>> {
 
 /// As a shell would expand it, but `**` always crosses folders, and other kinds of file are passed over.
 fn matching(pattern: &str) -> Result<Vec<Found>> {
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(GLOB_CHARACTERS);
     let root: PathBuf = Path::new(pattern).iter().take_while(is_plain).collect();
-    let matches = glob::glob_with(pattern, glob::MatchOptions { case_sensitive: true, ..options })
+    let matches = glob::glob_with(pattern, options)
         .with_context(|| format!("{} is neither a file nor a valid glob", shown(pattern)))?;
     let mut files = Vec::new();
     for path in matches {
@@ -113,7 +115,7 @@ fn listed(list: &Path) -> Result<Vec<Found>> {
 /// passes through their output folder, and not where they are asked for.
 fn is_earlier_output(Found { path, root }: &Found, ledgers: &mut HashMap<PathBuf, Ledger>) -> bool {
     let mut folders = path.ancestors().skip(1).filter(|it| is_video(path) || it.starts_with(root));
-    signature::is_on(path)
+    Signature::PREDICT.is_on(path)
         || folders.any(|folder| {
             ledgers.entry(folder.to_owned()).or_insert_with(|| Ledger::of(folder)).lists(path)
         })

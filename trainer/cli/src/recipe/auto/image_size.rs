@@ -6,11 +6,12 @@ use railkit_vision::{Size, Transform};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::DERIVED;
 use super::blocks::{Block, blocks_of, trains_with};
+use super::facts::Facts;
 use super::sizing::{Sizing, round_side};
-use super::{DERIVED, Facts};
 use crate::recipe::overrides::{is_of_recipe, is_overridden};
-use crate::recipe::{AUTO, LOADERS, TRAIN_LOADER, children};
+use crate::recipe::{AUTO, LOADERS, SCORED_LOADERS, TRAIN_LOADER, children};
 
 /// The transforms whose `size` is that of their result.
 const RESIZERS: [&str; 4] = ["Resize", "Letterbox", "RandomResizedCrop", "CenterCrop"];
@@ -211,7 +212,7 @@ pub(super) fn validate_as_trained(config: &mut Config) -> anyhow::Result<()> {
     if !trains_with(&tree, "Resize") || trains_with(&tree, "Letterbox") {
         return Ok(());
     }
-    for (_, loader) in &LOADERS[1..] {
+    for loader in SCORED_LOADERS {
         for letterbox in blocks_of(&tree, loader, &["Letterbox"]) {
             let key = letterbox.key("type");
             if is_of_recipe(config, &key) {

@@ -3,8 +3,9 @@
 use railkit_config::{Config, KeyPath};
 use serde_json::Value;
 
-use crate::recipe::children;
-use crate::recipe::overrides::is_of_recipe;
+use super::facts::ResumedRun;
+use crate::recipe::overrides::{is_of_recipe, is_overridden};
+use crate::recipe::{TRAIN_LOADER, children, shortcuts};
 
 const INPUT_SIZE: &str = "eval_spatial_size";
 /// The settings that a built-in recipe has had with another value, or not at all.
@@ -42,6 +43,20 @@ pub(super) fn keep_recipe_of(stored: &Value, config: &mut Config) -> anyhow::Res
         config.set(INPUT_SIZE, size.clone(), "the resumed run")?;
     }
     Ok(())
+}
+
+/// A batch size for each rank, or a derived one, would change with the number of ranks.
+pub(super) fn keep_total_batch_size(
+    config: &mut Config,
+    resumed: &ResumedRun,
+    ranks: usize,
+) -> anyhow::Result<()> {
+    let [total, each] =
+        ["total_batch_size", "batch_size"].map(|key| format!("{TRAIN_LOADER}.{key}"));
+    let is_meant = config.get::<usize>(&total).is_ok()
+        || (is_overridden(config, &each) && ranks == resumed.ranks)
+        || config.get::<usize>(&each).is_ok_and(|each| each * ranks == resumed.total_batch_size);
+    if is_meant { Ok(()) } else { shortcuts::set_batch_size(config, resumed.total_batch_size) }
 }
 
 fn is_wholly_of_recipe(config: &Config, keys: &[String]) -> bool {

@@ -7,7 +7,7 @@ use railkit_config::{Config, KeyPath};
 use serde_json::{Value, json};
 
 use crate::recipe::overrides::is_overridden;
-use crate::recipe::{LOADERS, TRAIN_LOADER, builtin};
+use crate::recipe::{LOADERS, TRAIN_LOADER, VAL_LOADER, builtin};
 
 /// Keys of `run`, and where each goes. The others keep their names at the top level, where a
 /// task can share them.
@@ -186,7 +186,7 @@ impl Translation<'_> {
             let splits: Vec<String> =
                 self.from.get::<Option<_>>(source.as_str())?.unwrap_or_default();
             let trains = loader == TRAIN_LOADER;
-            let mut block = standard[if trains { TRAIN_LOADER } else { "val_dataloader" }].clone();
+            let mut block = standard[if trains { TRAIN_LOADER } else { VAL_LOADER }].clone();
             let transforms = block["dataset"]["transforms"].take();
             let (mut parts, mut weights) = (Vec::new(), Vec::new());
             for name in &names {

@@ -45,7 +45,10 @@ impl Fixed {
         for group in optimizer.assign(&layouts)?.groups {
             let size: u64 = group.parameters.iter().map(bytes).sum();
             let has_momentum = group.overrides.momentum.unwrap_or(optimizer.momentum) != 0.0;
-            let count = if optimizer.algorithm == Algorithm::Sgd { has_momentum.into() } else { 2 };
+            let count = match optimizer.algorithm {
+                Algorithm::Sgd => u64::from(has_momentum),
+                _ => 2 + u64::from(group.overrides.amsgrad.unwrap_or(optimizer.amsgrad)),
+            };
             (trained, moments) = (trained + size, moments + count * size);
             group.parameters.iter().for_each(|&index| frozen[index] = false);
         }

@@ -90,6 +90,14 @@ fn the_ranks_of_a_machine_share_its_memory() {
 }
 
 #[test]
+fn amsgrads_third_moment_is_counted() {
+    let mut run = Run::new();
+    let plain = run.refusal(32, 2, 1);
+    run.optimizer.amsgrad = true;
+    assert_ne!(run.refusal(32, 2, 1), plain);
+}
+
+#[test]
 fn a_cache_that_cannot_be_filled_is_named() {
     let mut run = Run::new();
     run.cache_bytes = 1 << 30;

@@ -9,7 +9,7 @@ use railkit_vision::{Category, Detection, Size};
 use serde_json::json;
 
 use super::super::input::Picture;
-use super::PartialFile;
+use super::partial_file::PartialFile;
 use super::tally::Failure;
 
 pub(super) struct CocoFile<'a> {

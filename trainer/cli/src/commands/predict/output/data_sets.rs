@@ -10,7 +10,8 @@ use railkit_vision::{BBox, Category, Detection, Size};
 
 use super::super::answer::Answer;
 use super::super::input::Picture;
-use super::{Ledger, save};
+use super::ledger::Ledger;
+use super::partial_file::save;
 use crate::console::shown;
 
 /// High, since a model may be trained on these files.

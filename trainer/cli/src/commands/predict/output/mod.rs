@@ -3,25 +3,24 @@
 mod coco;
 mod data_sets;
 mod ledger;
+mod partial_file;
 mod rows;
-pub(super) mod signature;
 mod tally;
 mod writer;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use railkit_vision::dataset::PREDICTIONS_COCO;
 use rayon::prelude::*;
-use tempfile::NamedTempFile;
 
 pub(super) use self::data_sets::portable_name;
 pub(super) use self::ledger::Ledger;
 pub(super) use self::tally::Tally;
 pub(super) use self::writer::Writer;
 use super::input::Input;
+use crate::commands::signature::Signature;
 use crate::console::{counted, shown};
 
 const REMEDY: &str = "choose another --output-dir, or give --force";
@@ -88,7 +87,7 @@ impl Output<'_> {
 
     fn check_results_file(&self) -> Result<()> {
         ensure!(
-            !self.folder.join("metrics.jsonl").exists(),
+            !self.folder.join(crate::runs::METRICS).exists(),
             "{} is a run folder, whose own detections.json would be lost; {REMEDY}",
             shown(self.folder)
         );
@@ -105,7 +104,9 @@ impl Output<'_> {
     fn check_other_files(&self, inputs: &[Input], ledger: &Ledger) -> Result<()> {
         // A folder in a file's place is never replaced, and costs that file only.
         let is_in_the_way = |file: &PathBuf| match file.symlink_metadata() {
-            Ok(entry) if entry.is_file() => !signature::is_intact(file) && !ledger.is_intact(file),
+            Ok(entry) if entry.is_file() => {
+                !Signature::PREDICT.is_intact(file) && !ledger.is_intact(file)
+            }
             entry => entry.is_ok_and(|entry| !entry.is_dir()),
         };
         let drawn = inputs.iter().filter(|_| self.pictures).map(|input| input.drawn.clone());
@@ -120,39 +121,4 @@ impl Output<'_> {
             more.unwrap_or_default()
         )
     }
-}
-
-/// A file that appears under its name whole, or not at all.
-struct PartialFile<'a> {
-    file: NamedTempFile,
-    path: &'a Path,
-}
-
-impl<'a> PartialFile<'a> {
-    fn create(path: &'a Path) -> io::Result<Self> {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        // Created by hand to get the usual permissions: temporary files are private to their owner.
-        let file = tempfile::Builder::new()
-            .suffix(".partial")
-            .make_in(folder, |it| File::create_new(it))?;
-        Ok(Self { file, path })
-    }
-
-    fn persist(self) -> io::Result<()> {
-        // A network file system reports a full disk only now.
-        self.file.as_file().sync_data()?;
-        self.file.persist(self.path).map(drop).map_err(|failure| failure.error)
-    }
-}
-
-/// Writes a whole file, and notes it in the `ledger`, if one is given.
-fn save(path: &Path, bytes: &[u8], ledger: Option<&Ledger>) -> Result<()> {
-    let write = || {
-        let mut partial = PartialFile::create(path)?;
-        partial.file.as_file_mut().write_all(bytes)?;
-        partial.persist()?;
-        ledger.map_or(Ok(()), |ledger| ledger.add(path))
-    };
-    write().with_context(|| format!("cannot write {}", shown(path)))
 }

@@ -11,9 +11,11 @@ use super::super::message::Message;
 use super::super::video::{Encoder, Frame};
 use super::coco::CocoFile;
 use super::data_sets::{CropFolders, YoloFolder};
+use super::partial_file::{PartialFile, save};
 use super::rows::Rows;
 use super::tally::{Failure, Tally};
-use super::{Ledger, Output, PartialFile, save, signature};
+use super::{Ledger, Output};
+use crate::commands::signature::Signature;
 use crate::console::{printable, shown};
 
 pub(in super::super) struct Writer<'a> {
@@ -111,7 +113,7 @@ impl<'a> Writer<'a> {
         let Picture { input, frame, image } = picture;
         let draw = || {
             let file = answer.draw(image, self.categories).encode(&input.drawn)?;
-            save(&input.drawn, &signature::signed(file), None)
+            save(&input.drawn, &Signature::PREDICT.sign(file), None)
         };
         [yolo, crops, if self.output.pictures && frame.is_none() { draw() } else { Ok(()) }]
     }
