@@ -6,7 +6,6 @@ Usage: bench_config.py rtdetr|lavis
 import json
 import os
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
+from timing import timed
 
 CORPUS = Path(os.environ["RAILKIT_SHARED"]) / "corpus/config"
 RTDETR = CORPUS / "rtdetr/configs/rtdetr/rtdetr_r18vd_6x_coco.yml"
@@ -50,15 +50,6 @@ def with_defaults(table: Tree) -> object:
     return OmegaConf.unsafe_merge(*layers)
 
 
-def timed(load: Callable[[], object]) -> list[float]:
-    seconds = []
-    for _ in range(60):
-        started = time.perf_counter()
-        load()
-        seconds.append(time.perf_counter() - started)
-    return seconds[10:]
-
-
 def main(case: str) -> None:
     load: Callable[[], object]
     if case == "lavis":
@@ -67,7 +58,7 @@ def main(case: str) -> None:
     else:
         name = "PyYAML on libyaml"
         load = lambda: with_includes(RTDETR, {})  # noqa: E731
-    print(json.dumps({name: timed(load)}))
+    print(json.dumps({name: timed(load, 50, warm_up=10)}))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ Usage: bench_detr.py predict|train channels-last|contiguous
 import json
 import os
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,18 +14,9 @@ from typing import Any
 import torch
 import transformers
 from PIL import Image
+from timing import timed
 
 MODEL, STEPS = "facebook/detr-resnet-50", 4
-
-
-def timed(calls: list[Callable[[], None]]) -> list[float]:
-    """The first call is made once more, to warm up."""
-    seconds = []
-    for call in [calls[0], *calls]:
-        started = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - started)
-    return seconds[1:]
 
 
 def predictions(model: Any, processor: Any, photos: list[Path]) -> list[Callable[[], None]]:
@@ -66,7 +56,9 @@ def main() -> None:
     work = predictions if sys.argv[1] == "predict" else steps
     if sys.argv[2] == "channels-last":
         model.to(memory_format=torch.channels_last)
-    print(json.dumps({f"transformers, {sys.argv[2]}": timed(work(model, processor, photos))}))
+    first, *others = work(model, processor, photos)
+    seconds = timed(first, 1, warm_up=1) + [timed(call, 1)[0] for call in others]
+    print(json.dumps({f"transformers, {sys.argv[2]}": seconds}))
 
 
 if __name__ == "__main__":

@@ -9,23 +9,13 @@ import json
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 from pycocotools.coco import COCO
+from timing import timed
 
 IMAGES, BOXES = 118_000, 860_000
-
-
-def timed(work: Callable[[], object], times: int) -> list[float]:
-    seconds = []
-    for _ in range(times):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return seconds
 
 
 def epochs(cached: bool) -> dict[str, list[float]]:
@@ -78,7 +68,7 @@ def epochs(cached: bool) -> dict[str, list[float]]:
             persistent_workers=workers > 0,
             multiprocessing_context="fork" if workers else None,
         )
-        return timed(lambda: sum(len(images) for images, _ in loader), 7)[2:]
+        return timed(lambda: sum(len(images) for images, _ in loader), 5, warm_up=2)
 
     cores = len(os.sched_getaffinity(0))
     return {f"DataLoader, {workers} workers": run(workers) for workers in (cores, 0)}

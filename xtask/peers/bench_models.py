@@ -13,28 +13,19 @@ import json
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 import torchvision
+from timing import timed
 
 THREADS = int(os.environ.get("RAILKIT_BENCH_THREADS", "0")) or torch.get_num_threads()
 
 
 def batch_size(default: int) -> int:
     return int(os.environ.get("RAILKIT_BENCH_BATCH", default))
-
-
-def seconds_per_call(work: Callable[[], object], calls: int) -> list[float]:
-    seconds = []
-    for _ in range(calls + calls // 4):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return seconds[-calls:]
 
 
 def training_step(name: str, bf16: bool, compiled: bool) -> Callable[[], None]:
@@ -64,7 +55,7 @@ def training(step: Callable[[], None], variant: str, calls: int) -> list[float]:
     if variant == "compiled" and os.environ.get("RAILKIT_BENCH_COMPILE") == "0":
         return []
     try:
-        return seconds_per_call(step, calls)
+        return timed(step, calls, warm_up=calls // 4)
     except torch._dynamo.exc.TorchDynamoException as error:
         print(f"torch.compile does not run here: {error}", file=sys.stderr)
         return []
@@ -84,7 +75,7 @@ def prediction() -> dict[str, list[float]]:
         torch.onnx.export(CenterNet().eval(), (images,), path, input_names=["images"], dynamo=False)
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs = {"images": images.numpy()}
-    return {"ONNX Runtime": seconds_per_call(lambda: session.run(None, inputs), 100)}
+    return {"ONNX Runtime": timed(lambda: session.run(None, inputs), 100, warm_up=25)}
 
 
 def main() -> None:

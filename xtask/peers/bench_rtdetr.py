@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from bench_models import THREADS, batch_size, seconds_per_call, training
+from bench_models import THREADS, batch_size, training
+from timing import timed
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 FOLDERS = {"dfine-n": "dfine_n", "rtdetrv2-r18": "rtdetrv2_r18vd"}
@@ -108,7 +109,7 @@ def prediction(name: str, exporter: str) -> list[float]:
             export(untrained(name), path)
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs = {"images": np.random.default_rng(0).random((1, 3, SIDE, SIDE), np.float32)}
-    return seconds_per_call(lambda: session.run(None, inputs), 20)
+    return timed(lambda: session.run(None, inputs), 20, warm_up=5)
 
 
 def main() -> None:

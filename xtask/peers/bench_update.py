@@ -5,11 +5,11 @@ Usage: bench_update.py resnet50 foreach|folded
 
 import json
 import sys
-import time
 from collections.abc import Callable
 
 import torch
 import torchvision
+from timing import timed
 
 MAX_NORM = 0.1
 EMA_DECAY = 0.9999
@@ -38,22 +38,13 @@ def make_step(shapes: list[torch.Size], clip_in_optimizer: bool) -> Callable[[],
     return step
 
 
-def seconds_per_call(step: Callable[[], None]) -> list[float]:
-    seconds = []
-    for _ in range(35):
-        start = time.perf_counter()
-        step()
-        seconds.append(time.perf_counter() - start)
-    return seconds[5:]
-
-
 def main() -> None:
     with torch.device("meta"):
         model = torchvision.models.get_model(sys.argv[1])
     shapes = [parameter.shape for parameter in model.parameters()]
     fold = sys.argv[2] == "folded"
     name = "clip folded into fused AdamW" if fold else "fused AdamW, foreach clip and EMA"
-    print(json.dumps({name: seconds_per_call(make_step(shapes, fold))}))
+    print(json.dumps({name: timed(make_step(shapes, fold), 30, warm_up=5)}))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 use crate::{gpu_tests, ptx, toolkit, workspace};
 
@@ -106,7 +107,7 @@ fn build() -> Result<PathBuf> {
     eprintln!("compiling {} files of the emulation", stale.len());
     fs::create_dir_all(&folder)?;
     let driver_header = toolkit::install()?.join("cuda_runtime/include");
-    toolkit::for_each_file(&stale, |unit| {
+    stale.par_iter().try_for_each(|unit| {
         let mut compiler = Command::new("g++");
         compiler.args(["-std=c++20", "-c", "-fPIC", "-fno-semantic-interposition", "-g1"]);
         compiler.args(["-fno-strict-aliasing", "-ffp-contract=off", "-Wall", "-Werror"]);

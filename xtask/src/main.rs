@@ -7,6 +7,7 @@ mod emulate;
 mod gpu_check;
 mod gpu_tests;
 mod independence;
+mod metadata;
 mod nvrtc;
 mod package;
 mod platforms;

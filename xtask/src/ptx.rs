@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 
 use crate::nvrtc::Compiler;
 use crate::{toolkit, workspace};
@@ -27,7 +28,7 @@ pub fn run(args: Args) -> Result<()> {
     let (tools, folder) = (toolkit::install()?, toolkit::sources());
     let compiler = Compiler::load(&tools.join("cuda_nvrtc/lib"))?;
     let sources = workspace::files(&folder.join("src"), "cu")?;
-    toolkit::for_each_file(&sources, |source| {
+    sources.par_iter().try_for_each(|source| {
         TARGETS.into_iter().try_for_each(|(oldest, chips)| {
             let ptx = for_older_drivers(&compiler.compile(source, &folder, oldest)?);
             let target =

@@ -1,9 +1,6 @@
 //! NVIDIA's compiler, assembler, disassembler and driver header, from its own Python wheels. They need no GPU.
 
-use std::num::NonZero;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::thread;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -26,19 +23,4 @@ pub fn install() -> Result<PathBuf> {
 /// The kernels' CUDA folder.
 pub fn sources() -> PathBuf {
     workspace::root().join("kernels/cuda")
-}
-
-/// Runs `compile` on every file, on all cores.
-pub fn for_each_file(
-    files: &[PathBuf],
-    compile: impl Fn(&Path) -> Result<()> + Sync,
-) -> Result<()> {
-    let queue = Mutex::new(files.iter());
-    let next = || queue.lock().ok()?.next();
-    let work = || std::iter::from_fn(next).try_for_each(|file| compile(file));
-    thread::scope(|scope| {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
-    })
 }

@@ -3,7 +3,6 @@
 //!
 //! Our steps include drawing and augmenting the images. The peer's batch is prepared once.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -87,8 +86,5 @@ fn peer(conditions: &Conditions, malloc: Malloc, ranks: u32) -> Result<Vec<f64>>
         return Ok(Vec::new());
     };
     let finished = process::measure(command.arg(ranks.to_string()))?;
-    let timed: BTreeMap<String, Vec<f64>> =
-        serde_json::from_str(finished.stdout.lines().last().unwrap_or_default())
-            .context("bench_distributed.py printed no timings")?;
-    Ok(timed.into_values().flatten().collect())
+    Ok(finished.timings()?.into_values().flatten().collect())
 }

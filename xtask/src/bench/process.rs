@@ -1,5 +1,6 @@
 //! Starting both sides of a benchmark under the same conditions, and weighing their memory.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
@@ -86,6 +87,14 @@ pub struct Finished {
     pub stdout: String,
     pub seconds: f64,
     pub peak_bytes: Option<u64>,
+}
+
+impl Finished {
+    /// A peer's last line has the seconds of each of its variants.
+    pub fn timings(&self) -> Result<BTreeMap<String, Vec<f64>>> {
+        let line = self.stdout.lines().last().unwrap_or_default();
+        serde_json::from_str(line).context("the peer printed no timings")
+    }
 }
 
 /// Runs a command to its end. What it wrote to standard error is shown only if it fails.

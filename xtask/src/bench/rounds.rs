@@ -55,10 +55,7 @@ fn time_peer(conditions: &Conditions, peer: Peer, setup: Setup, into: &mut Timed
     let script = format!("bench_{}.py", peer.script);
     let Some(mut command) = conditions.peer(&script, setup.malloc) else { return Ok(()) };
     let finished = process::measure(command.arg(peer.case).args(setup.variant))?;
-    let line = finished.stdout.lines().last().unwrap_or_default();
-    let timed: BTreeMap<String, Vec<f64>> =
-        serde_json::from_str(line).with_context(|| format!("{script} printed no timings"))?;
-    for (name, seconds) in timed {
+    for (name, seconds) in finished.timings()? {
         let variant = setup.malloc.label(&name);
         if seconds.is_empty() {
             eprintln!("  {variant}: did not run");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::metadata::Package;
+use crate::metadata::Package;
 use crate::workspace;
 
 /// The workspace's own crates and the tensor frameworks, each with the crates named `NAME-...`.

@@ -2,7 +2,6 @@
 
 mod cycles;
 mod dependencies;
-mod metadata;
 mod modules;
 mod table;
 #[cfg(test)]
@@ -13,9 +12,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use self::metadata::{Metadata, Package};
 use self::modules::ModuleTree;
 use self::table::Row;
+use crate::metadata::{Metadata, Package};
 use crate::workspace;
 
 const PAGE: &str = "docs/architecture.md";

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::metadata::{Dependency, Metadata, Package};
 use super::modules::ModuleTree;
+use crate::metadata::{Dependency, Metadata, Package};
 
 const HEADER: [&str; 3] = ["folder", "crate", "uses"];
 /// The column `uses` leaves it out.
@@ -63,8 +63,7 @@ pub fn check_package(
 ) -> Vec<String> {
     let name = &package.name;
     let Some(row) = rows.iter().find(|row| name == &row.name) else {
-        let is_published = package.publish.as_ref().is_none_or(|to| !to.is_empty());
-        return Vec::from_iter(is_published.then(|| format!("the table lacks {name}")));
+        return Vec::from_iter(package.is_published().then(|| format!("the table lacks {name}")));
     };
     let mut faults = Vec::new();
     if package.manifest_path != metadata.workspace_root.join(&row.folder).join("Cargo.toml") {

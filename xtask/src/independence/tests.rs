@@ -5,9 +5,9 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::metadata::Metadata;
 use super::modules::ModuleTree;
 use super::{PAGE, cycles, faults, read_table};
+use crate::metadata::Metadata;
 
 fn write(root: &Path, file: &str, text: &str) {
     fs::create_dir_all(root.join(file).with_file_name("")).unwrap();

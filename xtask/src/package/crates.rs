@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use crate::metadata::{Metadata, Package};
 use crate::workspace;
 
 const FIELDS: [&str; 6] =
@@ -15,18 +16,13 @@ const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 const EMBEDDED: [(&str, &str); 2] = [("railkit-kernels", ".ptx"), ("railkit", ".yml")];
 
 pub fn run() -> Result<()> {
-    let metadata =
-        workspace::read(&mut workspace::cargo(&["metadata", "--no-deps", "--format-version=1"]))?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let packages = metadata["packages"].as_array().context("cargo listed no packages")?;
-    let (mut faults, mut published) = (Vec::new(), Vec::new());
-    for package in packages.iter().filter(|package| package["publish"].is_null()) {
-        let name = package["name"].as_str().context("a package has no name")?;
-        let version = package["version"].as_str().context("a package has no version")?;
-        published.push((name, format!("{name}-{version}")));
+    let mut published = Metadata::read(workspace::root())?.packages;
+    published.retain(Package::is_published);
+    let mut faults = Vec::new();
+    for Package { name, other_fields, .. } in &published {
         let is_unset =
             |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-        let unset = FIELDS.into_iter().filter(|field| is_unset(&package[field]));
+        let unset = FIELDS.into_iter().filter(|field| is_unset(&other_fields[field]));
         faults.extend(unset.map(|field| format!("{name} has no `{field}`")));
 
         let mut list =
@@ -46,7 +42,7 @@ pub fn run() -> Result<()> {
 }
 
 /// Cargo's own verification, without generating code, which takes most of its time.
-fn check_unpacked(published: &[(&str, String)]) -> Result<()> {
+fn check_unpacked(published: &[Package]) -> Result<()> {
     let packages = workspace::target().join("package");
     let folder = packages.join("unpacked");
     if folder.exists() {
@@ -55,7 +51,8 @@ fn check_unpacked(published: &[(&str, String)]) -> Result<()> {
     fs::create_dir_all(&folder)?;
     let mut manifest =
         "[workspace]\nresolver = '3'\nmembers = ['railkit*']\n[patch.crates-io]\n".to_owned();
-    for (name, stem) in published {
+    for Package { name, version, .. } in published {
+        let stem = format!("{name}-{version}");
         // A package's files have a fixed date. With `-m` they get today's, so cargo sees changes.
         let mut unpack = Command::new("tar");
         workspace::run(
@@ -66,7 +63,7 @@ fn check_unpacked(published: &[(&str, String)]) -> Result<()> {
     fs::write(folder.join("Cargo.toml"), manifest)?;
     fs::copy(workspace::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
     // One crate a run, or cargo would lend it the features that the others ask for.
-    for (name, _) in published {
+    for Package { name, .. } in published {
         let mut check = workspace::cargo(&["check", "--quiet", "--package", name, "--target-dir"]);
         check.arg(workspace::target()).current_dir(&folder);
         workspace::run(check.env("CARGO_PROFILE_DEV_DEBUG", "false"))?;

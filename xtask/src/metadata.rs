@@ -19,12 +19,16 @@ pub struct Metadata {
 #[derive(Deserialize)]
 pub struct Package {
     pub name: String,
+    pub version: String,
     pub manifest_path: PathBuf,
     /// The registries that it may go to; `None` for any.
-    pub publish: Option<Vec<String>>,
+    publish: Option<Vec<String>>,
     pub features: BTreeMap<String, Vec<String>>,
     pub dependencies: Vec<Dependency>,
     pub targets: Vec<Target>,
+    /// The licence, the keywords and so on.
+    #[serde(flatten)]
+    pub other_fields: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +50,12 @@ impl Metadata {
     pub fn read(root: &Path) -> Result<Self> {
         let mut cargo = workspace::cargo(&["metadata", "--no-deps", "--format-version=1"]);
         Ok(serde_json::from_str(&workspace::read(cargo.current_dir(root))?)?)
+    }
+}
+
+impl Package {
+    pub fn is_published(&self) -> bool {
+        self.publish.as_ref().is_none_or(|registries| !registries.is_empty())
     }
 }
 
