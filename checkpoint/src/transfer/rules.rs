@@ -118,6 +118,8 @@ impl Rule {
         let renamed = match &self.0 {
             Action::Preset(preset) => {
                 match (preset, split_leaf(&name).1) {
+                    // What a rule has asked for is not left to a guess.
+                    _ if *layout == Layout::Transposed => {}
                     (Preset::Paddle, "weight") => *layout = Layout::PaddleMatrix,
                     (Preset::Paddle, "in_proj_weight") => *layout = Layout::PaddleAttention,
                     _ => {}

@@ -211,6 +211,13 @@ fn paddles_attention_is_transposed_and_an_embedding_is_known_by_its_name() {
 }
 
 #[test]
+fn paddles_preset_does_not_undo_an_earlier_transpose() {
+    let stored = checkpoint(&weights(0.0, &[("embedding.weight", &[3, 2])]));
+    let rules = rules(json!([{"transpose": "embedding"}, {"preset": "paddle"}]));
+    assert_eq!(convert(&stored, &rules).unwrap().tensors["embedding.weight"].shape(), [2, 3]);
+}
+
+#[test]
 fn a_model_is_found_under_any_prefix() {
     let found = |prefixes: &[&str]| {
         let names: Vec<_> =

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::pending::StepMetrics;
+use super::row::without_names;
 use crate::{Meter, Meters, Metrics, Settings};
 
 /// The steps in the window of the meters that hooks see.
@@ -44,14 +45,32 @@ impl Totals {
     /// The figures of a training row, which averages the steps since the previous one.
     pub fn take_row(&mut self, lr: f64, settings: &Settings) -> Metrics {
         let averages = self.since_row.drain(..).map(|(name, meter)| (name, meter.average()));
-        let mut values: Metrics = averages.collect();
         let own = [
             ("lr", Some(lr)),
             ("grad_norm", self.gradient_norm.take().map(|meter| meter.average())),
             ("loss_scale", settings.scaler.map(|_| self.loss_scale.into())),
             ("skipped_steps", (self.skipped > 0).then_some(self.skipped as f64)),
         ];
+        let mut values = without_names(averages.collect(), &own.map(|(name, _)| name));
         values.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
         values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use railkit_kernels::ops::UpdateStatus;
+
+    use super::*;
+    use crate::Row;
+
+    #[test]
+    fn a_figure_with_a_taken_name_is_not_lost() {
+        let figures = Metrics::from([("lr".into(), 2.0), ("step".into(), 3.0)]);
+        let mut totals = Totals::default();
+        totals.add(StepMetrics { figures, status: UpdateStatus::new(1.0) }, 1.0);
+        let row = Row::new(1, 0, "train", totals.take_row(0.5, &Settings::iterations(1)));
+        let read: Row = serde_json::from_str(&serde_json::to_string(&row).unwrap()).unwrap();
+        assert_eq!(["lr", "task_lr", "task_step"].map(|name| read.values[name]), [0.5, 2.0, 3.0]);
     }
 }

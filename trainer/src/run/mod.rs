@@ -241,6 +241,6 @@ impl<T: Task + ?Sized> Run<'_, '_, T> {
         let (step, epoch) = (self.state.step, self.state.epoch());
         let lr = self.optimizer.lr(step - 1, &self.state.job.timeline);
         let values = self.state.totals.take_row(lr, &self.settings);
-        self.observers.log(&Row { step, epoch, split: "train".into(), values })
+        self.observers.log(&Row::new(step, epoch, "train", values))
     }
 }

@@ -57,7 +57,7 @@ impl<T: ?Sized> Split<'_, T> {
             values.into_iter().map(|(name, value)| (name, value.to_bits())).collect();
         let bits = of_rank_0(&*folder.collective, &bits)?;
         let values = bits.into_iter().map(|(name, bits)| (name, f64::from_bits(bits))).collect();
-        Ok(Row { step: at.step, epoch: at.epoch, split: split.clone(), values })
+        Ok(Row::new(at.step, at.epoch, split, values))
     }
 
     /// Tells the evaluator that its latest evaluation is the run's result.
