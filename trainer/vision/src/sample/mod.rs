@@ -100,6 +100,12 @@ impl Sample {
         }
     }
 
+    /// Takes on an image that is made of several. All of it counts as the [picture](Self::picture).
+    pub(crate) fn replace(&mut self, image: Image, target: Target) {
+        self.info.mapping = Mapping::stretching(self.info.original_size, image.size());
+        (self.image, self.target) = (image, target);
+    }
+
     /// The part of the image that shows the original, and no border.
     pub(crate) fn picture(&self) -> BBox {
         self.info.mapping.bbox(self.info.original_size.into()).clamp_to(self.size().into())

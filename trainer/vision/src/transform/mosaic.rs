@@ -57,7 +57,7 @@ impl Transform for Mosaic {
             let labels = paste_sample(&mut image, tile, at.map(i64::from));
             merge(&mut target, labels, size.area() as f32 / covered as f32);
         }
-        (sample.image, sample.target) = (image, target);
+        sample.replace(image, target);
         Ok(())
     }
 
@@ -129,8 +129,7 @@ impl Transform for AffineMosaic {
         }
         tiles.iter_mut().try_for_each(|tile| self.resize().apply(tile, context))?;
         let Size { width, height } = Size::enclosing(tiles.iter().map(Sample::size));
-        sample.image = Image::filled(Size::new(2 * width, 2 * height), [0; 3])?;
-        sample.target = Target::default();
+        sample.replace(Image::filled(Size::new(2 * width, 2 * height), [0; 3])?, Target::default());
         for (number, tile) in (0..).zip(tiles) {
             let at = [number % 2 * width, number / 2 * height].map(i64::from);
             let labels = paste_sample(&mut sample.image, tile, at);

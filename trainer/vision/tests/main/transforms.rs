@@ -328,6 +328,19 @@ fn a_window_shows_its_object_whole_and_none_of_a_letterboxs_border() {
 }
 
 #[test]
+fn a_window_reaches_every_tile_of_a_mosaic() {
+    let mosaic: AffineMosaic =
+        from(json!({"output_size": 64, "scaling_range": [1, 1], "translation_range": [0, 0]}));
+    let window: RandomWindow = from(json!({"size": 64, "around_object": 1, "min_visible": 1}));
+    let (folder, pipeline) = (Folder::new(), Pipeline::default().then(mosaic).then(window));
+    let shows_only_others = |(own, target): (usize, &railkit_vision::Target)| {
+        !target.objects.is_empty() && target.objects.iter().all(|object| object.class != own)
+    };
+    let all = batches(&marked(&folder), &pipeline);
+    assert!(all.iter().any(|batch| batch.targets.iter().enumerate().any(shows_only_others)));
+}
+
+#[test]
 fn deims_stages_choose_between_mosaic_zoom_and_neither_and_blend_in_their_epochs() {
     let mosaic: AffineMosaic =
         from(json!({"output_size": 32, "scaling_range": [1, 1], "translation_range": [0, 0]}));
