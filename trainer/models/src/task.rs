@@ -100,7 +100,7 @@ impl VisionTask {
     }
 
     /// Whether the postprocessor gives boxes, rather than classes. Nothing is computed.
-    pub fn is_detector(&mut self) -> Result<bool> {
+    pub fn is_detector(&self) -> Result<bool> {
         let size = Size::new(EXAMPLE.w as u32, EXAMPLE.h as u32);
         let pixels = Pixels::U8(vec![0; size.area() * 3], Normalization::IDENTITY);
         let batch = Batch::new(size, pixels, vec![Target::default()]);
