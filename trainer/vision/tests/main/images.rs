@@ -142,3 +142,18 @@ fn a_generated_image_survives_a_box_beyond_its_frame() {
         assert_eq!(record.image().unwrap().size(), Size::new(128, 128));
     }
 }
+
+#[test]
+fn a_palette_of_an_impossible_length_is_named() {
+    let decode = |palette_bytes: usize| {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, 1, 1);
+        encoder.set_color(png::ColorType::Indexed);
+        encoder.set_palette(vec![9; palette_bytes]);
+        encoder.write_header().unwrap().write_image_data(&[0]).unwrap();
+        Image::decode(&file).map_err(|error| error.to_string())
+    };
+    assert_eq!(pixel(&decode(768).unwrap(), 0, 0), [9; 3]);
+    assert!(decode(7).unwrap_err().contains("its palette has 7 bytes"));
+    assert!(decode(771).unwrap_err().contains("damaged"));
+}

@@ -75,6 +75,7 @@ fn bad_lines_and_settings_are_named() {
         assert!(message.contains("a.txt: line 2") && message.contains(cause), "{message}");
     }
     for (yaml, cause) in [
+        ("train: images\nnc: 324124", "at most 100000"),
         ("train: images\nnc: 3\nnames: [a]", "`nc` is 3"),
         ("train: images\nnames: {0: a, 2: b}", "index 1 is missing"),
         ("train: elsewhere\nnc: 1", "does not exist"),

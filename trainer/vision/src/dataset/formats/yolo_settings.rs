@@ -11,7 +11,7 @@ use crate::dataset::scan::{FileKind, Listing, in_copy, original_folder};
 use crate::dataset::{Problem, ProblemKind, Split};
 use crate::{Error, Result};
 
-const MAX_CLASSES: usize = 1_000_000;
+const MAX_CLASSES: usize = 100_000;
 
 /// What a settings file says, with its paths found.
 #[derive(PartialEq)]

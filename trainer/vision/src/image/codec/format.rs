@@ -1,6 +1,6 @@
 //! What a file's first and last bytes say of it, and why it may be unusable.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
 
 use image::{ImageError, ImageFormat};
 
@@ -103,6 +103,20 @@ pub(super) fn format_of(start: &[u8]) -> Result<ImageFormat, String> {
             Err("this is a Git LFS pointer; `git lfs pull` fetches the image".into())
         }
         _ => Err(format!("this is no {READ} image")),
+    }
+}
+
+/// Refuses the palettes on which the `png` crate panics, and rewinds. Other faults are left to decoding.
+pub(super) fn check_png_palette(file: &mut (impl BufRead + Seek)) -> Result<(), Fault> {
+    let mut decoder = png::Decoder::new(&mut *file);
+    let is_indexed =
+        decoder.read_header_info().is_ok_and(|info| info.color_type == png::ColorType::Indexed);
+    let reader = is_indexed.then(|| decoder.read_info().ok()).flatten();
+    match reader.and_then(|reader| Some(reader.info().palette.as_ref()?.len())) {
+        Some(bytes) if !bytes.is_multiple_of(3) || bytes > 3 * 256 => {
+            Err(Fault::Damaged(format!("its palette has {bytes} bytes")))
+        }
+        _ => Ok(file.rewind()?),
     }
 }
 

@@ -9,10 +9,11 @@ mod write;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
 
 use self::format::{Fault, format_of};
 use self::raster::{Alpha, Channels, Raster};
@@ -142,7 +143,10 @@ fn with_format<F: BufRead + Seek, T>(
     job: impl FnOnce(&mut F, ImageFormat) -> Result<T, Fault>,
 ) -> Result<T, String> {
     let format = format_of(file.fill_buf().map_err(|cause| cause.to_string())?)?;
-    job(&mut file, format).map_err(|mut fault| {
+    // One file that makes another crate's decoder panic must not end a run. The decoder is not used again.
+    let outcome = catch_unwind(AssertUnwindSafe(|| job(&mut file, format)));
+    let outcome = outcome.unwrap_or_else(|_| Err(Fault::Damaged("its decoder fails on it".into())));
+    outcome.map_err(|mut fault| {
         // These formats' decoders do not tell an early end from other damage.
         if matches!((&fault, format), (Fault::Damaged(_), ImageFormat::WebP | ImageFormat::Gif))
             && format::ends_as_declared(&mut file, format).is_ok_and(|whole| !whole)
@@ -185,9 +189,12 @@ fn read_pixels(
 
 /// A decoder for the formats that the `image` crate reads in all their forms.
 fn start<'a>(
-    reader: impl BufRead + Seek + 'a,
+    mut reader: impl BufRead + Seek + 'a,
     format: ImageFormat,
-) -> Result<(impl ImageDecoder + 'a, Header), ImageError> {
+) -> Result<(impl ImageDecoder + 'a, Header), Fault> {
+    if format == ImageFormat::Png {
+        format::check_png_palette(&mut reader)?;
+    }
     let mut decoder = ImageReader::with_format(reader, format).into_decoder()?;
     let (width, height) = decoder.dimensions();
     // Broken EXIF leaves the pixels usable. Some writers keep the prefix that JPEG gives it.
@@ -213,4 +220,15 @@ fn to_rgb(image: DynamicImage) -> Vec<u8> {
         bytes => return Raster { samples: bytes.into_bytes(), channels }.blended(),
     };
     contrast::to_bytes(&Raster { samples, channels }).blended()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decoder_that_panics_is_an_error() {
+        let outcome = with_format::<_, ()>(Cursor::new(b"BM"), |_, _| panic!("in a decoder"));
+        assert_eq!(outcome.unwrap_err(), "the BMP is damaged (its decoder fails on it)");
+    }
 }
