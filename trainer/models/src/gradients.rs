@@ -21,7 +21,7 @@ pub(crate) struct Backward<'a> {
 
 impl VisionTask {
     /// One forward and backward pass outside a trainer, which leaves the gradients with the network.
-    /// Returns the values of the [loss's terms](Criterion::loss), on the device.
+    /// Returns the values of the [loss's terms](crate::Criterion::loss), on the device.
     pub fn gradients(&mut self, batch: &Batch) -> Result<Span<'_>> {
         let backward = Backward {
             collective: &SingleProcess::default(),
